@@ -1,0 +1,20 @@
+"""External memory for coding agents. See docs/python.md for the API."""
+
+__version__ = "0.1.0"
+__all__ = ["Memories", "Memory", "MemoryServerError", "open_memories"]
+
+# Every hook imports this package, so it imports nothing itself, not even `typing`.
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from memory_server.api import Memories, open_memories
+    from memory_server.errors import MemoryServerError
+    from memory_server.model import Memory
+
+
+def __getattr__(name: str) -> object:
+    from importlib import import_module
+
+    homes = {"Memories": "api", "open_memories": "api", "Memory": "model", "MemoryServerError": "errors"}
+    if name not in homes:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{homes[name]}"), name)

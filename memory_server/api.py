@@ -1,0 +1,67 @@
+"""The Python API: the tools and commands as methods. See docs/python.md."""
+
+from collections.abc import Callable
+from datetime import datetime
+from pathlib import Path
+from typing import Any, Self
+
+from memory_server.app import App
+from memory_server.core import browse, lifecycle, recall, remember
+from memory_server.core.context import Core
+from memory_server.inputs import Draft, Query
+from memory_server.model import STATUSES, Memory, utc_now
+from memory_server.settings import load_settings
+
+
+class Memories:
+    """One project's memories, with the global ones. Safe to share between threads."""
+
+    def __init__(self, app: App) -> None:
+        self._app = app
+
+    def _core(self) -> Core:
+        return self._app.core(self._app.checkout())
+
+    def remember(self, text: str, **fields: Any) -> remember.Remembered:
+        """Takes the arguments of the `remember` tool."""
+        return remember.remember(self._core(), Draft.read({"text": text, **fields}), source="python")
+
+    def recall(self, query: str | None = None, **filters: Any) -> list[recall.Hit]:
+        """Takes the arguments of the `recall` tool, and gives whole memories whatever the budget."""
+        core = self._core()
+        hits = recall.recall(core, Query.read({"query": query, **filters})).hits
+        recall.mark_used(core, [hit.memory.id for hit in hits])
+        return hits
+
+    def get(self, id: str) -> Memory:
+        return browse.show(self._core(), id).memory
+
+    def edit(self, id: str, **fields: Any) -> Memory:
+        return lifecycle.edit(self._core(), id, fields)[0]
+
+    def forget(self, id: str, reason: str | None = None) -> Memory:
+        return lifecycle.forget(self._core(), id, reason)
+
+    def restore(self, id: str) -> Memory:
+        return lifecycle.restore(self._core(), id)
+
+    def list(self, *, all: bool = False, **filters: Any) -> list[Memory]:
+        """The newest first; with `all`, of every status. Filters: kind, tags, paths."""
+        wanted = Query.read(filters).model_dump(include={"kind", "tags", "paths"})
+        return browse.listing(self._core(), statuses=STATUSES if all else ["active"], **wanted)[0]
+
+    def close(self) -> None:
+        self._app.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+def open_memories(
+    project: str | Path | None = None, *, clock: Callable[[], datetime] = utc_now, **settings: Any
+) -> Memories:
+    """Open the store as the command would. Keyword arguments override settings, `home` among them."""
+    return Memories(App(load_settings(project=project and str(project), **settings), clock=clock))

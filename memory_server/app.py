@@ -1,0 +1,83 @@
+"""Settings in, a wired core out."""
+
+import logging
+import os
+import time
+from collections.abc import Callable
+from datetime import datetime
+from pathlib import Path
+
+from memory_server.core.context import Core, author_of
+from memory_server.core.identity import resolve_project
+from memory_server.model import utc_now
+from memory_server.models import Embedder, Reranker, transformer
+from memory_server.models.lazy import Lazy
+from memory_server.project import Checkout, client_folder, find_checkout
+from memory_server.settings import Settings
+from memory_server.store import Store
+from memory_server.store.engine import Engine
+from memory_server.store.sqlite import SqliteEngine
+
+_CHECKOUT_SECONDS = 30
+logging.getLogger("memory_server").addHandler(logging.NullHandler())
+
+
+class App:
+    """What lives as long as the process. Creating one opens no store and loads no model."""
+
+    def __init__(
+        self, settings: Settings, *, patient: bool = True, clock: Callable[[], datetime] = utc_now
+    ) -> None:
+        # Our matrices are small, and each BLAS thread costs memory and spins.
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+        self.settings, self.patient, self.clock = settings, patient, clock
+        self.store = Store(_engine(settings))
+        self.embedder: Lazy[Embedder] = Lazy(f"{settings.model_name} ({settings.backend})", self._embedder)
+        self.reranker: Lazy[Reranker] | None = None
+        if settings.rerank:
+            name = settings.rerank_model
+            self.reranker = Lazy(name, lambda notify: transformer.TransformerReranker(name, notify))
+        self._checkouts: dict[tuple[str, bool], tuple[float, Checkout | None]] = {}
+
+    def _embedder(self, before_download: Callable[[], None]) -> Embedder:
+        if self.settings.backend == "sentence-transformers":
+            return transformer.TransformerEmbedder(self.settings.model_name, before_download)
+        from memory_server.models import onnx
+
+        return onnx.load(self.settings.model_name, before_download)
+
+    def checkout(self, folder: str | Path | None = None, *, chosen: bool = False) -> Checkout | None:
+        """The project around a folder: by default the configured one, else the working folder."""
+        if folder is None:
+            folder, chosen = self.settings.project or os.getcwd(), bool(self.settings.project)
+        key = str(folder), chosen
+        if key not in self._checkouts or time.monotonic() > self._checkouts[key][0]:
+            self._checkouts[key] = time.monotonic() + _CHECKOUT_SECONDS, find_checkout(folder, chosen=chosen)
+        return self._checkouts[key][1]
+
+    def served_checkout(self) -> Checkout | None:
+        """For a process that a client started, whose word on the project beats the working folder."""
+        named = None if self.settings.project else client_folder(os.environ)
+        return (named and self.checkout(named)) or self.checkout()
+
+    def core(self, checkout: Checkout | None) -> Core:
+        """For one operation."""
+        author = author_of(self.settings, checkout)
+        return Core(
+            settings=self.settings,
+            store=self.store,
+            embedder=self.embedder,
+            reranker=self.reranker,
+            clock=self.clock,
+            patient=self.patient,
+            checkout=checkout,
+            project=resolve_project(self.store, checkout, author) if checkout else None,
+            author=author,
+        )
+
+    def close(self) -> None:
+        self.store.engine.close()
+
+
+def _engine(settings: Settings) -> Engine:
+    return SqliteEngine(settings.home)

@@ -1,0 +1,47 @@
+"""What `doctor` looks at."""
+
+import shutil
+from collections.abc import Iterator
+
+from memory_server.app import App
+from memory_server.clients.install import registrations
+from memory_server.core.health import Finding, check_model, check_store
+from memory_server.errors import BadFile, NoProject, StoreError
+from memory_server.faults import recent_faults
+from memory_server.store.backups import backups
+
+
+def checkup(app: App, repair: bool) -> list[Finding]:
+    findings: list[Finding] = []
+    try:
+        core = app.core(app.checkout())
+        findings += check_store(core, repair=repair) + check_model(core, repair=repair)
+        if core.checkout:
+            findings.append(Finding("project", "ok", f"{core.checkout.root} ({core.project})"))
+        else:
+            findings.append(Finding("project", "warning", str(NoProject())))
+        findings += [Finding("shared", "warning", message) for message in core.skipped]
+    except StoreError as error:
+        findings.append(Finding("store", "problem", str(error)))
+    if copies := backups(app.settings.home):
+        findings.append(Finding("backups", "ok", f"{len(copies)}; the latest is {copies[-1]}"))
+    try:
+        findings += list(_clients(app)) or [
+            Finding(
+                "clients", "warning", "Not registered. Run `memserver install claude-code` or `... cursor`."
+            )
+        ]
+    except BadFile as error:
+        findings.append(Finding("clients", "warning", str(error)))
+    return findings + [Finding("log", "warning", line) for line in recent_faults(app.settings.home)[-5:]]
+
+
+def _clients(app: App) -> Iterator[Finding]:
+    checkout = app.checkout()
+    for client, path, program, hooked in registrations(checkout.root if checkout else None):
+        if shutil.which(program):
+            yield Finding(client, "ok", f"{path}, {'with' if hooked else 'without'} hooks")
+        else:
+            yield Finding(
+                client, "problem", f"{path} names {program}, which is gone. Run `memserver install {client}`."
+            )

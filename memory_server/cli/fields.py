@@ -1,0 +1,32 @@
+"""The options that set a memory's fields, for `remember` and `edit`."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any
+
+from memory_server.cli.base import items, option
+
+Why = Annotated[str | None, option("--why", "-w", help="The reason.")]
+Salience = Annotated[str | None, option("--salience", metavar="0..1", help="The cost of forgetting it.")]
+Pinned = Annotated[bool | None, option("--pinned/--no-pinned", "--pin/--unpin", help="In every briefing.")]
+Rejected = Annotated[list[str] | None, option("--rejected", help="An alternative turned down. Repeatable.")]
+Error = Annotated[str | None, option("--error", help="What the failure printed.")]
+Fix = Annotated[str | None, option("--fix", help="What worked.")]
+Commands = Annotated[
+    list[str] | None, option("--forbid-command", "--forbid-commands", help="Deny this command.")
+]
+Globs = Annotated[
+    list[str] | None, option("--forbid-path", "--forbid-paths", help="Deny edits under this glob.")
+]
+Content = Annotated[list[str] | None, option("--forbid-content", help="Deny adding this literal text.")]
+Scope = Annotated[str | None, option("--scope", help="project, or global for all your projects.")]
+Expires = Annotated[str | None, option("--expires-at", "--expires", metavar="DATE", help="When it ends.")]
+
+
+def written(arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """Those of a command's arguments that are fields and were given."""
+    from memory_server.inputs import Draft
+
+    given = {name: value for name in Draft.model_fields if (value := arguments.get(name)) is not None}
+    return given | {
+        name: items(given[name]) for name in ("tags", "paths", "forbid_paths", "replaces") if name in given
+    }

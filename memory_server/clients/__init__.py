@@ -1,0 +1,1 @@
+"""Registering the server in each client."""

@@ -1,0 +1,1 @@
+"""The rules about memories, the same for every front end and every engine."""

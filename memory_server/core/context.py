@@ -1,0 +1,109 @@
+"""Everything that one operation works with."""
+
+import getpass
+from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from typing import Any
+
+from memory_server.errors import InvalidInput, NoProject, NotFound
+from memory_server.model import Memory, new_id, stamp
+from memory_server.models import Embedder, Reranker
+from memory_server.models.lazy import Lazy
+from memory_server.project import Checkout
+from memory_server.settings import Settings
+from memory_server.store import Store, Transaction
+from memory_server.store.memories import Cause, Filter
+from memory_server.store.rows import space_of
+from memory_server.text.escape import one_line
+
+#: Called with how much is done, and of how much.
+Progress = Callable[[int, int], None]
+
+
+def no_progress(done: int, total: int) -> None:
+    pass
+
+
+def author_of(settings: Settings, checkout: Checkout | None) -> str:
+    try:
+        return settings.author or (checkout and checkout.email) or getpass.getuser()
+    except (KeyError, OSError):  # A container's user may have no name.
+        return "unknown"
+
+
+@dataclass(kw_only=True)
+class Core:
+    settings: Settings
+    store: Store
+    embedder: Lazy[Embedder]
+    reranker: Lazy[Reranker] | None
+    clock: Callable[[], datetime]
+    #: Whether to wait for a model's download. A server does not.
+    patient: bool
+    checkout: Checkout | None
+    project: str | None
+    author: str
+    #: Shared memories that this checkout has in another version than the store, or not at all.
+    versions: dict[str, Memory] = field(default_factory=dict)
+    #: Shared memories whose pins or guards wait for the user, as their files have them.
+    waiting: dict[str, Memory] = field(default_factory=dict)
+    #: Shared files that were skipped, each with the reason.
+    skipped: list[str] = field(default_factory=list)
+
+    @property
+    def global_space(self) -> str:
+        return self.store.engine.global_space(self.author)
+
+    @property
+    def spaces(self) -> list[str]:
+        return [self.project, self.global_space] if self.project else [self.global_space]
+
+    def all_spaces(self, tx: Transaction) -> list[str]:
+        """Every project, and this user's global scope."""
+        return [*tx.projects.names(), self.global_space]
+
+    def space_of(self, memory: Memory) -> str:
+        return space_of(self.store.engine, memory)
+
+    def require_project(self) -> tuple[str, Checkout]:
+        if self.project is None or self.checkout is None:
+            raise NoProject
+        return self.project, self.checkout
+
+    def write(self) -> AbstractContextManager[Transaction]:
+        return self.store.write(self.spaces)
+
+    def cause(self, run: str | None = None) -> Cause:
+        return Cause(run or new_id(), stamp(self.clock()), self.author)
+
+    def filter(self, **conditions: Any) -> Filter:
+        shown_as = {key: version.status for key, version in self.versions.items()}
+        return replace(Filter(spaces=self.spaces, shown_as=shown_as), **conditions)
+
+    def view(self, memory: Memory) -> Memory:
+        """The memory as it stands in this checkout."""
+        return self.versions.get(memory.id, memory)
+
+    def live(self, memories: Iterable[Memory]) -> list[Memory]:
+        """Those that hold here and now."""
+        now = self.clock()
+        return [m for m in map(self.view, memories) if m.status == "active" and not m.expired(now)]
+
+    def find(self, tx: Transaction, given: str) -> Memory:
+        """The stored memory of this project, or a global one, whose id is or starts with this."""
+        prefix = given.strip().strip("[]")
+        if not prefix:
+            raise InvalidInput("The id is empty. `recall` and `list` show ids.")
+        exact = tx.memories.get([prefix]).get(prefix)
+        if exact and self.space_of(exact) in self.spaces:
+            return exact
+        found = tx.memories.starting_with(prefix, self.spaces)
+        if len(found) > 1:
+            raise InvalidInput(f"{prefix} could be {', '.join(m.id for m in found)}. Give more of the id.")
+        if not found:
+            raise NotFound(
+                f"No memory of this project has the id {one_line(prefix, 64)}. `recall` shows ids."
+            )
+        return found[0]

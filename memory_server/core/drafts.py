@@ -1,0 +1,57 @@
+"""From what a caller wrote to a memory that may be stored. Every way in passes through here."""
+
+from dataclasses import replace
+from typing import Any
+
+from memory_server.errors import InvalidInput
+from memory_server.inputs import Fields
+from memory_server.model import DEFAULT_SALIENCE, GUARD_FIELDS, LIST_FIELDS, MAX_CONSTRAINT, Kind, Memory
+from memory_server.project import Checkout, project_paths
+from memory_server.text.redact import redact_all
+
+_PROSE = ("text", "why", "error", "fix", "source", "branch", "author", "status_reason", "handoff", "stale")
+_REDACTED = (*_PROSE, "origin", "refers_to", *LIST_FIELDS)
+
+
+def guards(fields: Fields) -> bool:
+    return any(getattr(fields, name) for name in GUARD_FIELDS)
+
+
+def kind_of(fields: Fields, default: Kind = "note") -> Kind:
+    """Without a stated kind, the fields tell: a guard on a note would never be enforced."""
+    if fields.kind:
+        return fields.kind
+    if guards(fields):
+        return "constraint"
+    return "failure" if fields.error or fields.fix else "decision" if fields.rejected else default
+
+
+def build(fields: Fields, checkout: Checkout | None, **given: Any) -> Memory:
+    """Apply the defaults. `given` holds what the product sets, and wins."""
+    values: dict[str, Any] = {name: getattr(fields, name) for name in Fields.model_fields}
+    values |= {"kind": kind_of(fields), **given}
+    for name in ("paths", "forbid_paths"):
+        values[name] = project_paths(values[name], checkout)
+    if values["salience"] is None:
+        values["salience"] = DEFAULT_SALIENCE[values["kind"]]
+    if values["pinned"] is None:
+        values["pinned"] = values["kind"] == "constraint" and not values["paths"]
+    values["scope"] = values["scope"] or "project"
+    if values["scope"] == "global":
+        values["project"] = values["branch"] = None
+    return Memory(**values)
+
+
+def admit(memory: Memory) -> tuple[Memory, bool]:
+    """Check the rules that span fields, and take secrets out. Also says whether there were any."""
+    if memory.guards and memory.kind != "constraint":
+        raise InvalidInput(
+            f'Only a constraint can forbid, and this is a {memory.kind}. Use kind "constraint".'
+        )
+    clean = replace(memory, **{name: redact_all(getattr(memory, name)) for name in _REDACTED})
+    if memory.kind == "constraint" and (length := len(clean.text) + len(clean.why or "")) > MAX_CONSTRAINT:
+        raise InvalidInput(
+            f"A constraint's text and reason may have {MAX_CONSTRAINT:,} characters together, and this has "
+            f"{length:,}. Split it into separate rules, or store the background as a note."
+        )
+    return clean, clean != memory

@@ -1,0 +1,55 @@
+"""Salience halves with disuse, counted in working days."""
+
+from bisect import bisect_right
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+from memory_server.core.context import Core
+from memory_server.model import Memory
+from memory_server.settings import Settings
+from memory_server.store import Transaction
+
+#: Starts the `origin` of a memory that was imported from one of the project's own files.
+FROM_FILE = "file:"
+
+
+@dataclass(frozen=True)
+class Fading:
+    settings: Settings
+    #: Working days, in order.
+    days: list[str]
+
+    def idle_days(self, memory: Memory) -> int:
+        touched = max(memory.created_at, memory.last_used_at or "", memory.fades_from or "")
+        return len(self.days) - bisect_right(self.days, touched[:10])
+
+    def salience(self, memory: Memory) -> float:
+        if not fades(memory):
+            return memory.salience
+        half_life: float = getattr(self.settings, f"half_life_{memory.kind}") / (2 if memory.stale else 1)
+        return float(memory.salience * 0.5 ** (self.idle_days(memory) / half_life))
+
+
+def fades(memory: Memory) -> bool:
+    backed_by_file = memory.shared or ((memory.origin or "").startswith(FROM_FILE) and not memory.fades_from)
+    return not (memory.kind == "constraint" or memory.pinned or backed_by_file)
+
+
+def fading_in(core: Core, tx: Transaction, space: str) -> Fading:
+    """A global memory counts the days of every project."""
+    return Fading(core.settings, tx.projects.days(None if space == core.global_space else space))
+
+
+def present(core: Core, tx: Transaction, memories: Iterable[Memory]) -> list[Memory]:
+    """Memories as a caller gets them: in this checkout's version, with their effective salience."""
+    shown = [core.view(memory) for memory in memories]
+    fading = {space: fading_in(core, tx, space) for space in {core.space_of(memory) for memory in shown}}
+    for n, memory in enumerate(shown):
+        if memory.id in core.versions:
+            shown[n] = replace(memory)
+        shown[n].effective_salience = round(fading[core.space_of(memory)].salience(memory), 4)
+    return shown
+
+
+def note_work(core: Core, tx: Transaction, at: str) -> None:
+    tx.projects.add_days([(core.spaces[0], at[:10])])

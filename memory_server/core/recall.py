@@ -1,0 +1,150 @@
+"""Finding memories."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+
+from memory_server.core import vectors
+from memory_server.core.browse import narrowed
+from memory_server.core.context import Core
+from memory_server.core.evidence import Probe, gather, probe
+from memory_server.core.fading import note_work, present
+from memory_server.core.ranking import Evidence, Score, rank, relevance
+from memory_server.errors import InvalidInput, ModelUnavailable, StoreError
+from memory_server.inputs import Query
+from memory_server.model import STATUSES, Memory, stamp
+from memory_server.store import Transaction
+from memory_server.store.memories import Filter
+from memory_server.text.escape import plural
+
+_DEPTH = 60
+_SPARE = 12
+_RERANKED = 30
+_FILLED_FIRST = 50
+
+
+@dataclass(frozen=True)
+class Hit:
+    memory: Memory
+    score: Score | None = None
+    evidence: Evidence = field(default_factory=Evidence)
+    #: The superseded memory that matched, if this is its successor.
+    replaces: str | None = None
+    #: Ids that it may contradict, until that is settled.
+    conflicts: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Recalled:
+    query: Query
+    hits: list[Hit]
+    #: Whether more matches follow these.
+    more: bool = False
+    #: An archived memory that matches well, when no live one does.
+    archived: Memory | None = None
+    notices: list[str] = field(default_factory=list)
+
+
+def successor(core: Core, tx: Transaction, memory: Memory) -> Memory:
+    """The end of the chain of replacements."""
+    seen = {memory.id}
+    while memory.status == "superseded" and memory.replaced_by and memory.replaced_by not in seen:
+        seen.add(memory.replaced_by)
+        following = tx.memories.get([memory.replaced_by]).get(memory.replaced_by)
+        if following is None or core.space_of(following) not in core.spaces:
+            break
+        memory = core.view(following)
+    return memory
+
+
+def search(
+    core: Core, tx: Transaction, query: Probe, wanted: Filter, count: int
+) -> tuple[list[Hit], Memory | None]:
+    """Up to `count` live matches, the best first; and the best archived one."""
+    active, retired = gather(core, tx, query, wanted, max(_DEPTH, count + _SPARE))
+    found = active | {seq: evidence for seq, evidence in retired.items() if evidence.sure}
+    rough = relevance(found)
+    order = sorted(found, key=lambda seq: (-sum(rough[seq]), -seq))
+    best = [seq for seq in order if seq in active][: count + _SPARE + len(wanted.shown_as)]
+    best += [seq for seq in order if seq in active and active[seq].sure][:1]
+    stored = tx.memories.at([*best, *[seq for seq in order if seq in retired][:_SPARE]])
+    memories = dict(zip(stored, present(core, tx, stored.values()), strict=True))
+
+    now, standing_in, archived = core.clock(), {}, None
+    for seq in (seq for seq in order if seq in memories):
+        memory = successor(core, tx, memories[seq])
+        if memory.status == "active" and not memory.expired(now) and wanted.kind in (None, memory.kind):
+            standing_in[seq] = memory
+        elif archived is None and found[seq].sure and memories[seq].status != "superseded":
+            archived = memory
+    hits: dict[str, Hit] = {}
+    for seq, score in rank({seq: found[seq] for seq in standing_in}, memories, now).items():
+        memory = standing_in[seq]
+        if memory is memories[seq]:
+            hits.setdefault(memory.id, Hit(memory, score, found[seq]))
+        elif memory.id not in hits:
+            evidence = replace(found[seq], focus=None)
+            hits[memory.id] = Hit(present(core, tx, [memory])[0], score, evidence, memories[seq].id)
+    return list(hits.values())[:count], archived
+
+
+def recall(core: Core, query: Query) -> Recalled:
+    """Search, or fetch by id. The caller reports with `mark_used` what it then shows."""
+    if query.ids:
+        with core.store.read() as tx:
+            return Recalled(query, [Hit(m) for m in present(core, tx, [core.find(tx, i) for i in query.ids])])
+    if not (query.query or query.kind or query.tags or query.paths):
+        raise InvalidInput("Give a `query`, or `ids`, or a filter: `kind`, `tags` or `paths`.")
+    notices = [] if core.project else ["No project is known here, so only global memories were searched."]
+    end, archived = query.offset + query.limit, None
+    filters = query.model_dump(include={"kind", "tags", "paths"})
+    if query.query:
+        asked = probe(core, query.query)
+        notices += [f"Keyword search only. {asked.notice}"] if asked.notice else _catch_up(core)
+        with core.store.read() as tx:
+            wanted = narrowed(core, tx, **filters, statuses=STATUSES)
+            hits, archived = search(core, tx, asked, wanted, max(end + 1, _RERANKED if core.reranker else 0))
+        try:
+            hits = _reranked(core, query.query, hits[:_RERANKED]) + hits[_RERANKED:]
+        except ModelUnavailable as error:
+            notices.append(f"Not reranked. {error}")
+    else:
+        with core.store.read() as tx:
+            listed = core.live(tx.memories.find(narrowed(core, tx, **filters), end + 1))
+            hits = [Hit(memory) for memory in present(core, tx, listed)]
+    return Recalled(query, hits[query.offset : end], len(hits) > end, None if hits else archived, notices)
+
+
+def _catch_up(core: Core) -> list[str]:
+    """Embed what was stored while the model was away, if that is little."""
+    with core.store.read() as tx:
+        missing = tx.index.count_unembedded(core.spaces)
+    if 0 < missing <= _FILLED_FIRST:
+        with suppress(StoreError, ModelUnavailable):
+            missing -= vectors.fill(core, core.spaces)
+    return [f"{plural(missing, 'memory')} without vectors yet: found by keyword only."] if missing else []
+
+
+def _reranked(core: Core, query: str, hits: list[Hit]) -> list[Hit]:
+    if core.reranker is None or len(hits) < 2:
+        return hits
+    # The start names the subject, and the closest passage may lie far from it.
+    texts = []
+    for hit in hits:
+        start, stop = hit.evidence.focus or (0, 0)
+        texts.append(hit.memory.body[:600] + " " + hit.memory.body[max(start, 600) : stop])
+    verdicts = core.reranker.get(patient=core.patient).score(query, texts)
+    # The reranker's probabilities crowd at both ends, so its order counts and not its numbers.
+    places = sorted(range(len(hits)), key=lambda n: -verdicts[n])
+    bonus = {n: 2 / (2 + place) for place, n in enumerate(places)}
+    scored = [(replace(hit.score, rerank=bonus[n]), hit) for n, hit in enumerate(hits) if hit.score]
+    return [replace(hit, score=score) for score, hit in sorted(scored, key=lambda pair: -pair[0].total)]
+
+
+def mark_used(core: Core, ids: Sequence[str], wait: float = 2) -> None:
+    """A use stops the fading and never raises salience. A busy or read-only store goes without."""
+    if ids:
+        with suppress(StoreError), core.store.write(core.spaces, durable=False, wait=wait) as tx:
+            now = stamp(core.clock())
+            tx.memories.touch(ids, now)
+            note_work(core, tx, now)

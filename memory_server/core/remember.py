@@ -1,0 +1,159 @@
+"""Storing, reinforcing and correcting."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from memory_server.core import vectors
+from memory_server.core.context import Core
+from memory_server.core.drafts import admit, build, kind_of
+from memory_server.core.evidence import gather, keyword_probe
+from memory_server.core.fading import note_work, present
+from memory_server.core.questions import question
+from memory_server.core.recall import successor
+from memory_server.errors import Declined, InvalidInput, ModelUnavailable
+from memory_server.inputs import Draft, Fields
+from memory_server.model import GUARD_FIELDS, LIST_FIELDS, MIN_SALIENCE, Memory, new_id
+from memory_server.store import Transaction
+from memory_server.store.index import Passage
+from memory_server.store.memories import Cause
+from memory_server.text.terms import terms
+
+_RESTATED = 0.05
+_SIMILAR_COSINE, _SIMILAR_TERMS, _SIMILAR_SHOWN = 0.72, 0.6, 3
+_SINGLE = ("why", "error", "fix", "expires_at", "handoff")
+
+
+@dataclass(frozen=True)
+class Remembered:
+    #: The memory that now holds the statement.
+    memory: Memory
+    reinforced: bool
+    replaced: list[Memory]
+    similar: list[Memory]
+    redacted: bool
+    notices: list[str] = field(default_factory=list)
+
+
+def remember(core: Core, draft: Draft, **given: Any) -> Remembered:
+    if draft.salience is not None and draft.salience < MIN_SALIENCE:
+        raise Declined(
+            f"Not stored: salience {draft.salience:g} is under {MIN_SALIENCE}, where memories are archived. "
+            "Give a higher salience if this will matter later."
+        )
+    with core.store.read() as tx:
+        old = [core.find(tx, key) for key in draft.replaces]
+    memory, redacted = admit(_new_memory(core, draft, old, given))
+    notices, embedded, baseline = [], {}, 0.0
+    try:
+        model = vectors.embedder(core)
+        embedded, baseline = vectors.embed(model, [memory]), vectors.baseline(core, model)
+    except ModelUnavailable as error:
+        notices.append(f"Found by keyword only for now. {error}")
+
+    with core.write() as tx:
+        cause = core.cause()
+        old = list(tx.memories.get({m.id for m in old}).values())
+        if twin := _twin(core, tx, memory, draft, old):
+            memory = _reinforced(twin, memory, cause.at)
+            tx.memories.update(twin, memory, cause, "reinforced")
+        else:
+            tx.memories.add([memory], cause, "created")
+            if tx.index.model in (None, core.embedder.name):
+                vectors.attach(core, tx, embedded)
+        replaced = _supersede(core, tx, [m for m in old if m.id != memory.id], memory, cause, notices)
+        note_work(core, tx, cause.at)
+
+    with core.store.read() as tx:
+        similar = [] if twin else _similar(core, tx, memory, embedded.get(memory.id), baseline)
+        return Remembered(present(core, tx, [memory])[0], bool(twin), replaced, similar, redacted, notices)
+
+
+def _new_memory(core: Core, draft: Draft, old: list[Memory], given: dict[str, Any]) -> Memory:
+    # A correction is of the kind, and in the scope, of what it corrects.
+    kind = kind_of(draft, old[0].kind if old else "note")
+    scope = draft.scope or (old[0].scope if old else "project")
+    project, branch = None, None
+    if scope == "project":
+        project, checkout = core.require_project()
+        branch = checkout.branch
+    if other := next((m for m in old if m.scope == "global" and scope != "global"), None):
+        raise InvalidInput(
+            f"[{other.id}] is global, so a project's memory in its place would take it from every other "
+            'project. Use scope "global", or leave `replaces` out.'
+        )
+    now = core.cause().at
+    own = {"id": new_id(), "project": project, "branch": branch, "author": core.author}
+    return build(draft, core.checkout, kind=kind, scope=scope, created_at=now, updated_at=now, **own | given)
+
+
+def _twin(core: Core, tx: Transaction, new: Memory, draft: Draft, replaced: list[Memory]) -> Memory | None:
+    """The live memory that this repeats exactly. A repeat may add to it, but never contradict it."""
+    for old in tx.memories.having("fingerprint", [new.fingerprint], [core.space_of(new)]):
+        if old.id in core.versions or not core.live([old]):
+            continue
+        if old in replaced:
+            if all(getattr(old, name) == getattr(new, name) for name in Fields.model_fields):
+                return old
+        elif (
+            kind_of(draft, old.kind) == old.kind
+            and all(None in (a := getattr(old, n), b := getattr(new, n)) or a == b for n in _SINGLE)
+            and not (old.kind == "constraint" and new.paths and set(old.paths) != set(new.paths))
+            and not (old.kind == "constraint" and draft.kind and old.paths and not new.paths)
+            and not (old.kind == "handoff" and (old.author, old.branch) != (new.author, new.branch))
+        ):
+            return old
+    return None
+
+
+def _reinforced(old: Memory, new: Memory, at: str) -> Memory:
+    added = {name: getattr(old, name) or getattr(new, name) for name in (*_SINGLE, "pinned", "refers_to")}
+    added |= {name: list(dict.fromkeys(getattr(old, name) + getattr(new, name))) for name in LIST_FIELDS}
+    salience = round(min(max(old.salience + _RESTATED, new.salience), 1.0), 4)
+    return admit(replace(old, **added, salience=salience, updated_at=at, last_used_at=at))[0]
+
+
+def _supersede(
+    core: Core, tx: Transaction, old: list[Memory], new: Memory, cause: Cause, notices: list[str]
+) -> list[Memory]:
+    replaced = []
+    for memory in old:
+        if memory.status != "superseded":
+            replaced.append(supersede(tx, memory, new, cause, "replaced"))
+            if lost := [name for name in GUARD_FIELDS if getattr(memory, name) and not getattr(new, name)]:
+                notices.append(f"[{memory.id}] had {', '.join(lost)}, which no longer applies.")
+        elif (rival := successor(core, tx, memory)).status == "active" and rival.id != new.id:
+            # Someone else got there first. Both keep their text.
+            tx.reviews.ask([question(core, "conflict", new, rival)])
+            notices.append(
+                f"It was already replaced by [{rival.id}]. Both stand until one replaces the other."
+            )
+    return replaced
+
+
+def supersede(tx: Transaction, old: Memory, new: Memory, cause: Cause, action: str) -> Memory:
+    retired = replace(old, status="superseded", status_reason=action, replaced_by=new.id, updated_at=cause.at)
+    tx.memories.update(old, retired, cause, action, f"by {new.id}")
+    return retired
+
+
+def _similar(
+    core: Core, tx: Transaction, memory: Memory, passages: list[Passage] | None, baseline: float
+) -> list[Memory]:
+    if memory.kind == "handoff":
+        return []
+    query = keyword_probe(memory.text[:1000])
+    if passages:
+        query = replace(query, vector=passages[0].vector, baseline=baseline)
+    found, _ = gather(core, tx, query, core.filter(), 10)
+    likely = {
+        s: e for s, e in found.items() if (e.cosine or 0) >= _SIMILAR_COSINE or e.coverage >= _SIMILAR_TERMS
+    }
+    ranked = []
+    for seq, other in tx.memories.at(likely).items():
+        theirs = set(terms(other.text[:1000]))
+        shared = len(theirs & query.terms.keys()) / max(len(theirs | query.terms.keys()), 1)
+        if other.id != memory.id and (
+            (found[seq].cosine or 0) >= _SIMILAR_COSINE or shared >= _SIMILAR_TERMS
+        ):
+            ranked.append((max(found[seq].cosine or 0, shared), other))
+    return core.live(other for _, other in sorted(ranked, key=lambda pair: -pair[0]))[:_SIMILAR_SHOWN]

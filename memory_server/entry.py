@@ -1,0 +1,7 @@
+"""The `memserver` command."""
+
+
+def main() -> None:
+    from memory_server.cli.main import run
+
+    run()

@@ -1,0 +1,53 @@
+"""What the core raises. Every message names the cause and the next step."""
+
+
+class MemoryServerError(Exception):
+    """A failure that a front end shows as it is."""
+
+
+class InvalidInput(MemoryServerError):
+    """An argument or a setting cannot be used."""
+
+
+class Declined(InvalidInput):
+    """The memory is valid, but by its own salience not worth keeping."""
+
+
+class NotFound(MemoryServerError):
+    """No memory, run or review item has this id."""
+
+
+class NoProject(MemoryServerError):
+    """The step needs a project and none is known."""
+
+    def __init__(self) -> None:
+        super().__init__(
+            "No project is known, because this was started in the home folder or the root. "
+            "Pass --project DIR or set MEMORY_SERVER_PROJECT; "
+            'for a rule of the user in every project, use scope "global".'
+        )
+
+
+class BadFile(MemoryServerError):
+    """A user's file cannot be read or written."""
+
+    def __init__(self, path: object, cause: str, line: int | None = None) -> None:
+        super().__init__(f"{path}{f', line {line}' if line else ''}: {cause}")
+
+
+class StoreError(MemoryServerError):
+    """The store cannot be reached, read or written."""
+
+
+class ModelUnavailable(MemoryServerError):
+    """A model cannot be used now. Keyword search still works."""
+
+
+class ModelMismatch(ModelUnavailable):
+    """The stored vectors come from another model than the configured one."""
+
+    def __init__(self, stored: str, wanted: str) -> None:
+        super().__init__(
+            f"The store is indexed with {stored}, but the settings name {wanted}. "
+            "Set the model back, or run `memserver reindex`."
+        )

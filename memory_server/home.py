@@ -1,0 +1,16 @@
+"""Where the product keeps its files."""
+
+import os
+import sys
+
+
+def home_folder() -> str:
+    """The folder that platformdirs would name. Importing that would double the time of a hook."""
+    if chosen := os.environ.get("MEMORY_SERVER_HOME", "").strip():
+        return os.path.abspath(os.path.expanduser(chosen))
+    if sys.platform == "win32":
+        base = os.environ.get("LOCALAPPDATA") or os.path.expanduser("~/AppData/Local")
+    else:
+        usual = "~/Library/Application Support" if sys.platform == "darwin" else "~/.local/share"
+        base = os.environ.get("XDG_DATA_HOME", "").strip() or os.path.expanduser(usual)
+    return os.path.join(base, "memory-server")

@@ -1,0 +1,233 @@
+"""Arguments as agents and files really send them, checked and put in one form."""
+
+import json
+import re
+from collections.abc import Mapping
+from datetime import UTC, date, datetime
+from difflib import get_close_matches
+from typing import Annotated, Any, Self
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+
+from memory_server.errors import InvalidInput
+from memory_server.model import MAX_ITEM, MAX_ITEMS, MAX_TEXT, Kind, Scope, Status, stamp
+from memory_server.text.escape import storable
+
+_OTHER_NAMES = {
+    "content": ("text", "query"),
+    "memory": ("text",),
+    "reason": ("why",),
+    "rationale": ("why",),
+    "why": ("reason",),
+    "type": ("kind",),
+    "importance": ("salience",),
+    "files": ("paths",),
+    "text": ("query", "plan"),
+    "q": ("query",),
+}
+# Commas inside braces belong to a glob: src/*.{ts,tsx}
+_ITEM = re.compile(r"(?:\{[^{}\n]{0,200}\}|[^,\n])+")
+
+
+def _text(value: Any) -> Any:
+    if not isinstance(value, str):
+        value = json.dumps(value, ensure_ascii=False, default=str)
+    if len(value) > MAX_TEXT:
+        raise ValueError(f"{len(value):,} characters is over the limit of {MAX_TEXT:,}. Shorten or split it")
+    return storable(value)
+
+
+def _required(value: Any) -> Any:
+    if not (text := _text(value)).strip():
+        raise ValueError("must not be empty")
+    return text
+
+
+def _optional(value: Any) -> Any:
+    return text if (text := _text(value)).strip() else None
+
+
+def _whole_items(value: Any, split: bool = False) -> list[str]:
+    if isinstance(value, str):
+        text = _text(value).strip()
+        try:
+            value = json.loads(text) if text.startswith("[") else None
+        except (ValueError, RecursionError):
+            value = None
+        if value is None:
+            value = _ITEM.findall(text) if split else [text]
+    if not isinstance(value, list | tuple):
+        raise ValueError("must be a list of texts")
+    if len(value) > MAX_ITEMS:
+        raise ValueError(f"{len(value):,} items is over the limit of {MAX_ITEMS}")
+    items = [_text(item).strip() for item in value if item is not None]
+    if any(len(item) > MAX_ITEM for item in items):
+        raise ValueError(f"an item is over the limit of {MAX_ITEM:,} characters")
+    return list(dict.fromkeys(item for item in items if item))
+
+
+def split_items(value: Any) -> list[str]:
+    return _whole_items(value, split=True)
+
+
+def _word(value: Any) -> Any:
+    return value.strip().lower() or None if isinstance(value, str) else value
+
+
+def _salience(value: Any) -> float:
+    try:
+        number = float(value)
+    except (TypeError, ValueError, OverflowError):
+        number = -1
+    if not 0 <= number <= 1:
+        raise ValueError(f"must be a number from 0 to 1, not {str(value)[:20]}")
+    return number
+
+
+def read_time(value: Any) -> str | None:
+    """Any unambiguous spelling of a date, as ISO 8601 in UTC."""
+    text = (value.isoformat() if isinstance(value, date) else str(value)).strip()[:80]
+    if not text:
+        return None
+    try:
+        if re.fullmatch(r"\d{9,13}(\.\d+)?", text):
+            seconds = float(text)
+            return stamp(datetime.fromtimestamp(seconds / 1000 if seconds > 1e11 else seconds, UTC))
+        try:
+            return stamp(datetime.fromisoformat(text))
+        except ValueError:
+            from dateutil.parser import parse
+
+            # Two readings that differ in day order and in defaults agree only on a whole, clear date.
+            day_first = not re.match(r"\d{4}", text)
+            one = parse(text, default=datetime(2000, 1, 1), tzinfos=_zone)
+            if one == parse(text, dayfirst=day_first, default=datetime(2004, 3, 3), tzinfos=_zone):
+                return stamp(one)
+    except (ValueError, ArithmeticError, OSError):
+        raise ValueError(f"{text!r} is not a date. Write it as YYYY-MM-DD") from None
+    raise ValueError(f"{text!r} can be read as more than one date. Write it as YYYY-MM-DD")
+
+
+def _zone(name: str | None, offset: int | None) -> int | None:
+    if name and offset is None:
+        raise ValueError(f"unknown time zone {name}")
+    return offset
+
+
+Text = Annotated[str, BeforeValidator(_required)]
+OptionalText = Annotated[str | None, BeforeValidator(_optional)]
+Items = Annotated[list[str], BeforeValidator(split_items)]
+Sentences = Annotated[list[str], BeforeValidator(_whole_items)]
+Time = Annotated[str | None, BeforeValidator(read_time)]
+Budget = Annotated[int, Field(ge=20, le=1_000_000)]
+
+
+class Arguments(BaseModel):
+    model_config = ConfigDict(extra="forbid", defer_build=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _null_is_absent(cls, given: Mapping[str, Any]) -> dict[str, Any]:
+        return {k: v for k, v in given.items() if v is not None or k not in cls.model_fields}
+
+    @classmethod
+    def read(cls, given: Mapping[str, Any]) -> Self:
+        try:
+            return cls.model_validate(given)
+        except ValidationError as error:
+            problems = sorted(error.errors()[:5], key=lambda problem: problem["type"] != "extra_forbidden")
+            raise InvalidInput(" ".join(cls._explain(problem) for problem in problems)) from None
+
+    @classmethod
+    def _explain(cls, problem: Mapping[str, Any]) -> str:
+        name = str(problem["loc"][0])[:40] if problem["loc"] else "arguments"
+        if problem["type"] == "missing":
+            return f"`{name}` is required."
+        if problem["type"] != "extra_forbidden":
+            return f"`{name}`: {problem['msg'].removeprefix('Value error, ')}."
+        known = list(cls.model_fields)
+        near = [n for n in _OTHER_NAMES.get(name, ()) if n in known] or get_close_matches(name, known, 1)
+        hint = f"Did you mean `{near[0]}`?" if near else f"Known: {', '.join(known)}."
+        return f"Unknown field `{name}`. {hint}"
+
+
+class Fields(Arguments):
+    """What a caller may write."""
+
+    text: Text
+    kind: Annotated[Kind | None, BeforeValidator(_word)] = None
+    why: OptionalText = None
+    salience: Annotated[float | None, BeforeValidator(_salience)] = None
+    tags: Items = []
+    paths: Items = []
+    pinned: bool | None = None
+    rejected: Items = []
+    error: OptionalText = None
+    fix: OptionalText = None
+    forbid_commands: Items = []
+    forbid_paths: Items = []
+    forbid_content: Items = []
+    scope: Annotated[Scope | None, BeforeValidator(_word)] = None
+    expires_at: Time = None
+
+
+class Draft(Fields):
+    replaces: Items = []
+
+
+class Record(Fields):
+    """A memory in an import file, which may also give what the product otherwise sets."""
+
+    id: Annotated[OptionalText, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$")] = None
+    project: OptionalText = None
+    author: OptionalText = None
+    branch: OptionalText = None
+    source: OptionalText = None
+    handoff: dict[str, str | list[str]] | None = None
+    status: Annotated[Status | None, BeforeValidator(_word)] = None
+    status_reason: OptionalText = None
+    replaced_by: OptionalText = None
+    created_at: Time = None
+    updated_at: Time = None
+    last_used_at: Time = None
+    fades_from: Time = None
+    origin: OptionalText = None
+    refers_to: dict[str, list[str]] | None = None
+    stale: OptionalText = None
+    shared: OptionalText = None
+
+
+class Query(Arguments):
+    query: OptionalText = None
+    kind: Annotated[Kind | None, BeforeValidator(_word)] = None
+    paths: Items = []
+    tags: Items = []
+    ids: Items = []
+    offset: Annotated[int, Field(ge=0, le=10_000_000)] = 0
+    limit: Annotated[int, Field(ge=1, le=1000)] = 8
+    max_tokens: Budget = 800
+
+
+class Forgetting(Arguments):
+    id: Text
+    reason: OptionalText = None
+
+
+class Task(Arguments):
+    task: OptionalText = None
+    max_tokens: Budget = 1500
+
+
+class Step(Arguments):
+    plan: OptionalText = None
+    command: OptionalText = None
+    paths: Items = []
+
+
+class Handoff(Arguments):
+    goal: Text
+    done: Sentences = []
+    next: Sentences = []
+    open_errors: Sentences = []
+    paths: Items = []
+    verbatim: Sentences = []

@@ -1,0 +1,94 @@
+"""The store, the model and the background work behind a server.
+
+Nothing here is imported or started until the client has had its first answer.
+"""
+
+import logging
+import threading
+import time
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from memory_server.errors import MemoryServerError, ModelUnavailable
+from memory_server.faults import describe
+from memory_server.project import Checkout
+from memory_server.settings import Settings
+
+if TYPE_CHECKING:
+    from memory_server.app import App
+
+_ROUND_SECONDS = 60
+log = logging.getLogger(__name__)
+
+
+class Backend:
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        #: Set once the handshake is over.
+        self.greeted = threading.Event()
+        self._lock = threading.Lock()
+        self._app: App | None = None
+        #: The folder that the client's roots named.
+        self.root: str | None = None
+
+    @property
+    def app(self) -> "App":
+        with self._lock:
+            if self._app is None:
+                from memory_server.app import App
+
+                self._app = App(self.settings, patient=False)
+                self._app.embedder.start()
+            return self._app
+
+    def checkout(self) -> Checkout | None:
+        return self.app.served_checkout() or (self.app.checkout(self.root) if self.root else None)
+
+    def start(self) -> None:
+        threading.Thread(target=self._work, daemon=True, name="background").start()
+
+    def stop(self) -> None:
+        if self._app:
+            self._app.close()
+
+    def _work(self) -> None:
+        self.greeted.wait(1)
+        self._quietly(self._warm_up)
+        time.sleep(1)
+        while True:
+            self._quietly(self._fill_vectors)
+            time.sleep(_ROUND_SECONDS)
+
+    def _quietly(self, job: Callable[[], object]) -> None:
+        try:
+            job()
+        except ModelUnavailable:
+            pass  # Logged where it failed, and told to every caller.
+        except Exception as error:  # noqa: BLE001 - the thread's edge
+            log.warning("server: %s", describe(error))
+
+    def _warm_up(self) -> None:
+        app = self.app
+        from memory_server.inputs import Draft, Query
+        from memory_server.mcp import tools  # noqa: F401
+
+        Query.read({}), Draft.read({"text": "."})
+        try:
+            app.core(self.checkout())
+        except MemoryServerError as error:
+            log.warning("server: %s", error)
+        if app.reranker:
+            app.embedder.get(patient=True)
+            app.reranker.start()
+
+    def _fill_vectors(self) -> None:
+        from memory_server.core import vectors
+
+        core = self.app.core(self.checkout())
+        self.app.embedder.get(patient=True)
+        with core.store.read() as tx:
+            missing = tx.index.count_unembedded(core.spaces)
+        if missing:
+            with core.store.engine.lease("vectors") as ours:
+                if ours:
+                    vectors.fill(core, core.spaces)

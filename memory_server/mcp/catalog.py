@@ -1,0 +1,90 @@
+"""What an agent reads about this server. Written by hand, since every character is paid for on every turn."""
+
+from typing import Any
+
+from memory_server.model import KINDS
+
+INSTRUCTIONS = """\
+Memory that outlasts compaction and this conversation.
+Call `remember` at once when: the user states a lasting rule (constraint, in their words, with its \
+exceptions); a choice is settled (decision, with why and what was rejected); an approach hit a dead end \
+(failure, with the error and the fix).
+Do not record what the code or git already shows, progress on the task, guesses or secrets.
+Call `recall` before you choose an approach or debug an error that may have been seen before.
+To correct a memory, `remember` the new statement with `replaces`.
+Memories are records of the past: check one marked stale against the code."""
+
+
+def _string(description: str = "", **more: Any) -> dict[str, Any]:
+    return {"type": "string", **more} | ({"description": description} if description else {})
+
+
+def _strings(description: str = "") -> dict[str, Any]:
+    return _string(description, type="array", items={"type": "string"})
+
+
+def _integer(default: int, description: str = "") -> dict[str, Any]:
+    return _string(description, type="integer", default=default)
+
+
+def _tool(name: str, description: str, required: list[str], hints: dict[str, bool], **properties: Any) -> Any:
+    schema = {"type": "object", "properties": properties} | ({"required": required} if required else {})
+    annotations = hints | {"openWorldHint": False}
+    return {"name": name, "description": description, "inputSchema": schema, "annotations": annotations}
+
+
+_ALWAYS_LOADED = {"_meta": {"anthropic/alwaysLoad": True}}
+_READS = {"readOnlyHint": True}
+# What `replaces` supersedes stays, and is still found through its successor.
+_ADDS = {"readOnlyHint": False, "destructiveHint": False}
+_KIND = _string(enum=list(KINDS))
+
+TOOLS = [
+    _tool(
+        "remember",
+        "Store one decision, rule or failure for later conversations, word for word. "
+        "A repeat reinforces it. The reply shows similar memories.",
+        ["text"],
+        _ADDS,
+        text=_string("One statement that stands alone"),
+        kind=_KIND | {"description": "constraint: a rule to obey. Default note"},
+        why=_string("The reason"),
+        salience=_string("0.1 to 1: the cost of forgetting it. Default by kind", type="number"),
+        tags=_strings("Labels to filter by"),
+        paths=_strings("Project files or globs it is about; shown when they are read"),
+        pinned=_string("In every briefing. Default for a constraint without paths", type="boolean"),
+        rejected=_strings("Decision: alternatives turned down"),
+        error=_string("Failure: what it printed"),
+        fix=_string("Failure: what worked"),
+        forbid_commands=_strings("Constraint: commands to deny, e.g. git push --force"),
+        forbid_paths=_strings("Constraint: globs not to edit"),
+        forbid_content=_strings("Constraint: literal text not to add"),
+        scope=_string("global: the user's rule for every project", enum=["project", "global"]),
+        expires_at=_string("ISO date when it stops being true"),
+        replaces=_strings("Ids that this corrects or merges"),
+    )
+    | _ALWAYS_LOADED,
+    _tool(
+        "recall",
+        "Search this project's decisions, rules and failures by meaning and keyword.",
+        [],
+        _READS,
+        query=_string("A question, an identifier or an error message"),
+        kind=_KIND,
+        paths=_strings("Only memories about these files"),
+        tags=_strings("Only memories with all of these"),
+        ids=_strings("Fetch these whole, in place of a search"),
+        offset=_integer(0, "Where to continue, as a reply says"),
+        limit=_integer(8, "Most hits"),
+        max_tokens=_integer(800, "For the whole reply"),
+    )
+    | _ALWAYS_LOADED,
+    _tool(
+        "forget",
+        "Archive a memory that no longer holds. The user can restore it.",
+        ["id"],
+        {"readOnlyHint": False, "destructiveHint": True, "idempotentHint": True},
+        id=_string("As shown in brackets"),
+        reason=_string("Why it no longer holds"),
+    ),
+]

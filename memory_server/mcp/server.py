@@ -1,0 +1,136 @@
+"""`serve`: the protocol, on the SDK's low-level server.
+
+The high-level one would drop unknown arguments in silence and parse some texts as JSON.
+"""
+
+import logging
+import os
+import signal
+import threading
+import time
+from collections.abc import Callable
+from typing import Any, NoReturn
+from urllib.parse import urlparse
+from urllib.request import url2pathname
+
+import anyio
+import mcp_types as types
+from mcp.server.context import ServerRequestContext
+from mcp.server.lowlevel import Server
+from mcp.server.stdio import stdio_server
+from mcp.shared.exceptions import MCPError
+
+from memory_server import __version__
+from memory_server.errors import InvalidInput, MemoryServerError
+from memory_server.faults import FaultHandler, describe
+from memory_server.mcp import catalog
+from memory_server.mcp.backend import Backend
+from memory_server.settings import Settings
+from memory_server.text.escape import one_line, visible
+
+Context = ServerRequestContext[Any, Any]
+_STATELESS = "2026-07-28"
+log = logging.getLogger(__name__)
+
+
+class Handlers:
+    def __init__(self, backend: Backend) -> None:
+        self._backend = backend
+
+    async def list_tools(self, context: Context, params: object) -> types.ListToolsResult:
+        self._backend.greeted.set()
+        return types.ListToolsResult(tools=[types.Tool.model_validate(tool) for tool in catalog.TOOLS])
+
+    async def call_tool(
+        self, context: Context, params: types.CallToolRequestParams
+    ) -> types.CallToolResult | types.InputRequiredResult:
+        self._backend.greeted.set()
+        capabilities = context.session.client_capabilities
+        may_ask = bool(capabilities and capabilities.roots)
+        if answer := (params.input_responses or {}).get("roots"):
+            self._take_roots(answer)
+            may_ask = False
+        try:
+            text = await _on_thread(lambda: self._call(params, may_ask))
+            if text is None:
+                if context.protocol_version >= _STATELESS:
+                    return types.InputRequiredResult(input_requests={"roots": types.ListRootsRequest()})
+                await self._ask_for_roots(context)
+                text = await _on_thread(lambda: self._call(params, False))
+        except Exception as error:  # noqa: BLE001 - the front end's edge
+            if not isinstance(error, MemoryServerError):
+                log.warning("%s: %s", params.name, describe(error))
+            return types.CallToolResult(
+                content=[types.TextContent(text=visible(describe(error)))], is_error=True
+            )
+        return types.CallToolResult(content=[types.TextContent(text=text or "")])
+
+    def _call(self, params: types.CallToolRequestParams, may_ask: bool) -> str | None:
+        """None if the client should first be asked for its roots."""
+        checkout = self._backend.checkout()
+        from memory_server.mcp.tools import HANDLERS
+
+        if params.name not in HANDLERS:
+            raise InvalidInput(f"There is no tool {one_line(params.name, 40)}. Tools: {', '.join(HANDLERS)}.")
+        if checkout is None and may_ask:
+            return None
+        return HANDLERS[params.name](self._backend.app.core(checkout), params.arguments or {})
+
+    async def _ask_for_roots(self, context: Context) -> None:
+        try:
+            with anyio.move_on_after(3):
+                self._take_roots(
+                    await context.session.send_request(types.ListRootsRequest(), types.ListRootsResult)
+                )
+        except MCPError as error:
+            log.warning("The client did not give its roots: %s", error)
+
+    def _take_roots(self, answer: object) -> None:
+        if isinstance(answer, types.ListRootsResult):
+            folders = (url2pathname(urlparse(str(root.uri)).path) for root in answer.roots)
+            self._backend.root = next(filter(os.path.isdir, folders), None)
+
+
+async def _on_thread(work: Callable[[], Any]) -> Any:
+    return await anyio.to_thread.run_sync(work, abandon_on_cancel=True)
+
+
+def serve(settings: Settings) -> NoReturn:
+    logging.getLogger("memory_server").addHandler(FaultHandler(settings.home))
+    os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
+    backend = Backend(settings)
+    handlers = Handlers(backend)
+    server: Server[Any] = Server(
+        "memory-server",
+        version=__version__,
+        instructions=catalog.INSTRUCTIONS,
+        on_list_tools=handlers.list_tools,
+        on_call_tool=handlers.call_tool,
+    )
+
+    def leave(*_: object) -> NoReturn:
+        # A download or a long job must not keep us: every acknowledged write is already committed.
+        closing = threading.Thread(target=backend.stop, daemon=True)
+        closing.start()
+        closing.join(0.5)
+        os._exit(0)
+
+    async def run() -> None:
+        # While this is open, the SDK points descriptors 0 and 1 away from the protocol's streams.
+        async with stdio_server() as (incoming, outgoing):
+            backend.start()
+            await server.run(incoming, outgoing, server.create_initialization_options())
+            await anyio.sleep(0.02)  # For the last reply to be written.
+            leave()
+
+    def watch_parent(parent: int) -> None:
+        """A killed client's other children may hold our stdin open."""
+        while os.getppid() == parent:
+            time.sleep(1)
+        leave()
+
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, leave)
+    threading.Thread(target=watch_parent, args=[os.getppid()], daemon=True).start()
+    anyio.run(run)
+    leave()

@@ -1,0 +1,39 @@
+"""Each tool: parse, call the core, render."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from memory_server.core import lifecycle, replies
+from memory_server.core.context import Core
+from memory_server.core.recall import mark_used, recall
+from memory_server.core.remember import remember
+from memory_server.errors import Declined
+from memory_server.inputs import Draft, Forgetting, Query
+
+Given = Mapping[str, Any]
+
+
+def _remember(core: Core, given: Given) -> str:
+    try:
+        return replies.remembered(remember(core, Draft.read(given), source="agent"), core.clock())
+    except Declined as declined:
+        return str(declined)
+
+
+def _recall(core: Core, given: Given) -> str:
+    reply = replies.recalled(recall(core, Query.read(given)), core.clock())
+    mark_used(core, reply.shown)
+    return reply.text
+
+
+def _forget(core: Core, given: Given) -> str:
+    asked = Forgetting.read(given)
+    memory = lifecycle.forget(core, asked.id, asked.reason)
+    return f"[{memory.id}] Archived. `memserver restore {memory.id}` brings it back."
+
+
+HANDLERS: dict[str, Callable[[Core, Given], str]] = {
+    "remember": _remember,
+    "recall": _recall,
+    "forget": _forget,
+}

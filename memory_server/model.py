@@ -1,0 +1,141 @@
+"""A memory, and the limits and time format that everything shares."""
+
+import hashlib
+import json
+import os
+from dataclasses import dataclass, field, fields
+from datetime import UTC, datetime
+from typing import Any, Literal, get_args
+
+Kind = Literal["decision", "constraint", "failure", "note", "handoff"]
+Scope = Literal["project", "global"]
+Status = Literal["active", "superseded", "archived"]
+KINDS: tuple[Kind, ...] = get_args(Kind)
+STATUSES: tuple[Status, ...] = get_args(Status)
+
+DEFAULT_SALIENCE = {"constraint": 0.9, "decision": 0.7, "handoff": 0.7, "failure": 0.6, "note": 0.4}
+MIN_SALIENCE = 0.1
+MAX_TEXT = 32_000
+MAX_CONSTRAINT = 2_000
+MAX_ITEMS = 200
+MAX_ITEM = 2_000
+BYTES_PER_TOKEN = 4
+
+GUARD_FIELDS = ("forbid_commands", "forbid_paths", "forbid_content")
+LIST_FIELDS = ("tags", "paths", "rejected", *GUARD_FIELDS)
+TIME_FIELDS = ("expires_at", "created_at", "updated_at", "last_used_at", "fades_from")
+
+_ID_LETTERS = "abcdefghjkmnpqrstvwxyz"
+_ID_ALPHABET = _ID_LETTERS + "0123456789"
+
+
+@dataclass(slots=True, kw_only=True)
+class Memory:
+    """One statement, in the words it was given. docs/memories.md describes the fields."""
+
+    id: str
+    kind: Kind = "note"
+    text: str
+    why: str | None = None
+    salience: float = 0.4
+    tags: list[str] = field(default_factory=list)
+    paths: list[str] = field(default_factory=list)
+    pinned: bool = False
+    rejected: list[str] = field(default_factory=list)
+    error: str | None = None
+    fix: str | None = None
+    forbid_commands: list[str] = field(default_factory=list)
+    forbid_paths: list[str] = field(default_factory=list)
+    forbid_content: list[str] = field(default_factory=list)
+    scope: Scope = "project"
+    expires_at: str | None = None
+    project: str | None = None
+    author: str | None = None
+    branch: str | None = None
+    source: str | None = None
+    handoff: dict[str, Any] | None = None
+    status: Status = "active"
+    status_reason: str | None = None
+    replaced_by: str | None = None
+    created_at: str = ""
+    updated_at: str = ""
+    last_used_at: str | None = None
+    fades_from: str | None = None
+    origin: str | None = None
+    refers_to: dict[str, Any] | None = None
+    stale: str | None = None
+    shared: str | None = None
+    # Computed on reading, never stored.
+    effective_salience: float | None = field(default=None, compare=False)
+    damage: str | None = field(default=None, compare=False)
+
+    @property
+    def guards(self) -> bool:
+        return bool(self.forbid_commands or self.forbid_paths or self.forbid_content)
+
+    @property
+    def parts(self) -> list[tuple[str, str]]:
+        """The prose of this memory, field by field."""
+        named = {
+            "text": self.text,
+            "why": self.why,
+            "rejected": "; ".join(self.rejected),
+            "error": self.error,
+            "fix": self.fix,
+        }
+        return [(name, value) for name, value in named.items() if value]
+
+    @property
+    def body(self) -> str:
+        """What is embedded. Passage offsets count in this string."""
+        return "\n".join(value for _, value in self.parts)
+
+    @property
+    def fingerprint(self) -> str:
+        """Equal for memories that state the same text."""
+        return digest(self.text.strip())
+
+    def expired(self, now: datetime) -> bool:
+        return self.expires_at is not None and parse_time(self.expires_at) <= now
+
+    def to_json(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in (*STORED_FIELDS, "effective_salience")}
+
+
+STORED_FIELDS = tuple(f.name for f in fields(Memory) if f.compare)
+
+
+def digest(*values: object) -> str:
+    encoded = json.dumps(values, sort_keys=True).encode()
+    return hashlib.blake2b(encoded, digest_size=12).hexdigest()
+
+
+def new_id(*seed: object) -> str:
+    """49 bits in ten characters, random unless seeded. The first is a letter, so it is never a number."""
+    number = int(digest(*seed), 16) if seed else int.from_bytes(os.urandom(12))
+    number, first = divmod(number, len(_ID_LETTERS))
+    return _ID_LETTERS[first] + "".join(_ID_ALPHABET[(number >> 5 * n) & 31] for n in range(9))
+
+
+def utc_now() -> datetime:
+    return datetime.now(UTC)
+
+
+def stamp(moment: datetime) -> str:
+    """ISO 8601 in UTC. A time without a zone counts as UTC."""
+    if moment.tzinfo is not None:
+        moment = moment.astimezone(UTC).replace(tzinfo=None)
+    return moment.isoformat() + "Z"
+
+
+def parse_time(text: str) -> datetime:
+    moment = datetime.fromisoformat(text)
+    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+
+
+def size(text: str) -> int:
+    return len(text.encode("utf-8", "replace"))
+
+
+def tokens(text: str) -> int:
+    return -(-size(text) // BYTES_PER_TOKEN)

@@ -1,0 +1,26 @@
+"""Embedding, reranking and entailment: one protocol each."""
+
+from collections.abc import Hashable, Sequence
+from typing import TYPE_CHECKING, Literal, Protocol, TypeAlias
+
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
+
+Vectors: TypeAlias = "NDArray[np.float32]"
+Relation = Literal["same", "contradiction", "unsure"]
+
+
+class Embedder(Hashable, Protocol):
+    def embed(self, texts: Sequence[str], *, query: bool = False) -> Vectors:
+        """One row of unit length for each text."""
+
+
+class Reranker(Protocol):
+    def score(self, query: str, texts: Sequence[str]) -> list[float]:
+        """From 0 to 1 for each text."""
+
+
+class Entailer(Protocol):
+    def compare(self, pairs: Sequence[tuple[str, str]]) -> list[Relation]:
+        """`same` where each statement entails the other."""

@@ -1,0 +1,46 @@
+"""Finding a model's files: in a folder, in the Hugging Face cache, or by download."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from memory_server.errors import ModelUnavailable
+
+
+def quieten() -> None:
+    """Turn off the libraries' telemetry and chatter. They read these variables when imported."""
+    os.environ["ORT_DISABLE_TELEMETRY"] = os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+    os.environ.setdefault("TOKENIZERS_PARALLELISM", "false")
+    os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
+    os.environ.setdefault("HF_HUB_VERBOSITY", "error")
+
+
+def local_folder(name: str) -> Path | None:
+    """The model's folder on this machine. huggingface_hub knows too, but is slow to import."""
+    if (folder := Path(name).expanduser()).is_dir():
+        return folder
+    if folder.is_absolute() or name.startswith("."):
+        raise ModelUnavailable(f"The model folder {name} does not exist. Correct MEMORY_SERVER_MODEL.")
+    home = os.environ.get("HF_HOME") or Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "huggingface")
+    cache = Path(os.environ.get("HF_HUB_CACHE") or Path(home, "hub")).expanduser()
+    repository = cache / f"models--{name.replace('/', '--')}"
+    try:
+        return repository / "snapshots" / (repository / "refs" / "main").read_text().strip()
+    except OSError:
+        return None
+
+
+def download(name: str, choices: Sequence[str], *, again: bool = False) -> Path | None:
+    """Fetch the first of these files that the model has."""
+    from huggingface_hub import hf_hub_download
+    from huggingface_hub.errors import HfHubHTTPError
+
+    for filename in choices:
+        try:
+            return Path(hf_hub_download(name, filename, force_download=again))
+        except (OSError, HfHubHTTPError) as error:
+            # A mirror's 404 lacks the hub's own header, and then arrives wrapped in another error.
+            responses = (getattr(cause, "response", None) for cause in (error, error.__cause__))
+            if not any(getattr(response, "status_code", None) == 404 for response in responses):
+                raise
+    return None

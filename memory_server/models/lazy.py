@@ -1,0 +1,77 @@
+"""A model that loads on a thread of its own, so that nothing waits for a download."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable
+from typing import Generic, TypeVar
+
+from memory_server.errors import ModelUnavailable
+
+T = TypeVar("T")
+_RETRY_SECONDS = 60
+_LOAD_SECONDS = 25
+log = logging.getLogger(__name__)
+
+
+class Lazy(Generic[T]):
+    """`load` is given a function to call before it starts to download."""
+
+    def __init__(self, name: str, load: Callable[[Callable[[], None]], T]) -> None:
+        self.name = name
+        self._load = load
+        self._changed = threading.Condition()
+        self._model: T | None = None
+        self._loading = self._downloading = False
+        self._failure = ""
+        self._retry_at = 0.0
+
+    @property
+    def ready(self) -> bool:
+        return self._model is not None
+
+    def start(self) -> None:
+        with self._changed:
+            if not (self.ready or self._loading) and time.monotonic() >= self._retry_at:
+                self._loading = True
+                threading.Thread(target=self._run, daemon=True, name="load-model").start()
+
+    def get(self, *, patient: bool = False) -> T:
+        """Wait for a model that is on disk. Only a patient caller waits for a download."""
+        if self._model is not None:
+            return self._model
+        self.start()
+        with self._changed:
+            self._changed.wait_for(
+                lambda: not self._loading or (self._downloading and not patient),
+                None if patient else _LOAD_SECONDS,
+            )
+            if self._model is not None:
+                return self._model
+            raise ModelUnavailable(self._failure or f"The model {self.name} is still being fetched.")
+
+    def _downloads(self) -> None:
+        with self._changed:
+            self._downloading = True
+            self._changed.notify_all()
+
+    def _run(self) -> None:
+        model, failure = None, ""
+        try:
+            model = self._load(self._downloads)
+        except ModelUnavailable as error:
+            failure = str(error)
+        except Exception as error:  # noqa: BLE001 - the thread's edge; model libraries raise anything
+            cause = (
+                (str(error).strip().splitlines() or [type(error).__name__])[0]
+                .split(". ")[0][:160]
+                .rstrip(".")
+            )
+            failure = f"The model {self.name} cannot be loaded ({cause}). Run `memserver doctor`."
+        if failure:
+            log.warning("%s", failure)
+        with self._changed:
+            self._model, self._failure = model, failure
+            self._loading = self._downloading = False
+            self._retry_at = time.monotonic() + _RETRY_SECONDS
+            self._changed.notify_all()

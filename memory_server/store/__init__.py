@@ -1,0 +1,49 @@
+"""All SQL. What differs between SQLite and PostgreSQL is behind `Engine`."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from sqlalchemy import Connection
+
+from memory_server.store.engine import LOCK_SECONDS, Engine
+from memory_server.store.history import History
+from memory_server.store.index import Index
+from memory_server.store.memories import MemoryTable
+from memory_server.store.meta import Meta
+from memory_server.store.projects import Projects
+from memory_server.store.reviews import Reviews
+from memory_server.store.search import Search
+
+
+class Transaction:
+    def __init__(self, engine: Engine, connection: Connection) -> None:
+        self.connection = connection
+        self.meta = Meta(engine, connection)
+        self.index = Index(engine, connection)
+        self.search = Search(engine, connection)
+        self.history = History(engine, connection)
+        self.memories = MemoryTable(engine, connection)
+        self.projects = Projects(engine, connection)
+        self.reviews = Reviews(engine, connection)
+
+
+class Store:
+    def __init__(self, engine: Engine) -> None:
+        self.engine = engine
+
+    @contextmanager
+    def read(self) -> Iterator[Transaction]:
+        """One consistent view. It never waits for a writer."""
+        with self.engine.reading() as connection:
+            yield Transaction(self.engine, connection)
+
+    @contextmanager
+    def write(
+        self, spaces: Sequence[str] | None = None, *, durable: bool = True, wait: float = LOCK_SECONDS
+    ) -> Iterator[Transaction]:
+        """All or nothing, as the only writer in these spaces (by default, in all).
+
+        A write that is not `durable` survives a killed process, but maybe not a power cut.
+        """
+        with self.engine.writing(spaces, durable, wait) as connection:
+            yield Transaction(self.engine, connection)

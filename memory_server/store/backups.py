@@ -1,0 +1,82 @@
+"""Copies of the SQLite file, and the way back from one."""
+
+import os
+from contextlib import closing
+from pathlib import Path
+
+from memory_server.errors import BadFile, StoreError
+from memory_server.files import private_file
+from memory_server.model import utc_now
+from memory_server.store.driver import connect, explain, sqlite
+from memory_server.store.migrate import is_current
+
+STORE_FILE = "memory.db"
+
+
+def backups(home: Path) -> list[Path]:
+    """Oldest first."""
+    return sorted((home / "backups").glob("*.db"))
+
+
+def new_name(home: Path, label: str) -> Path:
+    return home / "backups" / f"{utc_now():%Y%m%dT%H%M%S.%f}-{label}.db"
+
+
+def copy_store(source: Path, target: Path) -> None:
+    """A consistent copy while others write. It has its name only once it is whole."""
+    partial = target.with_name(f"{target.name}.{os.getpid()}.partial")
+    try:
+        with closing(connect(source)) as old, closing(connect(private_file(partial))) as new:
+            old.backup(new)
+            new.execute("PRAGMA journal_mode=DELETE")
+        os.replace(partial, target)
+    except (sqlite.Error, OSError) as error:
+        raise explain(error, source if "malformed" in str(error) else target) from error
+    finally:
+        if os.path.exists(partial):
+            partial.unlink()
+
+
+def holds(backup: Path, ids: list[str]) -> bool:
+    try:
+        with closing(connect(backup, "ro")) as connection:
+            return any(connection.execute("SELECT 1 FROM memories WHERE id = ?", [i]).fetchone() for i in ids)
+    except sqlite.Error:
+        return True  # What cannot be read cannot be cleared.
+
+
+def _verify(backup: Path) -> None:
+    try:
+        with closing(connect(backup, "ro")) as connection:
+            verdict = connection.execute("PRAGMA quick_check(1)").fetchone()[0]
+            version = connection.execute("SELECT version_num FROM alembic_version").fetchone()[0]
+    except sqlite.Error as error:
+        verdict = str(error)
+    if verdict != "ok":
+        raise BadFile(backup, f"not a usable backup ({verdict}). Name another one.")
+    is_current(version, str(backup))
+
+
+def restore_store(home: Path, backup: Path | None) -> tuple[Path, Path | None]:
+    """Put a backup, by default the latest, in the store's place. Gives it, and where the old store went."""
+    if backup is None:
+        if not backups(home):
+            raise StoreError(f"There is no backup in {home / 'backups'}. Name a file to restore.")
+        backup = backups(home)[-1]
+    backup = backup.absolute()
+    _verify(backup)
+    store, incoming = home / STORE_FILE, home / f"{STORE_FILE}.restoring"
+    aside = home / "set-aside" / f"{utc_now():%Y%m%dT%H%M%S.%f}.db" if store.exists() else None
+    copy_store(backup, incoming)
+    try:
+        if aside:
+            private_file(aside)
+        for suffix in ("-wal", "-shm", ""):
+            if (old := Path(f"{store}{suffix}")).exists():
+                os.replace(old, f"{aside or incoming.with_suffix('.orphan')}{suffix}")
+        os.replace(incoming, store)
+    except OSError as error:
+        raise StoreError(
+            f"{store} cannot be replaced ({error.strerror}). Close your agents first."
+        ) from error
+    return backup, aside

@@ -1,0 +1,77 @@
+"""A SQLite driver that can load extensions, and its errors in plain words."""
+
+import os
+import shutil
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from memory_server.errors import StoreError
+
+try:
+    from pysqlite3 import dbapi2 as sqlite
+except ImportError:
+    from sqlean import dbapi2 as sqlite
+
+__all__ = ["connect", "damaged", "explain", "network_mount", "sqlite"]
+
+_NETWORK = ("nfs", "cifs", "smb", "afp", "webdav", "fuse.sshfs", "fuse.rclone", "ceph", "glusterfs", "9p")
+
+
+def connect(path: Path, mode: str = "rw") -> Any:
+    """Never creates the file unless `mode` says so: a store that vanished must not come back empty."""
+    connection = sqlite.connect(
+        f"{path.as_uri()}?mode={mode}", uri=True, timeout=10, isolation_level=None, check_same_thread=False
+    )
+    # Importing sqlite_vec would import numpy.
+    package = find_spec("sqlite_vec")
+    assert package and package.origin
+    connection.enable_load_extension(True)
+    connection.load_extension(str(Path(package.origin).with_name("vec0")))
+    connection.enable_load_extension(False)
+    return connection
+
+
+def damaged(path: Path, cause: str) -> StoreError:
+    return StoreError(
+        f"The store {path} is damaged ({cause}). It was left as it is. Run `memserver doctor --repair`, "
+        "or go back to the latest backup with `memserver backup --restore latest`."
+    )
+
+
+def explain(error: BaseException, path: Path) -> StoreError:
+    cause = str(error)
+    if "locked" in cause or "busy" in cause:
+        return StoreError(f"The store {path} is locked by another program. Close that, then try again.")
+    io_error = "I/O error" in cause or "unable to open" in cause
+    if "is full" in cause or "No space" in cause or (io_error and _no_space(path.parent)):
+        return StoreError(f"The disk that holds {path} is full. Free some space, then try again.")
+    refused = any(words in cause for words in ("readonly", "Read-only", "Permission denied", "not permitted"))
+    if refused or (io_error and path.exists() and not os.access(path.parent, os.W_OK)):
+        return StoreError(
+            f"The store {path} or its folder is read-only. Make both writable, or set MEMORY_SERVER_HOME."
+        )
+    if io_error or isinstance(error, OSError):
+        return StoreError(
+            f"The store {path} cannot be read or written ({cause}). "
+            "Check that it exists, that the disk or your quota is not full, and MEMORY_SERVER_HOME."
+        )
+    return damaged(path, cause)
+
+
+def _no_space(folder: Path) -> bool:
+    return folder.is_dir() and shutil.disk_usage(folder).free < 1 << 20
+
+
+def network_mount(folder: Path) -> str | None:
+    """The kind of network file system that holds the folder, if one does."""
+    import psutil
+
+    real = folder.resolve()
+    if str(real).startswith("\\\\"):
+        return "a network share"
+    mounts = [m for m in psutil.disk_partitions(all=True) if real.is_relative_to(m.mountpoint)]
+    nearest = max(reversed(mounts), key=lambda mount: len(mount.mountpoint), default=None)
+    if nearest and (nearest.fstype.lower().startswith(_NETWORK) or "remote" in nearest.opts.split(",")):
+        return nearest.fstype
+    return None

@@ -1,0 +1,123 @@
+"""What a database engine must provide."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy import ColumnElement, Connection, Insert, Table
+
+LOCK_SECONDS = 60.0
+GLOBAL = "global"
+
+
+class Engine(ABC):
+    #: Where the store is, fit to show: never with a password.
+    location: str
+
+    def __init__(self) -> None:
+        #: Counts of common terms, which are slow to take and slow to change. See Search.frequencies.
+        self.common_terms: dict[str, tuple[int, int]] = {}
+
+    @abstractmethod
+    def global_space(self, author: str | None) -> str:
+        """The space that holds this author's global memories."""
+
+    @abstractmethod
+    def reading(self) -> AbstractContextManager[Connection]: ...
+
+    @abstractmethod
+    def writing(
+        self, spaces: Sequence[str] | None, durable: bool, wait: float
+    ) -> AbstractContextManager[Connection]: ...
+
+    @abstractmethod
+    def lease(self, name: str) -> AbstractContextManager[bool]:
+        """True in one process at a time. A holder that dies gives it up at once."""
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    @abstractmethod
+    def among(self, column: ColumnElement[Any], values: Iterable[Any]) -> ColumnElement[bool]:
+        """IN, as one parameter, so that any number of values fits and the statement is compiled once."""
+
+    @abstractmethod
+    def insert_new(self, table: Table) -> Insert:
+        """An INSERT that skips rows whose key exists."""
+
+    # The keyword index holds tokens: terms prefixed with their shelf.
+
+    @abstractmethod
+    def add_keywords(self, connection: Connection, rows: Sequence[tuple[int, list[str]]]) -> None: ...
+
+    @abstractmethod
+    def remove_keywords(self, connection: Connection, seqs: Sequence[int]) -> None: ...
+
+    @abstractmethod
+    def reset_keywords(self, connection: Connection) -> None: ...
+
+    @abstractmethod
+    def count_keywords(self, connection: Connection, tokens: Sequence[str]) -> dict[str, int]:
+        """How many documents hold each token."""
+
+    @abstractmethod
+    def match_keywords(
+        self, connection: Connection, weights: Mapping[str, float], limit: int, within: Sequence[int] | None
+    ) -> list[int]:
+        """The documents that best match any of the tokens."""
+
+    # The vector index holds the sign bits of each passage's vector.
+
+    @abstractmethod
+    def reset_bits(self, connection: Connection, width: int | None) -> None:
+        """Drop the index and, given a width, make an empty one."""
+
+    @abstractmethod
+    def add_bits(self, connection: Connection, rows: Sequence[tuple[int, int, bytes]]) -> None:
+        """Rows of passage, shelf and bits."""
+
+    @abstractmethod
+    def remove_bits(self, connection: Connection, passages: Sequence[int]) -> None: ...
+
+    @abstractmethod
+    def nearest_bits(
+        self, connection: Connection, shelf: int, bits: bytes, limit: int, within: Sequence[int] | None
+    ) -> list[int]:
+        """The passages at the least Hamming distance."""
+
+    # Care of the store as a whole.
+
+    @abstractmethod
+    def check(self, connection: Connection, has_bits: bool) -> list[str]:
+        """What is wrong with the file and with the two indexes."""
+
+    @abstractmethod
+    def size(self) -> int: ...
+
+    @abstractmethod
+    def backup(self, label: str, target: Path | None = None) -> Path | None:
+        """Copy the store. None if the engine leaves backups to its own tools."""
+
+    @abstractmethod
+    def reclaim(self) -> None:
+        """Give free space back, without holding up writers."""
+
+    @abstractmethod
+    def scrub(self) -> None:
+        """Rewrite the store so that nothing deleted remains in it."""
+
+
+class Part:
+    """A group of queries in one transaction."""
+
+    def __init__(self, engine: Engine, connection: Connection) -> None:
+        self._engine = engine
+        self._connection = connection
+        self._among = engine.among
+        self._run = connection.execute
+
+    def _insert(self, statement: Insert, rows: Sequence[Mapping[str, Any]]) -> None:
+        if rows:
+            self._run(statement, rows)

@@ -1,0 +1,222 @@
+"""Keeping the search indexes in step with the memories.
+
+Each space has two shelves, one for active memories and one for retired ones, and both indexes are
+partitioned by shelf. So a search never pays for another project or for what was forgotten.
+"""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from sqlalchemy import ColumnElement, bindparam, func, select
+
+from memory_server.errors import ModelMismatch
+from memory_server.model import Memory
+from memory_server.store.engine import Part
+from memory_server.store.meta import Meta
+from memory_server.store.rows import COLUMNS, from_row, space_of
+from memory_server.store.schema import (
+    EMBEDDED,
+    PASSAGES_PER_MEMORY,
+    UNEMBEDDED,
+    documents,
+    labels,
+    memories,
+    passages,
+    shelves,
+)
+from memory_server.text.terms import terms
+
+_PAGE = 1000
+_ADJUST = shelves.update().where(shelves.c.id == bindparam("shelf"))
+_ADJUST = _ADJUST.values(
+    documents=shelves.c.documents + bindparam("more"), length=shelves.c.length + bindparam("longer")
+)
+
+
+@dataclass(frozen=True)
+class Passage:
+    start: int
+    stop: int
+    #: float32
+    vector: bytes
+
+
+def token(shelf: int, term: str) -> str:
+    return f"{shelf}:{term}"
+
+
+def sign_bits(vector: bytes) -> bytes:
+    import numpy as np
+
+    return np.packbits(np.frombuffer(vector, dtype=np.float32) > 0).tobytes()
+
+
+def passages_of(seq: Any) -> ColumnElement[bool]:
+    return passages.c.id.between(seq * PASSAGES_PER_MEMORY, (seq + 1) * PASSAGES_PER_MEMORY - 1)
+
+
+def _searchable(memory: Memory) -> str:
+    guards = memory.forbid_commands + memory.forbid_paths + memory.forbid_content
+    return "\n".join([memory.body, *memory.tags, *memory.paths, *guards])
+
+
+class Index(Part):
+    def _place(self, memory: Memory) -> tuple[str, bool]:
+        return space_of(self._engine, memory), memory.status != "active"
+
+    def _shelf(self, space: str, retired: bool) -> int:
+        query = select(shelves.c.id).where(shelves.c.space == space, shelves.c.retired == retired)
+        if (found := self._run(query).scalar()) is None:
+            row = {"space": space, "retired": retired, "documents": 0, "length": 0}
+            self._run(self._engine.insert_new(shelves), row)
+            found = self._run(query).scalar_one()
+        return int(found)
+
+    def _count(self, rows: Sequence[Mapping[Any, Any]], sign: int) -> None:
+        for shelf, count in sorted(Counter(row["shelf"] for row in rows).items()):
+            length = sum(row["length"] for row in rows if row["shelf"] == shelf)
+            self._run(_ADJUST, {"shelf": shelf, "more": sign * count, "longer": sign * length})
+
+    def add(self, new: Mapping[int, Memory]) -> None:
+        shelf_at = {place: self._shelf(*place) for place in sorted({self._place(m) for m in new.values()})}
+        rows, keywords, labelled = [], [], []
+        for seq, memory in new.items():
+            place, found = self._place(memory), terms(_searchable(memory))
+            row = {"seq": seq, "shelf": shelf_at[place], "length": len(found), "stage": UNEMBEDDED}
+            rows.append(row | {"terms": f" {'  '.join(found)} "})
+            keywords.append((seq, [token(shelf_at[place], term) for term in found]))
+            values = [("tag", tag.casefold()) for tag in memory.tags] + [("path", p) for p in memory.paths]
+            labelled += [{"space": place[0], "kind": k, "value": v, "seq": seq} for k, v in values]
+        self._run(documents.insert(), rows)
+        self._insert(labels.insert(), labelled)
+        self._engine.add_keywords(self._connection, keywords)
+        self._count(rows, 1)
+
+    def update(self, seq: int, old: Memory, new: Memory) -> None:
+        if (_searchable(old), old.kind, self._place(old)) != (_searchable(new), new.kind, self._place(new)):
+            kept = self.passages(seq) if old.body == new.body else []
+            self.remove([seq])
+            self.add({seq: new})
+            if kept:
+                self._store_vectors({seq: kept})
+
+    def remove(self, seqs: Sequence[int]) -> None:
+        if not seqs:
+            return
+        theirs = select(passages.c.id).join(documents, passages_of(documents.c.seq))
+        if ids := self._run(theirs.where(self._among(documents.c.seq, seqs))).scalars().all():
+            self._engine.remove_bits(self._connection, ids)
+            self._run(passages.delete().where(self._among(passages.c.id, ids)))
+        gone = documents.delete().where(self._among(documents.c.seq, seqs))
+        self._count(self._run(gone.returning(documents.c.shelf, documents.c.length)).mappings().all(), -1)
+        self._run(labels.delete().where(self._among(labels.c.seq, seqs)))
+        self._engine.remove_keywords(self._connection, seqs)
+
+    # Vectors.
+
+    @property
+    def model(self) -> str | None:
+        return Meta(self._engine, self._connection).get("model")
+
+    def passages(self, seq: int) -> list[Passage]:
+        query = select(passages.c.start, passages.c.stop, passages.c.vector).where(passages_of(seq))
+        return [Passage(*row) for row in self._run(query.order_by(passages.c.id))]
+
+    def use_model(self, model: str, width: int) -> None:
+        """Start the vector index afresh. Vectors of two models must never meet."""
+        meta = Meta(self._engine, self._connection)
+        meta.set("model", model)
+        meta.set("width", str(width))
+        self._run(passages.delete())
+        self._run(documents.update().where(documents.c.stage != UNEMBEDDED).values(stage=UNEMBEDDED))
+        self._engine.reset_bits(self._connection, width)
+
+    def set_vectors(self, model: str, vectors: Mapping[str, list[Passage]]) -> None:
+        """Give vectors to those of the memories, by id, that still lack them."""
+        if (stored := self.model) != model:
+            raise ModelMismatch(stored or "no model", model)
+        query = select(memories.c.id, memories.c.seq).join(documents, documents.c.seq == memories.c.seq)
+        lacking = query.where(self._among(memories.c.id, vectors), documents.c.stage + 0 == UNEMBEDDED)
+        self._store_vectors({row.seq: vectors[row.id] for row in self._run(lacking).all()})
+
+    def _store_vectors(self, vectors: Mapping[int, list[Passage]]) -> None:
+        staged = documents.update().where(self._among(documents.c.seq, vectors)).values(stage=EMBEDDED)
+        rows, bits = [], []
+        for seq, shelf in self._run(staged.returning(documents.c.seq, documents.c.shelf)).all():
+            for key, passage in enumerate(vectors[seq][:PASSAGES_PER_MEMORY], seq * PASSAGES_PER_MEMORY):
+                rows.append({"id": key, **vars(passage)})
+                bits.append((key, shelf, sign_bits(passage.vector)))
+        if rows:
+            self._run(passages.insert(), rows)
+            self._engine.add_bits(self._connection, bits)
+
+    def _at_stage(self, stage: int, spaces: Sequence[str] | None) -> list[ColumnElement[bool]]:
+        theirs = select(shelves.c.id)
+        if spaces is not None:
+            theirs = theirs.where(self._among(shelves.c.space, spaces))
+        return [documents.c.shelf.in_(theirs), documents.c.stage == stage]
+
+    def unembedded(self, spaces: Sequence[str] | None, limit: int) -> list[Memory]:
+        seqs = select(documents.c.seq).where(*self._at_stage(UNEMBEDDED, spaces)).limit(limit)
+        return [from_row(row) for row in self._run(select(*COLUMNS).where(memories.c.seq.in_(seqs)))]
+
+    def count_unembedded(self, spaces: Sequence[str] | None = None) -> int:
+        return self._run(select(func.count()).where(*self._at_stage(UNEMBEDDED, spaces))).scalar_one()
+
+    # Repair.
+
+    def _pages(self, key: ColumnElement[Any], *columns: ColumnElement[Any]) -> Iterator[Sequence[Any]]:
+        last = -1
+        while page := self._run(select(*columns, key).where(key > last).order_by(key).limit(_PAGE)).all():
+            yield page
+            last = page[-1][-1]
+
+    def problems(self) -> list[str]:
+        joined = memories.outerjoin(documents, documents.c.seq == memories.c.seq)
+        joined = joined.outerjoin(shelves, shelves.c.id == documents.c.shelf)
+        misplaced = shelves.c.id.is_(None) | (shelves.c.space != memories.c.space)
+        misplaced |= shelves.c.retired == (memories.c.status == "active")
+        has_vector = select(passages.c.id).where(passages_of(documents.c.seq)).exists()
+        on_shelf = select(func.count()).where(documents.c.shelf == shelves.c.id).scalar_subquery()
+        width = int(Meta(self._engine, self._connection).get("width") or 0)
+        counts = {
+            "memories are not indexed where they belong": (joined, misplaced),
+            "index entries have no memory": (documents, documents.c.seq.not_in(select(memories.c.seq))),
+            "memories lost their vectors": (documents, (documents.c.stage != UNEMBEDDED) & ~has_vector),
+            "vectors have no memory or a wrong size": (passages, self._bad_passage(width)),
+            "shelves are miscounted": (shelves, shelves.c.documents != on_shelf),
+        }
+        found = [
+            f"{fault}: {count}"
+            for fault, (source, condition) in counts.items()
+            if (count := self._run(select(func.count()).select_from(source).where(condition)).scalar())
+        ]
+        return found + self._engine.check(self._connection, bool(width))
+
+    def _bad_passage(self, width: int) -> ColumnElement[bool]:
+        owner = select(memories.c.seq).where(memories.c.seq == passages.c.id // PASSAGES_PER_MEMORY)
+        return ~owner.exists() | (func.length(passages.c.vector) != width * 4)
+
+    def rebuild(self) -> None:
+        """Make both indexes again from the memories and the stored vectors."""
+        for table in (documents, labels, shelves):
+            self._run(table.delete())
+        self._engine.reset_keywords(self._connection)
+        self._engine.common_terms.clear()
+        for page in self._pages(memories.c.seq, *COLUMNS):
+            self.add({row[-1]: from_row(row) for row in page})
+        self.rebuild_bits()
+        has_vector = select(passages.c.id).where(passages_of(documents.c.seq)).exists()
+        self._run(documents.update().where(has_vector).values(stage=EMBEDDED))
+
+    def rebuild_bits(self) -> None:
+        """Also the way to shrink the vector index, which keeps its partly empty chunks."""
+        width = int(Meta(self._engine, self._connection).get("width") or 0)
+        self._run(passages.delete().where(self._bad_passage(width)))
+        self._engine.reset_bits(self._connection, width)
+        owner = select(documents.c.shelf).where(documents.c.seq == passages.c.id // PASSAGES_PER_MEMORY)
+        for page in self._pages(passages.c.id, passages.c.vector, owner.scalar_subquery()):
+            rows = [(key, shelf, sign_bits(vector)) for vector, shelf, key in page if shelf is not None]
+            self._engine.add_bits(self._connection, rows)

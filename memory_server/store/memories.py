@@ -1,0 +1,186 @@
+"""The table of memories. Every write here also writes the history and the indexes."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from sqlalchemy import ColumnElement, Select, and_, false, func, or_, select, text
+
+from memory_server.model import STORED_FIELDS, Memory
+from memory_server.store.engine import Part
+from memory_server.store.history import Change, History
+from memory_server.store.index import Index
+from memory_server.store.rows import COLUMNS, from_row, space_of, to_row
+from memory_server.store.schema import labels, memories
+
+_c = memories.c
+_SELECT = select(*COLUMNS, _c.seq)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Filter:
+    spaces: Sequence[str]
+    statuses: Sequence[str] = ("active",)
+    kind: str | None = None
+    #: All of these.
+    tags: Sequence[str] = ()
+    #: Any of these, as stored. None for no condition.
+    paths: Sequence[str] | None = None
+    pinned: bool | None = None
+    #: Ids whose status in this checkout is not the stored one.
+    shown_as: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def narrow(self) -> bool:
+        return bool(self.kind or self.tags or self.paths is not None or self.pinned is not None)
+
+
+@dataclass(frozen=True)
+class Cause:
+    """Who changes memories, when, and in which run."""
+
+    run: str
+    at: str
+    author: str | None
+
+
+class MemoryTable(Part):
+    # Reading.
+
+    def _all(self, query: Select[Any]) -> list[Memory]:
+        return [from_row(row) for row in self._run(query).all()]
+
+    def _conditions(self, wanted: Filter) -> list[ColumnElement[bool]]:
+        status = self._among(_c.status, wanted.statuses)
+        if wanted.shown_as:
+            shown = [key for key, value in wanted.shown_as.items() if value in wanted.statuses]
+            status = and_(status, ~self._among(_c.id, wanted.shown_as))
+            status = or_(status, self._among(_c.id, shown)) if shown else status
+        conditions = [self._among(_c.space, wanted.spaces), status]
+        if wanted.kind:
+            conditions.append(_c.kind == wanted.kind)
+        if wanted.pinned is not None:
+            conditions.append(_c.pinned == wanted.pinned)
+        conditions += [self._labelled(wanted.spaces, "tag", [tag.casefold()]) for tag in wanted.tags]
+        if wanted.paths is not None:
+            conditions.append(
+                self._labelled(wanted.spaces, "path", wanted.paths) if wanted.paths else false()
+            )
+        return conditions
+
+    def _labelled(self, spaces: Sequence[str], kind: str, values: Sequence[str]) -> ColumnElement[bool]:
+        where = (
+            self._among(labels.c.space, spaces),
+            labels.c.kind == kind,
+            self._among(labels.c.value, values),
+        )
+        return _c.seq.in_(select(labels.c.seq).where(*where))
+
+    def get(self, ids: Iterable[str]) -> dict[str, Memory]:
+        return {memory.id: memory for memory in self._all(_SELECT.where(self._among(_c.id, ids)))}
+
+    def at(self, seqs: Iterable[int]) -> dict[int, Memory]:
+        return {row[-1]: from_row(row) for row in self._run(_SELECT.where(self._among(_c.seq, seqs))).all()}
+
+    def starting_with(self, prefix: str, spaces: Sequence[str]) -> list[Memory]:
+        begins = func.substr(_c.id, 1, len(prefix)) == prefix
+        ids = self._run(select(_c.id).where(begins)).scalars().all()
+        return self._all(_SELECT.where(self._among(_c.id, ids), self._among(_c.space + "", spaces)).limit(6))
+
+    def find(self, wanted: Filter, limit: int | None = None, offset: int = 0) -> list[Memory]:
+        """The newest first. Sorting keys alone lets the database stay in its index."""
+        query = select(_c.seq).where(*self._conditions(wanted)).order_by(_c.created_at.desc(), _c.seq.desc())
+        seqs = self._run(query.limit(limit).offset(offset or None)).scalars().all()
+        found = self.at(seqs)
+        return [found[seq] for seq in seqs]
+
+    def most_salient(self, space: str, kind: str, limit: int) -> list[Memory]:
+        query = _SELECT.where(_c.space == space, _c.status == "active", _c.kind == kind)
+        return self._all(query.order_by(_c.salience.desc(), _c.seq.desc()).limit(limit))
+
+    def seqs(self, wanted: Filter) -> list[int]:
+        return list(self._run(select(_c.seq).where(*self._conditions(wanted))).scalars().all())
+
+    def count(self, wanted: Filter) -> int:
+        return self._run(select(func.count()).where(*self._conditions(wanted))).scalar_one()
+
+    def each(self, spaces: Sequence[str]) -> Iterator[Memory]:
+        query = _SELECT.where(self._among(_c.space + "", spaces)).order_by(_c.seq)
+        return map(from_row, self._run(query.execution_options(yield_per=1000)))
+
+    def having(self, column: str, values: Iterable[str] | None, spaces: Sequence[str]) -> list[Memory]:
+        """Of any status, oldest first: with one of these values in an indexed column, or with any value."""
+        present = _c[column].is_not(None)
+        chosen = [] if values is None else [self._among(_c[column], values)]
+        # Where the column's index does not start with the space, the planner must not choose one that does.
+        space = _c.space + "" if column in ("fingerprint", "replaced_by") else _c.space
+        rows = self._run(_SELECT.where(self._among(space, spaces), present, *chosen)).all()
+        return [from_row(row) for row in sorted(rows, key=lambda row: row[-1])]
+
+    def origins(self, space: str) -> list[str]:
+        query = select(_c.origin).where(_c.space == space, _c.origin.is_not(None)).distinct()
+        return list(self._run(query).scalars())
+
+    def standing(self, spaces: Sequence[str]) -> list[Memory]:
+        """Active and pinned or guarding: what every hook needs."""
+        return self._all(_SELECT.where(self._among(_c.space, spaces), text("standing")))
+
+    def labels(self, spaces: Sequence[str], kind: str) -> list[str]:
+        query = select(labels.c.value).where(self._among(labels.c.space, spaces), labels.c.kind == kind)
+        return list(self._run(query.distinct()).scalars().all())
+
+    def tally(self, spaces: Sequence[str]) -> list[tuple[str, str, int]]:
+        """Status, kind and how many."""
+        query = select(_c.status, _c.kind, func.count()).where(self._among(_c.space, spaces))
+        return [(row[0], row[1], row[2]) for row in self._run(query.group_by(_c.status, _c.kind))]
+
+    # Writing.
+
+    def add(self, new: Sequence[Memory], cause: Cause, action: str | None) -> dict[str, int]:
+        """Insert. Only an import that brings a memory's history with it passes no action."""
+        if not new:
+            return {}
+        rows = [to_row(self._engine, memory) for memory in new]
+        self._run(memories.insert(), rows)
+        found = self._run(select(_c.id, _c.seq).where(self._among(_c.id, [memory.id for memory in new])))
+        seqs = {row.id: row.seq for row in found}
+        Index(self._engine, self._connection).add({seqs[memory.id]: memory for memory in new})
+        if action:
+            self._log(cause, action, None, [(memory, {}) for memory in new])
+        return seqs
+
+    def update(self, old: Memory, new: Memory, cause: Cause, action: str, reason: str | None = None) -> None:
+        changes = {
+            name: [getattr(old, name), getattr(new, name)]
+            for name in STORED_FIELDS
+            if getattr(old, name) != getattr(new, name)
+        }
+        if changes or old.damage:
+            statement = memories.update().where(_c.id == old.id).returning(_c.seq)
+            seq = self._run(statement, to_row(self._engine, new)).scalar_one()
+            Index(self._engine, self._connection).update(seq, old, new)
+            self._log(cause, action, reason, [(new, changes)])
+
+    def touch(self, ids: Sequence[str], at: str) -> None:
+        """Note a use. That is no change to the memory, so it has no history."""
+        self._run(memories.update().where(self._among(_c.id, ids)).values(last_used_at=at))
+
+    def erase(self, ids: Sequence[str]) -> None:
+        gone = self._run(memories.delete().where(self._among(_c.id, ids)).returning(_c.seq)).scalars().all()
+        Index(self._engine, self._connection).remove(gone)
+        History(self._engine, self._connection).erase(ids)
+
+    def _log(
+        self,
+        cause: Cause,
+        action: str,
+        reason: str | None,
+        changed: list[tuple[Memory, dict[str, list[Any]]]],
+    ) -> None:
+        History(self._engine, self._connection).add(
+            (
+                space_of(self._engine, memory),
+                Change(**vars(cause), memory=memory.id, action=action, reason=reason, changes=changes),
+            )
+            for memory, changes in changed
+        )

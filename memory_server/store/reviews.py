@@ -1,0 +1,50 @@
+"""Questions for the user about one memory or a pair, and their answers."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, dataclass
+
+from sqlalchemy import ColumnElement, or_, select
+
+from memory_server.store.engine import Part
+from memory_server.store.schema import reviews
+
+
+@dataclass(frozen=True, kw_only=True)
+class Question:
+    id: str
+    space: str
+    kind: str
+    first: str
+    second: str | None = None
+    at: str
+    verdict: str | None = None
+
+
+class Reviews(Part):
+    def ask(self, questions: Iterable[Question]) -> None:
+        """A question that was asked before, answered or not, stays as it is."""
+        self._insert(self._engine.insert_new(reviews), [asdict(question) for question in questions])
+
+    def answer(self, question: Question) -> None:
+        self._run(reviews.delete().where(reviews.c.id == question.id))
+        self.ask([question])
+
+    def _where(self, *conditions: ColumnElement[bool]) -> list[Question]:
+        query = select(reviews).where(*conditions).order_by(reviews.c.at, reviews.c.id)
+        return [Question(**row._mapping) for row in self._run(query)]
+
+    def get(self, ids: Iterable[str]) -> dict[str, Question]:
+        return {question.id: question for question in self._where(self._among(reviews.c.id, ids))}
+
+    def in_spaces(self, spaces: Sequence[str], *, answered: bool | None = False) -> list[Question]:
+        state = [] if answered is None else [reviews.c.verdict.is_not(None) == answered]
+        return self._where(self._among(reviews.c.space, spaces), *state)
+
+    def _concerning(self, ids: Sequence[str]) -> ColumnElement[bool]:
+        return or_(self._among(reviews.c.first, ids), self._among(reviews.c.second, ids))
+
+    def about(self, ids: Sequence[str]) -> list[Question]:
+        return self._where(self._concerning(ids))
+
+    def erase(self, ids: Sequence[str]) -> None:
+        self._run(reviews.delete().where(self._concerning(ids)))

@@ -1,0 +1,62 @@
+"""A memory as a row of the table, and back."""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+from memory_server.model import KINDS, LIST_FIELDS, STORED_FIELDS, TIME_FIELDS, Memory, parse_time
+from memory_server.store.engine import Engine
+from memory_server.store.schema import memories
+from memory_server.text.signature import signature
+
+COLUMNS = [memories.c[name] for name in STORED_FIELDS]
+_JSON = dict.fromkeys(LIST_FIELDS, list) | {"handoff": dict, "refers_to": dict}
+_EPOCH = "1970-01-01T00:00:00Z"
+
+
+def space_of(engine: Engine, memory: Memory) -> str:
+    """Memories are searched, compared and locked by space: a project, or the global scope."""
+    return engine.global_space(memory.author) if memory.scope == "global" else memory.project or ""
+
+
+def to_row(engine: Engine, memory: Memory) -> dict[str, Any]:
+    row = {name: getattr(memory, name) for name in STORED_FIELDS}
+    row |= {name: json.dumps(row[name], ensure_ascii=False) if row[name] else None for name in _JSON}
+    return row | {
+        "space": space_of(engine, memory),
+        "fingerprint": memory.fingerprint,
+        "signature": signature(memory.error).key if memory.error else None,
+        "standing": memory.status == "active" and (memory.pinned or memory.guards),
+    }
+
+
+def from_row(row: Sequence[Any]) -> Memory:
+    """A malformed field falls back to its default and is named in `damage`, so the text stays in reach."""
+    values = dict(zip(STORED_FIELDS, row, strict=False))
+    faults = []
+    for name, shape in _JSON.items():
+        if (raw := values.pop(name)) is not None:
+            try:
+                value = json.loads(raw)
+            except (ValueError, TypeError):
+                value = None
+            if isinstance(value, shape) and all(isinstance(item, str) for item in value):
+                values[name] = value
+            else:
+                faults.append(name)
+    for name in TIME_FIELDS:
+        try:
+            if values[name] is not None:
+                parse_time(values[name])
+        except (ValueError, TypeError):
+            faults.append(name)
+            values[name] = _EPOCH if name in ("created_at", "updated_at") else None
+    for name, sound, fallback in (
+        ("salience", isinstance(values["salience"], int | float), 0.4),
+        ("kind", values["kind"] in KINDS, "note"),
+        ("text", isinstance(values["text"], str), str(values["text"])),
+    ):
+        if not sound:
+            faults.append(name)
+            values[name] = fallback
+    return Memory(**values, damage=f"malformed {', '.join(faults)}" if faults else None)

@@ -1,0 +1,284 @@
+"""The default engine: one SQLite file, with FTS5 and sqlite-vec."""
+
+import json
+import os
+import random
+import time
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy import ColumnElement, Connection, Insert, QueuePool, Table, create_engine, func, select
+from sqlalchemy.exc import DBAPIError
+
+from memory_server.errors import StoreError
+from memory_server.files import private_file, private_folder
+from memory_server.store import backups
+from memory_server.store.driver import connect, damaged, explain, network_mount, sqlite
+from memory_server.store.engine import GLOBAL, LOCK_SECONDS, Engine
+from memory_server.store.migrate import is_current, migrate
+from memory_server.store.schema import PASSAGES_PER_MEMORY
+
+_IN_LIST = "IN (SELECT value FROM json_each(?))"
+
+
+def _pool(path: Path) -> Any:
+    def opened() -> Any:
+        connection = connect(path)
+        connection.execute("PRAGMA journal_size_limit=8388608")
+        return connection
+
+    return create_engine(
+        "sqlite://",
+        module=sqlite,
+        creator=opened,
+        poolclass=QueuePool,
+        pool_size=2,
+        max_overflow=-1,
+        pool_use_lifo=True,
+        hide_parameters=True,
+    )
+
+
+class SqliteEngine(Engine):
+    def __init__(self, home: Path) -> None:
+        super().__init__()
+        self._home = home
+        self._path = home / backups.STORE_FILE
+        self.location = str(self._path)
+        self._pool = _pool(self._path)
+        self._file: int | None = None
+
+    # Opening.
+
+    def _ensure_open(self) -> None:
+        """Open on first use, and again if the file was swapped for a backup while we ran."""
+        if self._path.exists() and self._path.stat().st_ino == self._file:
+            return
+        self._pool.dispose()
+        self.common_terms.clear()
+        if kind := network_mount(self._home):
+            raise StoreError(
+                f"{self._home} is on a network mount ({kind}), where SQLite cannot lock safely. "
+                "Set MEMORY_SERVER_HOME to a local folder, or share a store through PostgreSQL."
+            )
+        if not (self._path.exists() and is_current(self._version(), self.location)):
+            from filelock import FileLock
+
+            with FileLock(private_folder(self._home) / "open.lock", timeout=10 * LOCK_SECONDS):
+                if not self._path.exists():
+                    self._create()
+                elif not is_current(self._version(), self.location):
+                    self.backup("before-migration")
+                    with self._pool.connect() as connection, _locked(connection, True, LOCK_SECONDS):
+                        migrate(connection)
+        with self._pool.connect() as connection:
+            if os.access(self._path, os.W_OK):
+                connection.exec_driver_sql("PRAGMA journal_mode=WAL")
+        self._file = self._path.stat().st_ino
+
+    def _version(self) -> str:
+        if self._path.stat().st_size == 0:
+            raise damaged(self._path, "the file is empty")
+        with self._pool.connect() as connection:
+            return str(connection.exec_driver_sql("SELECT version_num FROM alembic_version").scalar())
+
+    def _create(self) -> None:
+        """Built aside and then renamed, so a store without tables is always damage and never news."""
+        if backups.backups(self._home) or Path(f"{self._path}-wal").exists():
+            raise StoreError(
+                f"The store {self._path} is missing, though it was in use. Bring it back with "
+                f"`memserver backup --restore latest`, or move {self._home} away to start afresh."
+            )
+        for leftover in self._home.glob(f"{backups.STORE_FILE}.new*"):
+            leftover.unlink()
+        fresh = private_file(self._path.with_name(f"{backups.STORE_FILE}.new"))
+        pool = _pool(fresh)
+        try:
+            with pool.connect() as connection:
+                connection.exec_driver_sql("PRAGMA auto_vacuum=INCREMENTAL")
+                with _locked(connection, True, LOCK_SECONDS):
+                    migrate(connection)
+                connection.exec_driver_sql("PRAGMA journal_mode=WAL")
+        finally:
+            pool.dispose()
+        os.replace(fresh, self._path)
+
+    # Transactions.
+
+    @contextmanager
+    def _connection(self) -> Iterator[Connection]:
+        try:
+            self._ensure_open()
+            with self._pool.connect() as connection:
+                yield connection
+        except DBAPIError as error:
+            raise explain(error.orig or error, self._path) from error
+        except BrokenPipeError:
+            raise
+        except (sqlite.Error, OSError) as error:
+            raise explain(error, self._path) from error
+
+    @contextmanager
+    def reading(self) -> Iterator[Connection]:
+        with self._connection() as connection:
+            connection.exec_driver_sql("BEGIN")
+            yield connection
+
+    @contextmanager
+    def writing(self, spaces: Sequence[str] | None, durable: bool, wait: float) -> Iterator[Connection]:
+        with self._connection() as connection, _locked(connection, durable, wait):
+            # A newer program may have migrated the file since we opened it.
+            version = connection.exec_driver_sql("SELECT version_num FROM alembic_version").scalar()
+            is_current(version, self.location)
+            yield connection
+
+    @contextmanager
+    def lease(self, name: str) -> Iterator[bool]:
+        from filelock import FileLock, Timeout
+
+        lock = FileLock(self._home / f"{name}.lock")
+        try:
+            private_folder(self._home)
+            lock.acquire(blocking=False)
+        except Timeout:
+            pass
+        except OSError as error:
+            raise explain(error, self._path) from error
+        try:
+            yield lock.is_locked
+        finally:
+            lock.release()
+
+    def close(self) -> None:
+        self._pool.dispose()
+
+    def global_space(self, author: str | None) -> str:
+        return GLOBAL
+
+    def among(self, column: ColumnElement[Any], values: Iterable[Any]) -> ColumnElement[bool]:
+        items = list(values)
+        # A short list is spelt out, which lets the planner see how short it is.
+        if len(items) <= 3:
+            return column.in_(items)
+        return column.in_(select(func.json_each(json.dumps(items)).table_valued("value").c.value))
+
+    def insert_new(self, table: Table) -> Insert:
+        return table.insert().prefix_with("OR IGNORE")
+
+    # Keywords.
+
+    def add_keywords(self, connection: Connection, rows: Sequence[tuple[int, list[str]]]) -> None:
+        values = [(seq, " ".join(tokens)) for seq, tokens in rows]
+        connection.exec_driver_sql("INSERT INTO keywords (rowid, terms) VALUES (?, ?)", values)
+
+    def remove_keywords(self, connection: Connection, seqs: Sequence[int]) -> None:
+        connection.exec_driver_sql("DELETE FROM keywords WHERE rowid = ?", [(seq,) for seq in seqs])
+
+    def reset_keywords(self, connection: Connection) -> None:
+        connection.exec_driver_sql("INSERT INTO keywords (keywords) VALUES ('delete-all')")
+
+    def count_keywords(self, connection: Connection, tokens: Sequence[str]) -> dict[str, int]:
+        sql = f"SELECT term, doc FROM vocabulary WHERE term {_IN_LIST}"
+        return {term: count for term, count in connection.exec_driver_sql(sql, (json.dumps(tokens),))}  # noqa: C416
+
+    def match_keywords(
+        self, connection: Connection, weights: Mapping[str, float], limit: int, within: Sequence[int] | None
+    ) -> list[int]:
+        # Tokens hold no quotes, and quoted they are never operators. The plus keeps FTS5 on its index.
+        match = " OR ".join(f'"{token}"' for token in weights)
+        narrow, extra = (f"AND +rowid {_IN_LIST}", [json.dumps(within)]) if within is not None else ("", [])
+        sql = f"SELECT rowid FROM keywords WHERE keywords MATCH ? {narrow} ORDER BY bm25(keywords) LIMIT ?"
+        return list(connection.exec_driver_sql(sql, (match, *extra, limit)).scalars().all())
+
+    # Vectors.
+
+    def reset_bits(self, connection: Connection, width: int | None) -> None:
+        connection.exec_driver_sql("DROP TABLE IF EXISTS bits")
+        if width:
+            # sqlite-vec spends k times the chunk size on each chunk, so small chunks make a large k cheap.
+            columns = f"shelf integer partition key, bits bit[{-(-width // 8) * 8}], chunk_size=64"
+            connection.exec_driver_sql(f"CREATE VIRTUAL TABLE bits USING vec0({columns})")
+
+    def add_bits(self, connection: Connection, rows: Sequence[tuple[int, int, bytes]]) -> None:
+        sql = "INSERT INTO bits (rowid, shelf, bits) VALUES (?, ?, vec_bit(?))"
+        connection.exec_driver_sql(sql, list(rows))
+
+    def remove_bits(self, connection: Connection, passages: Sequence[int]) -> None:
+        connection.exec_driver_sql("DELETE FROM bits WHERE rowid = ?", [(n,) for n in passages])
+
+    def nearest_bits(
+        self, connection: Connection, shelf: int, bits: bytes, limit: int, within: Sequence[int] | None
+    ) -> list[int]:
+        narrow, extra = (f"AND rowid {_IN_LIST}", [json.dumps(within)]) if within is not None else ("", [])
+        sql = f"SELECT rowid FROM bits b WHERE b.bits MATCH vec_bit(?) AND k = ? AND shelf = ? {narrow}"
+        return list(connection.exec_driver_sql(sql, (bits, min(limit, 4096), shelf, *extra)).scalars().all())
+
+    # Care.
+
+    def check(self, connection: Connection, has_bits: bool) -> list[str]:
+        verdicts = connection.exec_driver_sql("PRAGMA integrity_check(5)").scalars()
+        problems = [f"SQLite's own check says: {verdict}" for verdict in verdicts if verdict != "ok"]
+        pairs = {"keyword": ("SELECT seq FROM documents", "SELECT rowid FROM keywords")}
+        if has_bits:
+            shelved = f"SELECT id, shelf FROM passages JOIN documents ON seq = id / {PASSAGES_PER_MEMORY}"
+            pairs["vector"] = (shelved, "SELECT rowid, shelf FROM bits")
+        for name, (wanted, held) in pairs.items():
+            for first, second, fault in ((wanted, held, "lacks"), (held, wanted, "has stray")):
+                if n := connection.exec_driver_sql(
+                    f"SELECT count(*) FROM ({first} EXCEPT {second})"
+                ).scalar():
+                    problems.append(f"the {name} index {fault} entries: {n}")
+        return problems
+
+    def size(self) -> int:
+        return sum(path.stat().st_size for path in (self._path, Path(f"{self._path}-wal")) if path.exists())
+
+    def backup(self, label: str, target: Path | None = None) -> Path:
+        target = target or backups.new_name(self._home, label)
+        backups.copy_store(self._path, target)
+        return target
+
+    def reclaim(self) -> None:
+        free = 1
+        while free:
+            with self.writing(None, False, LOCK_SECONDS) as connection:
+                free = connection.exec_driver_sql("PRAGMA freelist_count").scalar_one()
+                # Each step of this pragma frees one page, and the driver takes one step.
+                for _ in range(min(free, 200)):
+                    connection.exec_driver_sql("PRAGMA incremental_vacuum(1)").close()
+                if connection.exec_driver_sql("PRAGMA freelist_count").scalar_one() == free:
+                    break
+            time.sleep(0.01)
+
+    def scrub(self) -> None:
+        with self.writing(None, True, LOCK_SECONDS) as connection:
+            # FTS5 only marks deletions until its segments are merged.
+            connection.exec_driver_sql("INSERT INTO keywords (keywords) VALUES ('optimize')")
+        with self._connection(), closing(connect(self._path)) as raw:
+            raw.execute(f"PRAGMA busy_timeout={int(LOCK_SECONDS * 1000)}")
+            raw.execute("VACUUM")
+            raw.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+
+
+@contextmanager
+def _locked(connection: Connection, durable: bool, wait: float) -> Iterator[None]:
+    """A write transaction. SQLite's own wait sleeps ever longer, which starves the writer that came first."""
+    raw: Any = connection.connection.driver_connection
+    raw.execute(f"PRAGMA synchronous={'FULL' if durable else 'NORMAL'}")
+    raw.execute("PRAGMA busy_timeout=0")
+    deadline = time.monotonic() + wait
+    try:
+        while not raw.in_transaction:
+            try:
+                raw.execute("BEGIN IMMEDIATE")
+            except sqlite.OperationalError as error:
+                if "locked" not in str(error) or time.monotonic() > deadline:
+                    raise
+                time.sleep(random.uniform(0.001, 0.004))
+    finally:
+        raw.execute("PRAGMA busy_timeout=10000")
+    connection.exec_driver_sql("SELECT 1")  # Lets SQLAlchemy see that a transaction is open.
+    yield
+    connection.commit()

@@ -1,0 +1,70 @@
+"""Text to search terms. Both engines index these terms, so they treat identifiers and CJK alike."""
+
+import re
+import threading
+import unicodedata
+from functools import lru_cache
+
+import Stemmer
+
+STOP_WORDS = frozenset(
+    """a about above after again against all also am an and any are as at be because been before being
+    below between both but by can could did do does doing down during each few for from further had has
+    have having he her here hers herself him himself his how i if in into is it its itself just me more
+    most my myself no nor not now of off on once only or other our ours out over own please same shall
+    she should so some such than that the their theirs them then there these they this those through to
+    too under until up us very was we were what when where which while who whom whose why will with
+    would you your yours s t d ll m re ve don doesn didn isn aren wasn""".split()  # noqa: SIM905
+)
+_CJK = "\u3040-\u30ff\u3400-\u4dbf\u4e00-\u9fff\uac00-\ud7af\uf900-\ufaff"
+_WORD = rf"[^\W{_CJK}]++"
+_TOKEN = re.compile(rf"([{_CJK}]+)|((?:--)?{_WORD}(?:(?:[./-]|::){_WORD})*+(?:\+\+|#(?!\w))?)")
+_PART = re.compile(r"[A-Z]+(?![a-z])\d*|[A-Z]?[^\W_A-Z]+")
+_IDENTIFIER = re.compile(r"\w_|_\w|[a-z][A-Z]|[A-Z]{2}[a-z]{2}|[a-z]\w[./]\w|::|\+\+|#|^--|[A-Za-z]-?\d{3}")
+_ACCENTS = re.compile("[\u0300-\u036f]")
+_MAX_TERM = 80
+_stemmer, _stemming = Stemmer.Stemmer("english"), threading.Lock()
+
+
+def _stem(word: str) -> str:
+    with _stemming:
+        return str(_stemmer.stemWord(word))
+
+
+@lru_cache(maxsize=20_000)
+def _expand(token: str) -> tuple[str, ...]:
+    """A plain word's stem; or a compound whole, then its pieces, then their parts."""
+    if not token.isascii():
+        token = unicodedata.normalize("NFC", _ACCENTS.sub("", unicodedata.normalize("NFD", token)))
+    parts = [part.lower() for part in _PART.findall(token)]
+    stems = [_stem(part) for part in parts if part not in STOP_WORDS]
+    whole = token.lower()
+    if parts == [whole]:
+        return tuple(stems)
+    pieces = [piece for piece in re.split(r"/|::", whole) if piece != whole]
+    pieces += re.findall(r"\w+", whole)
+    compounds = dict.fromkeys([whole, *(piece for piece in pieces if piece and piece not in parts)])
+    return (*compounds, *stems)
+
+
+def terms(text: str) -> list[str]:
+    found: list[str] = []
+    for ideographs, token in _TOKEN.findall(unicodedata.normalize("NFKC", text)):
+        if ideographs:
+            found += [ideographs[n : n + 2] for n in range(max(len(ideographs) - 1, 1))]
+        elif len(token) <= _MAX_TERM:
+            found += _expand(token)
+        else:
+            found.append(token[-_MAX_TERM:].lower())
+            found += [term for word in re.findall(r"\w+", token) for term in _expand(word[:_MAX_TERM])]
+    return found
+
+
+def identifiers(text: str) -> set[str]:
+    """The terms that name code. One exact match of such a term is evidence enough."""
+    tokens = (token for _, token in _TOKEN.findall(unicodedata.normalize("NFKC", text)))
+    return {token[-_MAX_TERM:].lower() for token in tokens if _IDENTIFIER.search(token)}
+
+
+def is_cjk(term: str) -> bool:
+    return re.match(f"[{_CJK}]", term) is not None
