@@ -1,6 +1,5 @@
 """Gathering, from both indexes, the evidence that ranking weighs."""
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -11,7 +10,7 @@ from memory_server.errors import ModelUnavailable
 from memory_server.store import Transaction
 from memory_server.store.memories import Filter
 from memory_server.store.search import PassageRow, Shelf
-from memory_server.text.terms import identifiers, is_cjk, terms
+from memory_server.text.terms import identifiers, is_cjk, weighted_terms
 
 _MAX_TERMS = 200
 #: Keyword search costs by the rows it touches, so only the rarest terms, up to so many rows, choose
@@ -26,7 +25,7 @@ class Probe:
     """A query, ready to run."""
 
     text: str
-    terms: Counter[str]
+    terms: dict[str, float]
     exact: frozenset[str]
     vector: bytes | None = None
     baseline: float = 0.0
@@ -35,7 +34,7 @@ class Probe:
 
 
 def keyword_probe(text: str) -> Probe:
-    counts = Counter(dict(Counter(terms(text)).most_common(_MAX_TERMS)))
+    counts = dict(sorted(weighted_terms(text).items(), key=lambda item: -item[1])[:_MAX_TERMS])
     return Probe(text, counts, frozenset(identifiers(text) | set(filter(is_cjk, counts))))
 
 
@@ -61,7 +60,7 @@ def gather(
     holding = tx.search.frequencies(shelves, list(query.terms))
     documents = sum(shelf.documents for shelf in shelves)
     mean_length = sum(shelf.length for shelf in shelves) / documents or 1
-    weights = {term: rarity(count, documents) * query.terms[term] ** 0.5 for term, count in holding.items()}
+    weights = {term: rarity(count, documents) * query.terms[term] for term, count in holding.items()}
     rarest: dict[str, float] = {}
     rows = 0
     for term, count in sorted(holding.items(), key=lambda item: (item[1], item[0])):

@@ -8,7 +8,7 @@ from datetime import datetime
 from memory_server.model import Memory, parse_time
 from memory_server.text.passages import Span
 
-_K1, _B = 1.2, 0.6
+_K1, _B = 1.2, 0.5
 _MEANING_WEIGHT = 0.5
 _SALIENCE_WEIGHT, _RECENCY_WEIGHT, _RECENCY_DAYS = 0.02, 0.01, 30
 _STALE_FACTOR = 0.8

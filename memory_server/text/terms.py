@@ -1,8 +1,10 @@
 """Text to search terms. Both engines index these terms, so they treat identifiers and CJK alike."""
 
+import math
 import re
 import threading
 import unicodedata
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 
 import Stemmer
@@ -39,7 +41,8 @@ def _expand(token: str) -> tuple[str, ...]:
     parts = [part.lower() for part in _PART.findall(token)]
     stems = [_stem(part) for part in parts if part not in STOP_WORDS]
     whole = token.lower()
-    if parts == [whole]:
+    # Plain words joined by hyphens are prose, and mean the same without them.
+    if parts == whole.split("-") and (len(parts) == 1 or not re.search(r"\d", whole)):
         return tuple(stems)
     pieces = [piece for piece in re.split(r"/|::", whole) if piece != whole]
     pieces += re.findall(r"\w+", whole)
@@ -47,17 +50,29 @@ def _expand(token: str) -> tuple[str, ...]:
     return (*compounds, *stems)
 
 
-def terms(text: str) -> list[str]:
-    found: list[str] = []
+def _groups(text: str) -> Iterator[Sequence[str]]:
+    """The terms of each word."""
     for ideographs, token in _TOKEN.findall(unicodedata.normalize("NFKC", text)):
         if ideographs:
-            found += [ideographs[n : n + 2] for n in range(max(len(ideographs) - 1, 1))]
+            yield from ([ideographs[n : n + 2]] for n in range(max(len(ideographs) - 1, 1)))
         elif len(token) <= _MAX_TERM:
-            found += _expand(token)
+            yield _expand(token)
         else:
-            found.append(token[-_MAX_TERM:].lower())
-            found += [term for word in re.findall(r"\w+", token) for term in _expand(word[:_MAX_TERM])]
-    return found
+            words = re.findall(r"\w+", token)
+            yield [token[-_MAX_TERM:].lower(), *(t for word in words for t in _expand(word[:_MAX_TERM]))]
+
+
+def terms(text: str) -> list[str]:
+    return [term for group in _groups(text) for term in group]
+
+
+def weighted_terms(text: str) -> dict[str, float]:
+    """For a query. A word's terms share one vote, or a single long path would outvote the question."""
+    votes: dict[str, float] = {}
+    for group in _groups(text):
+        for term in group:
+            votes[term] = votes.get(term, 0) + 1 / len(group)
+    return {term: math.sqrt(vote) for term, vote in votes.items()}
 
 
 def identifiers(text: str) -> set[str]:

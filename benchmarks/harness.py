@@ -1,0 +1,155 @@
+"""The product in a throwaway home, driven as users drive it. The tests use this too."""
+
+import json
+import os
+import platform
+import re
+import subprocess
+import sys
+import tempfile
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+
+from anyio.from_thread import start_blocking_portal
+from mcp import Client, StdioServerParameters
+
+from memory_server.clients.install import command
+
+REPOSITORY = Path(__file__).resolve().parent.parent
+MODEL_CACHE = os.environ.get("HF_HOME") or str(REPOSITORY / ".cache" / "huggingface")
+MEMSERVER = command()
+# What a download needs on this machine, and what Windows needs to start anything.
+_PASSED_ON = re.compile(r"PATH$|HF_|SSL_|.*_CA_BUNDLE|(?i:.*_proxy)$|SYSTEMROOT|TEMP|TMP|PATHEXT|COMSPEC")
+_INHERITED = {name: value for name, value in os.environ.items() if _PASSED_ON.match(name)}
+
+
+def ids_in(reply):
+    return re.findall(r"^\[([\w.-]+)\]", reply, re.MULTILINE)
+
+
+def machine():
+    system = f"{platform.system()} {platform.machine()}"
+    return f"{system}, {os.cpu_count()} cores, Python {platform.python_version()}"
+
+
+def write_lines(path, records):
+    with open(path, "w", encoding="utf-8") as stream:
+        stream.writelines(json.dumps(record) + "\n" for record in records)
+    return path
+
+
+def read_lines(path):
+    with open(path, encoding="utf-8") as stream:
+        return [json.loads(line) for line in stream if line.strip()]
+
+
+class Agent:
+    """The official MCP client, callable without async."""
+
+    def __init__(self, portal, client):
+        self.portal, self.client = portal, client
+
+    def ask(self, method, *arguments):
+        return self.portal.call(partial(getattr(self.client, method), *arguments))
+
+    def attempt(self, tool, /, **arguments):
+        result = self.ask("call_tool", tool, arguments)
+        return result.is_error, "".join(block.text for block in result.content)
+
+    def __call__(self, tool, /, **arguments):
+        failed, text = self.attempt(tool, **arguments)
+        if failed:
+            raise RuntimeError(text)
+        return text
+
+    def remember(self, text, **fields):
+        return ids_in(self("remember", text=text, **fields))[0]
+
+
+@contextmanager
+def connect(program, env, cwd, **options):
+    server = StdioServerParameters(command=str(program[0]), args=program[1:], env=env, cwd=str(cwd))
+    with (
+        start_blocking_portal() as portal,
+        portal.wrap_async_context_manager(Client(server, **options)) as client,
+    ):
+        yield Agent(portal, client)
+
+
+class Sandbox:
+    """A user with a home of their own, a store and a git repository."""
+
+    def __init__(self, folder, user="dev", **settings):
+        self.folder = Path(folder).resolve()
+        self.user_home, self.home = self.folder / "user", self.folder / "store"
+        self.user_home.mkdir(parents=True)
+        identity = f"[user]\nname = {user}\nemail = {user}@example.com\n[init]\ndefaultBranch = main\n"
+        (self.user_home / ".gitconfig").write_text(identity)
+        self.env = _INHERITED | {"HOME": str(self.user_home), "USERPROFILE": str(self.user_home)}
+        self.env |= {"HF_HOME": MODEL_CACHE, "GIT_CONFIG_NOSYSTEM": "1", "LANG": "C.UTF-8"}
+        self.set(home=self.home, **settings)
+        self.project = self.repository("shop")
+
+    def set(self, **settings):
+        self.env |= {f"MEMORY_SERVER_{name.upper()}": str(value) for name, value in settings.items()}
+
+    def git(self, *arguments, cwd=None):
+        command = ["git", *map(str, arguments)]
+        done = subprocess.run(command, cwd=cwd or self.project, env=self.env, capture_output=True, text=True)
+        if done.returncode:
+            raise RuntimeError(done.stderr + done.stdout)
+        return done.stdout
+
+    def repository(self, name):
+        path = self.folder / name
+        path.mkdir(parents=True)
+        self.git("init", "-q", cwd=path)
+        self.git("commit", "-q", "--allow-empty", "-m", f"Start {os.urandom(8).hex()}", cwd=path)
+        return path
+
+    def write(self, name, content):
+        path = self.project / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return path
+
+    def commit(self, cwd=None):
+        self.git("add", "-A", cwd=cwd)
+        self.git("commit", "-q", "-m", "Change", cwd=cwd)
+
+    def spawn(self, *arguments, **options):
+        options = {"cwd": self.project, "env": self.env} | options
+        return subprocess.Popen([*MEMSERVER, *map(str, arguments)], **options)
+
+    def run(self, *arguments, check=True, **options):
+        options = {"cwd": self.project, "env": self.env, "encoding": "utf-8", "input": ""} | options
+        done = subprocess.run([*MEMSERVER, *map(str, arguments)], capture_output=True, **options)
+        if check and done.returncode:
+            raise RuntimeError(done.stderr)
+        return done
+
+    def json(self, *arguments, **options):
+        return json.loads(self.run(*arguments, "--json", **options).stdout)
+
+    def load(self, records, *arguments, **options):
+        return self.json("import", write_lines(self.folder / "load.jsonl", records), *arguments, **options)
+
+    def agent(self, cwd=None, **options):
+        return connect([*MEMSERVER, "serve"], self.env, cwd or self.project, **options)
+
+
+@contextmanager
+def sandbox(**settings):
+    with tempfile.TemporaryDirectory(prefix="memserver-", ignore_cleanup_errors=True) as folder:
+        yield Sandbox(folder, **settings)
+
+
+def print_table(headers, rows):
+    """As Markdown, ready for docs/benchmarks.md."""
+    for row in (headers, ["---"] * len(headers), *rows):
+        print(
+            "| " + " | ".join(f"{cell:.3f}" if isinstance(cell, float) else str(cell) for cell in row) + " |"
+        )
+    print()
+    sys.stdout.flush()
