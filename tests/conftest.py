@@ -1,0 +1,137 @@
+import io
+import json
+import os
+import shutil
+import sys
+from contextlib import redirect_stderr, redirect_stdout
+from datetime import UTC, datetime, timedelta
+from types import SimpleNamespace
+from unittest.mock import patch
+
+import pytest
+from filelock import FileLock
+from harness import REPOSITORY, Sandbox
+from hypothesis import HealthCheck, settings
+
+from memory_server import open_memories
+from memory_server.cli.main import run
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=100,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+class Clock:
+    def __init__(self):
+        self.now = datetime(2025, 1, 6, 9, tzinfo=UTC)
+
+    def __call__(self):
+        self.now += timedelta(milliseconds=1)
+        return self.now
+
+    def advance(self, **time):
+        self.now += timedelta(**time)
+
+
+class Box(Sandbox):
+    """Adds ways in that skip starting Python: the command in this process, and the API."""
+
+    def cli(self, *arguments, stdin="", fails=False, cwd=None):
+        out, err, code = io.StringIO(), io.StringIO(), 0
+        with (
+            patch.dict(os.environ, self.env, clear=True),
+            patch.object(sys, "argv", ["memserver", *map(str, arguments)]),
+            patch.object(sys, "stdin", io.TextIOWrapper(io.BytesIO(stdin.encode()), "utf-8")),
+            pytest.MonkeyPatch.context() as changes,
+            redirect_stdout(out),
+            redirect_stderr(err),
+        ):
+            changes.chdir(cwd or self.project)
+            try:
+                run()
+            except SystemExit as stop:
+                code = stop.code or 0
+        assert bool(code) == fails, out.getvalue() + err.getvalue()
+        return SimpleNamespace(out=out.getvalue(), err=err.getvalue())
+
+    def json(self, *arguments, **options):
+        return json.loads(self.cli(*arguments, "--json", **options).out)
+
+    def add(self, text, *options, **how):
+        return self.json("remember", text, *options, **how)["id"]
+
+    def texts(self, *arguments, **options):
+        return [memory["text"] for memory in self.json(*(arguments or ["list"]), **options)]
+
+    def exported(self, *options, **how):
+        return [json.loads(line) for line in self.cli("export", *options, **how).out.splitlines()]
+
+    def open(self, **options):
+        with patch.dict(os.environ, self.env, clear=True):
+            return open_memories(options.pop("project", self.project), **options)
+
+    def stored_bytes(self):
+        return b"".join(path.read_bytes() for path in self.home.rglob("*") if path.is_file())
+
+
+@pytest.fixture(scope="session")
+def template(tmp_path_factory):
+    """Fetches the model once, and makes an empty store to copy."""
+    (REPOSITORY / ".cache").mkdir(exist_ok=True)
+    box = Sandbox(tmp_path_factory.mktemp("template"))
+    with FileLock(REPOSITORY / ".cache" / "model.lock"):
+        box.run("reindex")
+    return box.home / "memory.db"
+
+
+@pytest.fixture
+def new_box(tmp_path, template, monkeypatch):
+    def make(name="one", **options):
+        return Box(tmp_path / name, **options)
+
+    # Whatever runs in this process sees a temporary home too.
+    for name in list(os.environ):
+        if name.startswith(("MEMORY_SERVER_", "CLAUDE", "CURSOR", "XDG_", "GIT_")):
+            monkeypatch.delenv(name)
+    for name, value in make("ambient").env.items():
+        monkeypatch.setenv(name, value)
+    return make
+
+
+@pytest.fixture
+def box(new_box, template):
+    made = new_box()
+    made.home.mkdir(mode=0o700)
+    shutil.copy(template, made.home)
+    return made
+
+
+@pytest.fixture(params=["sqlite"])
+def store(request, box):
+    """A sandbox on each engine."""
+    return box
+
+
+@pytest.fixture
+def clock():
+    return Clock()
+
+
+@pytest.fixture
+def memories(store, clock):
+    with store.open(clock=clock) as opened:
+        yield opened
+
+
+@pytest.fixture(scope="session")
+def shared():
+    folder = REPOSITORY.parent / "shared"
+    if not folder.is_dir():
+        pytest.skip("the folder of outside data is not beside this checkout")
+    return folder

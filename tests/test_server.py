@@ -1,0 +1,131 @@
+import json
+import os
+import socket
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import mcp_types
+import pytest
+from harness import REPOSITORY, connect, ids_in
+
+HELLO = {
+    "jsonrpc": "2.0",
+    "id": 1,
+    "method": "initialize",
+    "params": {
+        "protocolVersion": "2024-11-05",
+        "capabilities": {},
+        "clientInfo": {"name": "t", "version": "1"},
+    },
+}
+
+
+@pytest.mark.parametrize("mode", ["auto", "legacy"])
+def test_old_and_new_clients_remember_recall_and_forget(box, mode):
+    with box.agent(mode=mode) as agent:
+        tools = [t.model_dump(by_alias=True, exclude_none=True) for t in agent.ask("list_tools").tools]
+        assert len(json.dumps(tools, separators=(",", ":"))) <= 6000
+        assert [t["name"] for t in tools if t.get("_meta")] == ["remember", "recall"]
+        assert "remember" in agent.client.instructions
+
+        key = agent.remember(
+            "Staging needs the VPN.", kind="Decision", salience="0.8", tags="a, b", why="[1]"
+        )
+        assert (
+            agent("recall", query="reach staging")
+            == f"[{key}] decision, just now: Staging needs the VPN.\n  why: [1]"
+        )
+        for value in ('{"error": 1}', "null"):
+            assert f"error: {value}" in agent("recall", ids=agent.remember(f"It broke: {value}", error=value))
+        assert agent.attempt("remember", content="x") == (
+            True,
+            "Unknown field `content`. Did you mean `text`? `text` is required.",
+        )
+        assert agent("remember", text="Trivia.", salience=0.01).startswith("Not stored")
+        agent("forget", id=key)
+        assert ids_in(agent("recall", query="staging vpn")) == []
+
+
+@pytest.mark.parametrize("mode", ["auto", "legacy"])
+def test_started_at_home_it_asks_for_roots(box, mode):
+    async def roots(context):
+        return mcp_types.ListRootsResult(roots=[mcp_types.Root(uri=box.project.as_uri())])
+
+    with box.agent(box.user_home, mode=mode, list_roots_callback=roots) as agent:
+        agent.remember("From roots.")
+    assert box.texts() == ["From roots."]
+
+
+def test_started_at_home_it_uses_the_clients_variable_or_says_so(box):
+    with box.agent(box.user_home) as agent:
+        assert "No project" in agent.attempt("remember", text="Lost?")[1]
+        assert "No project" in agent("recall", query="anything")
+    box.env["WORKSPACE_FOLDER_PATHS"] = str(box.project)
+    with box.agent(box.user_home) as agent:
+        agent.remember("From the variable.")
+    assert box.texts() == ["From the variable."]
+
+
+def test_eight_servers_start_together_on_a_new_store(new_box):
+    box = new_box()
+
+    def work(n):
+        with box.agent() as agent:
+            return [agent.remember(f"Server {n} wrote fact {k}.") for k in range(3)]
+
+    with ThreadPoolExecutor(8) as pool:
+        written = {key for keys in pool.map(work, range(8)) for key in keys}
+    assert {memory["id"] for memory in box.json("list")} == written and len(written) == 24
+    if os.name == "posix":
+        assert {path.stat().st_mode & 0o077 for path in (box.home, *box.home.glob("*.db*"))} == {0}
+
+
+def test_a_download_that_hangs_holds_nothing_up(box):
+    with socket.create_server(("127.0.0.1", 0)) as silent_hub:
+        usual = dict(box.env)
+        box.env |= {
+            "HF_HOME": str(box.folder / "hf"),
+            "HF_ENDPOINT": f"http://127.0.0.1:{silent_hub.getsockname()[1]}",
+        }
+        box.env.pop("HF_HUB_CACHE", None)
+        with box.agent() as agent:
+            assert "keyword only" in agent("remember", text="Orders are stored in PostgreSQL.")
+            reply = agent("recall", query="postgresql")
+            assert "Orders" in reply and "Keyword search only" in reply
+    assert box.json("stats")["without_vectors"] == 1
+    box.env = usual | {"HF_HUB_OFFLINE": "1"}
+    assert "Orders" in box.run("recall", "which database holds purchases?").stdout
+
+
+def test_noise_on_stdout_does_not_reach_the_client(box):
+    noisy = (
+        "import os, sys, onnxruntime as o; real = o.InferenceSession.run\n"
+        "def run(*a): print('python', flush=True); os.write(1, b'C'); return real(*a)\n"
+        "o.InferenceSession.run = run; sys.argv = ['memserver', 'serve']\n"
+        "from memory_server.entry import main; main()"
+    )
+    env = box.env | {"PYTHONIOENCODING": "cp1252", "ORT_DISABLE_TELEMETRY": "1"}
+    with connect([sys.executable, "-c", noisy], env, box.project) as agent:
+        agent.remember("备份 first → café")
+        assert "备份 first → café" in agent("recall", query="备份")
+    assert "备份 first → café" in box.run("list", env=env).stdout
+
+
+def test_it_leaves_when_stdin_closes(box):
+    server = box.spawn("serve", stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+    print(json.dumps(HELLO), file=server.stdin, flush=True)
+    assert json.loads(server.stdout.readline())["result"]["protocolVersion"] == "2024-11-05"
+    server.stdin.close()
+    assert server.wait(timeout=20) == 0
+
+
+def test_the_demo_finds_its_memories_again(box):
+    command = [sys.executable, "-m", "memory_server.demo"]
+    out = subprocess.run(
+        command, env=box.env, cwd=REPOSITORY, capture_output=True, text=True, check=True
+    ).stdout
+    answers = out.split("> recall")[1:]
+    for answer, expected in zip(answers, ("PostgreSQL", "billing", "webpack", "No memories"), strict=True):
+        assert expected in answer
+    assert box.texts() == []
