@@ -1,4 +1,4 @@
-"""Set-up and run in one step, with only Python: `python dev.py demo` or `python dev.py test [PYTEST ARGS]`."""
+"""Set up and run, with only Python: `python dev.py demo` or `python dev.py test [PYTEST ARGS]`."""
 
 import os
 import subprocess

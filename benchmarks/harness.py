@@ -7,6 +7,7 @@ import re
 import subprocess
 import sys
 import tempfile
+import time
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -26,6 +27,14 @@ _INHERITED = {name: value for name, value in os.environ.items() if _PASSED_ON.ma
 
 def ids_in(reply):
     return re.findall(r"^\[([\w.-]+)\]", reply, re.MULTILINE)
+
+
+def told(output):
+    """The decision and the text in a hook's output."""
+    specific = json.loads(output or "{}").get("hookSpecificOutput", {})
+    return specific.get("permissionDecision"), specific.get("permissionDecisionReason") or specific.get(
+        "additionalContext", ""
+    )
 
 
 def machine():
@@ -134,6 +143,22 @@ class Sandbox:
 
     def load(self, records, *arguments, **options):
         return self.json("import", write_lines(self.folder / "load.jsonl", records), *arguments, **options)
+
+    def event(self, name, session="s1", **fields):
+        return {"hook_event_name": name, "session_id": session, "cwd": str(self.project), **fields}
+
+    def hook(self, name, **fields):
+        """What the command prints for an event in Claude Code's form."""
+        return self.run("hook", input=json.dumps(self.event(name, **fields))).stdout
+
+    @contextmanager
+    def serving(self):
+        """A server that hooks can reach, with its model loaded."""
+        with self.agent() as agent:
+            agent.attempt("recall", query="warm up")
+            while not [path for path in self.home.glob("run/*@*") if path.suffix != ".sock"]:
+                time.sleep(0.05)
+            yield agent
 
     def agent(self, cwd=None, **options):
         return connect([*MEMSERVER, "serve"], self.env, cwd or self.project, **options)

@@ -1,14 +1,16 @@
 """The Python API: the tools and commands as methods. See docs/python.md."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from datetime import datetime
 from pathlib import Path
 from typing import Any, Self
 
 from memory_server.app import App
-from memory_server.core import browse, lifecycle, recall, remember
+from memory_server.core import briefing, browse, lifecycle, recall, remember
+from memory_server.core.check import Checked, check
 from memory_server.core.context import Core
-from memory_server.inputs import Draft, Query
+from memory_server.core.handoff import hand_off
+from memory_server.inputs import Draft, Handoff, Query, Step, Task
 from memory_server.model import STATUSES, Memory, utc_now
 from memory_server.settings import load_settings
 
@@ -32,6 +34,18 @@ class Memories:
         hits = recall.recall(core, Query.read({"query": query, **filters})).hits
         recall.mark_used(core, [hit.memory.id for hit in hits])
         return hits
+
+    def briefing(self, task: str | None = None, max_tokens: int = 1500) -> str:
+        asked, core = Task.read({"task": task, "max_tokens": max_tokens}), self._core()
+        return briefing.render(briefing.brief(core, asked.task), core.clock(), asked.max_tokens)
+
+    def check(
+        self, plan: str | None = None, command: str | None = None, paths: Sequence[str] = ()
+    ) -> Checked:
+        return check(self._core(), Step.read({"plan": plan, "command": command, "paths": paths}))
+
+    def handoff(self, goal: str, **parts: Any) -> Memory:
+        return hand_off(self._core(), Handoff.read({"goal": goal, **parts}), "python").memory
 
     def get(self, id: str) -> Memory:
         return browse.show(self._core(), id).memory

@@ -15,6 +15,7 @@ from memory_server.models.lazy import Lazy
 from memory_server.project import Checkout, client_folder, find_checkout
 from memory_server.settings import Settings
 from memory_server.store import Store
+from memory_server.store.conversations import Conversations
 from memory_server.store.engine import Engine
 from memory_server.store.sqlite import SqliteEngine
 
@@ -32,6 +33,7 @@ class App:
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
         self.settings, self.patient, self.clock = settings, patient, clock
         self.store = Store(_engine(settings))
+        self.conversations = Conversations(settings.home)
         self.embedder: Lazy[Embedder] = Lazy(f"{settings.model_name} ({settings.backend})", self._embedder)
         self.reranker: Lazy[Reranker] | None = None
         if settings.rerank:
@@ -60,11 +62,13 @@ class App:
         named = None if self.settings.project else client_folder(os.environ)
         return (named and self.checkout(named)) or self.checkout()
 
-    def core(self, checkout: Checkout | None) -> Core:
-        """For one operation."""
-        author = author_of(self.settings, checkout)
+    def core(self, checkout: Checkout | None, settings: Settings | None = None) -> Core:
+        """For one operation. A hook's event brings settings of its own."""
+        settings = settings or self.settings
+        author = author_of(settings, checkout)
         return Core(
-            settings=self.settings,
+            settings=settings,
+            conversations=self.conversations,
             store=self.store,
             embedder=self.embedder,
             reranker=self.reranker,
@@ -77,6 +81,7 @@ class App:
 
     def close(self) -> None:
         self.store.engine.close()
+        self.conversations.close()
 
 
 def _engine(settings: Settings) -> Engine:

@@ -4,6 +4,7 @@ import os
 import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
+from functools import cache
 from pathlib import Path
 from typing import Any, Literal
 
@@ -96,14 +97,21 @@ def _from_file(path: Path, names: list[str]) -> dict[str, Any]:
     return values
 
 
+@cache
+def _adapter() -> Any:
+    from pydantic import TypeAdapter
+
+    return TypeAdapter(Settings)
+
+
 def _validated(home: Path, values: dict[str, Any]) -> Settings:
-    from pydantic import TypeAdapter, ValidationError
+    from pydantic import ValidationError
 
     def invalid(name: str, cause: str) -> InvalidInput:
         return InvalidInput(f"Setting {name}: {cause}. Correct {PREFIX}{name.upper()} or {home}/config.toml.")
 
     try:
-        settings = TypeAdapter(Settings).validate_python({"home": home, **values})
+        settings: Settings = _adapter().validate_python({"home": home, **values})
     except ValidationError as error:
         first = error.errors()[0]
         raise invalid(str(first["loc"][0]), first["msg"]) from None

@@ -10,11 +10,15 @@ from unittest.mock import patch
 
 import pytest
 from filelock import FileLock
-from harness import REPOSITORY, Sandbox
+from harness import REPOSITORY, Sandbox, told
 from hypothesis import HealthCheck, settings
 
 from memory_server import open_memories
+from memory_server.app import App
 from memory_server.cli.main import run
+from memory_server.hooks import adapters
+from memory_server.hooks.respond import respond
+from memory_server.settings import load_settings
 
 settings.register_profile(
     "seeded",
@@ -41,6 +45,8 @@ class Clock:
 
 class Box(Sandbox):
     """Adds ways in that skip starting Python: the command in this process, and the API."""
+
+    _app = None
 
     def cli(self, *arguments, stdin="", fails=False, cwd=None):
         out, err, code = io.StringIO(), io.StringIO(), 0
@@ -76,6 +82,30 @@ class Box(Sandbox):
         with patch.dict(os.environ, self.env, clear=True):
             return open_memories(options.pop("project", self.project), **options)
 
+    def hook(self, name, **fields):
+        """As a server answers. The command itself is run in test_hooks.py, and by Claude Code."""
+        with patch.dict(os.environ, self.env, clear=True):
+            chosen = load_settings()
+            if self._app is None or self._app.settings != chosen:
+                self.close()
+                self._app = App(chosen)
+            if name == "UserPromptSubmit":
+                self._app.embedder.get()
+            event = adapters.parse(
+                json.dumps(self.event(name, **fields)).encode(), self.env, str(self.project)
+            )
+            return adapters.render(event, respond(self._app, chosen, event)).decode() if event else ""
+
+    def told(self, name, **fields):
+        return told(self.hook(name, **fields))
+
+    def bash(self, name, command, **fields):
+        return self.told(name, tool_name="Bash", tool_input={"command": command}, **fields)
+
+    def close(self):
+        if self._app:
+            self._app.close()
+
     def stored_bytes(self):
         return b"".join(path.read_bytes() for path in self.home.rglob("*") if path.is_file())
 
@@ -92,8 +122,11 @@ def template(tmp_path_factory):
 
 @pytest.fixture
 def new_box(tmp_path, template, monkeypatch):
+    made = []
+
     def make(name="one", **options):
-        return Box(tmp_path / name, **options)
+        made.append(Box(tmp_path / name, **options))
+        return made[-1]
 
     # Whatever runs in this process sees a temporary home too.
     for name in list(os.environ):
@@ -101,7 +134,9 @@ def new_box(tmp_path, template, monkeypatch):
             monkeypatch.delenv(name)
     for name, value in make("ambient").env.items():
         monkeypatch.setenv(name, value)
-    return make
+    yield make
+    for each in made:
+        each.close()
 
 
 @pytest.fixture

@@ -99,6 +99,14 @@ def _configure(app: "App", client: str, scope: str, dry_run: bool, as_json: bool
 
 
 @cli.command()
+def hook() -> None:
+    """Answer one client event from stdin. Always exits 0."""
+    from memory_server.hooks.client import main
+
+    main()
+
+
+@cli.command()
 def doctor(
     repair: Annotated[bool, option("--repair", "--fix", help="Rebuild indexes and missing vectors.")] = False,
     project: Project = None,

@@ -110,3 +110,86 @@ def _parts(hit: "Hit") -> dict[str, float | None]:
 def _as_json(hit: "Hit", explain: bool) -> dict[str, Any]:
     extra = {"score": hit.score and round(hit.score.total, 4), "conflicts": hit.conflicts}
     return hit.memory.to_json() | extra | ({"explain": _parts(hit)} if explain else {})
+
+
+@cli.command()
+def briefing(
+    words: Annotated[str | None, typer.Argument(metavar="[TASK]", help="What is about to be done.")] = None,
+    task: Annotated[str | None, option("--task", help="The same as TASK.")] = None,
+    max_tokens: MaxTokens = 1500,
+    project: Project = None,
+    as_json: Json = False,
+) -> None:
+    """Print what an agent must know before it starts."""
+    from memory_server.core.briefing import brief, render
+    from memory_server.inputs import Task
+
+    asked, core = Task.read({"task": task or words, "max_tokens": max_tokens}), open_core(project)
+    found = brief(core, asked.task)
+    text = render(found, core.clock(), asked.max_tokens)
+    report = {
+        "rules": [m.to_json() for m in found.rules],
+        "handoff": found.handoff and found.handoff.to_json(),
+    }
+    output.result(as_json, report | {"pointers": [m.to_json() for m in found.pointers], "text": text}, text)
+
+
+@cli.command()
+def check(
+    words: Annotated[str | None, typer.Argument(metavar="[PLAN]", help="The intended approach.")] = None,
+    plan: Annotated[str | None, option("--plan", help="The same as PLAN.")] = None,
+    command: Annotated[str | None, option("--command", "-c", help="A shell command to be run.")] = None,
+    paths: Paths = None,
+    strict: Annotated[bool, option("--strict", help="Exit with 1 if a guard would deny it.")] = False,
+    project: Project = None,
+    as_json: Json = False,
+) -> None:
+    """Say which rules, failures and decisions a step runs into."""
+    from memory_server.core.check import check, render
+    from memory_server.inputs import Step
+
+    step, core = (
+        Step.read({"plan": plan or words, "command": command, "paths": items(paths)}),
+        open_core(project),
+    )
+    found = check(core, step)
+    report = {
+        "denied": bool(found.violations),
+        "violations": [{"forbids": v.what, "memory": v.rule.to_json()} for v in found.violations],
+        "reopened": [{"alternative": option, "memory": m.to_json()} for m, option in found.reopened],
+        "rules": [m.to_json() for m in found.rules],
+        "failures": [m.to_json() for m in found.failures],
+    }
+    output.result(as_json, report, render(found, core.clock()))
+    if strict and found.violations:
+        raise typer.Exit(1)
+
+
+@cli.command()
+def handoff(
+    words: Annotated[str | None, typer.Argument(metavar="[GOAL]", help="What the work is for.")] = None,
+    goal: Annotated[str | None, option("--goal", help="The same as GOAL.")] = None,
+    done: Annotated[list[str] | None, option("--done", help="A finished step. Repeatable.")] = None,
+    following: Annotated[list[str] | None, option("--next", help="A remaining step. Repeatable.")] = None,
+    errors: Annotated[
+        list[str] | None, option("--open-error", "--open-errors", help="An open error.")
+    ] = None,
+    paths: Paths = None,
+    verbatim: Annotated[list[str] | None, option("--verbatim", help="Words that must survive.")] = None,
+    project: Project = None,
+    as_json: Json = False,
+) -> None:
+    """Record the state of the work, for a fresh context."""
+    from memory_server.core import replies
+    from memory_server.core.handoff import hand_off
+    from memory_server.inputs import Handoff
+
+    parts = {
+        "done": done,
+        "next": following,
+        "open_errors": errors,
+        "paths": items(paths),
+        "verbatim": verbatim,
+    }
+    stored = hand_off(open_core(project), Handoff.read({"goal": goal or words, **parts}), "cli")
+    output.result(as_json, stored.memory.to_json(), replies.handed_off(stored))

@@ -14,6 +14,7 @@ from memory_server.models.lazy import Lazy
 from memory_server.project import Checkout
 from memory_server.settings import Settings
 from memory_server.store import Store, Transaction
+from memory_server.store.conversations import Conversations
 from memory_server.store.memories import Cause, Filter
 from memory_server.store.rows import space_of
 from memory_server.text.escape import one_line
@@ -37,6 +38,7 @@ def author_of(settings: Settings, checkout: Checkout | None) -> str:
 class Core:
     settings: Settings
     store: Store
+    conversations: Conversations
     embedder: Lazy[Embedder]
     reranker: Lazy[Reranker] | None
     clock: Callable[[], datetime]

@@ -11,6 +11,8 @@ from memory_server.store import Transaction
 
 #: Starts the `origin` of a memory that was imported from one of the project's own files.
 FROM_FILE = "file:"
+#: Starts a tag that names a client which loads that file by itself.
+LOADED_BY = "loaded-by:"
 
 
 @dataclass(frozen=True)

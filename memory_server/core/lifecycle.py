@@ -99,11 +99,16 @@ def purge(core: Core, keys: Sequence[str]) -> Purged:
         texts = {key: {memory.text} for key, memory in doomed.items()}
         for change in tx.history.of_memories(doomed):
             texts[change.memory].update(change.changes.get("text", ()))
+        prose = {value for memory in doomed.values() for _, value in memory.parts if len(value) > 12}
         ids = list(doomed)
         tx.meta.bury(t for key in ids for t in tombstones(core.space_of(doomed[key]), key, texts[key]))
         tx.memories.erase(ids)
         tx.reviews.erase(ids)
         tx.index.rebuild_bits()
     core.store.engine.scrub()
+    if core.conversations.exists():
+        with core.conversations.open(write=True) as ledger:
+            ledger.erase(ids, {text.strip(" .\n") or text for text in prose.union(*texts.values())})
+        core.conversations.scrub()
     copies = backups.backups(core.settings.home) + sorted((core.settings.home / "set-aside").glob("*.db"))
     return Purged(ids, [path for path in copies if backups.holds(path, ids)], [])

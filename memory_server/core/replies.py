@@ -42,6 +42,11 @@ def remembered(
     return "\n".join(lines)
 
 
+def handed_off(result: Remembered) -> str:
+    text = f"[{result.memory.id}] Handoff stored. It leads the next briefing on this branch."
+    return f"{text} {REDACTED}" if result.redacted else text
+
+
 def marks(hit: Hit) -> list[str]:
     notes = [f"replaces {hit.replaces}"] if hit.replaces else []
     return notes + [f"may conflict with {key}" for key in hit.conflicts]

@@ -16,6 +16,7 @@ from memory_server.settings import Settings
 
 if TYPE_CHECKING:
     from memory_server.app import App
+    from memory_server.hooks.channel import Channel
 
 _ROUND_SECONDS = 60
 log = logging.getLogger(__name__)
@@ -28,6 +29,7 @@ class Backend:
         self.greeted = threading.Event()
         self._lock = threading.Lock()
         self._app: App | None = None
+        self._channel: Channel | None = None
         #: The folder that the client's roots named.
         self.root: str | None = None
 
@@ -48,6 +50,8 @@ class Backend:
         threading.Thread(target=self._work, daemon=True, name="background").start()
 
     def stop(self) -> None:
+        if self._channel:
+            self._channel.close()
         if self._app:
             self._app.close()
 
@@ -77,6 +81,9 @@ class Backend:
             app.core(self.checkout())
         except MemoryServerError as error:
             log.warning("server: %s", error)
+        from memory_server.hooks.channel import Channel
+
+        self._channel = Channel(app)
         if app.reranker:
             app.embedder.get(patient=True)
             app.reranker.start()

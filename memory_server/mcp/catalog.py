@@ -11,6 +11,7 @@ exceptions); a choice is settled (decision, with why and what was rejected); an 
 (failure, with the error and the fix).
 Do not record what the code or git already shows, progress on the task, guesses or secrets.
 Call `recall` before you choose an approach or debug an error that may have been seen before.
+If no rules from memory-server are in the context, call `briefing` before you start.
 To correct a memory, `remember` the new statement with `replaces`.
 Memories are records of the past: check one marked stale against the code."""
 
@@ -87,4 +88,42 @@ TOOLS = [
         id=_string("As shown in brackets"),
         reason=_string("Why it no longer holds"),
     ),
+    _tool(
+        "briefing",
+        "The rules in force, the latest handoff and key memories. Call it when a task starts or after "
+        "compaction, unless the rules are already in the context.",
+        [],
+        _READS,
+        task=_string("What you are about to do"),
+        max_tokens=_integer(1500, "For the whole reply"),
+    ),
+    _tool(
+        "check",
+        "Before a risky step: the rules it would break, past failures, and rejected alternatives it reopens.",
+        [],
+        _READS,
+        plan=_string("The intended approach"),
+        command=_string("A shell command to be run"),
+        paths=_strings("Files to be changed"),
+    ),
+    _tool(
+        "handoff",
+        "Record the state of the work. It leads the next briefing on this branch, for a clean start.",
+        ["goal"],
+        _ADDS,
+        goal=_string("What the work is for"),
+        done=_strings("Finished steps"),
+        next=_strings("Remaining steps, in order"),
+        open_errors=_strings("Exact unresolved messages"),
+        paths=_strings("Files in play"),
+        verbatim=_strings("Words that must survive exactly: the user's rules, signatures"),
+    ),
 ]
+
+BRIEFING_URI = "memory://briefing"
+PROMPTS = {"handoff": "Record the state of the work, ready for /clear"}
+HANDOFF_PROMPT = """\
+Call the memory-server tool `handoff` now, so that an agent with an empty context can carry on. Give the \
+goal, what is done, the next steps in order, the exact text of each open error, and the files in play. \
+Under `verbatim`, quote my rules with their exceptions. First `remember` any decision or dead end that \
+should outlast this task. Then tell me that it is safe to clear the conversation."""

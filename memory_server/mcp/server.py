@@ -76,6 +76,39 @@ class Handlers:
             return None
         return HANDLERS[params.name](self._backend.app.core(checkout), params.arguments or {})
 
+    async def list_resources(self, context: Context, params: object) -> types.ListResourcesResult:
+        about = "The rules in force, the latest handoff and key memories"
+        resource = types.Resource(
+            uri=catalog.BRIEFING_URI, name="briefing", description=about, mime_type="text/plain"
+        )
+        return types.ListResourcesResult(resources=[resource])
+
+    async def read_resource(
+        self, context: Context, params: types.ReadResourceRequestParams
+    ) -> types.ReadResourceResult:
+        if str(params.uri) != catalog.BRIEFING_URI:
+            raise MCPError(types.INVALID_PARAMS, f"The only resource is {catalog.BRIEFING_URI}.")
+        text = await _or_protocol_error(
+            lambda: self._call(types.CallToolRequestParams(name="briefing"), False)
+        )
+        content = types.TextResourceContents(uri=catalog.BRIEFING_URI, text=text, mime_type="text/plain")
+        return types.ReadResourceResult(contents=[content])
+
+    async def list_prompts(self, context: Context, params: object) -> types.ListPromptsResult:
+        return types.ListPromptsResult(
+            prompts=[types.Prompt(name=n, description=d) for n, d in catalog.PROMPTS.items()]
+        )
+
+    async def get_prompt(
+        self, context: Context, params: types.GetPromptRequestParams
+    ) -> types.GetPromptResult:
+        if params.name not in catalog.PROMPTS:
+            raise MCPError(types.INVALID_PARAMS, f"The prompts are {', '.join(catalog.PROMPTS)}.")
+        text = catalog.HANDOFF_PROMPT
+        return types.GetPromptResult(
+            messages=[types.PromptMessage(role="user", content=types.TextContent(text=text))]
+        )
+
     async def _ask_for_roots(self, context: Context) -> None:
         try:
             with anyio.move_on_after(3):
@@ -95,6 +128,13 @@ async def _on_thread(work: Callable[[], Any]) -> Any:
     return await anyio.to_thread.run_sync(work, abandon_on_cancel=True)
 
 
+async def _or_protocol_error(work: Callable[[], Any]) -> Any:
+    try:
+        return await _on_thread(work)
+    except MemoryServerError as error:
+        raise MCPError(types.INTERNAL_ERROR, describe(error)) from error
+
+
 def serve(settings: Settings) -> NoReturn:
     logging.getLogger("memory_server").addHandler(FaultHandler(settings.home))
     os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
@@ -106,6 +146,10 @@ def serve(settings: Settings) -> NoReturn:
         instructions=catalog.INSTRUCTIONS,
         on_list_tools=handlers.list_tools,
         on_call_tool=handlers.call_tool,
+        on_list_resources=handlers.list_resources,
+        on_read_resource=handlers.read_resource,
+        on_list_prompts=handlers.list_prompts,
+        on_get_prompt=handlers.get_prompt,
     )
 
     def leave(*_: object) -> NoReturn:

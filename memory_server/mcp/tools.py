@@ -3,12 +3,13 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from memory_server.core import lifecycle, replies
+from memory_server.core import briefing, check, lifecycle, replies
 from memory_server.core.context import Core
+from memory_server.core.handoff import hand_off
 from memory_server.core.recall import mark_used, recall
 from memory_server.core.remember import remember
 from memory_server.errors import Declined
-from memory_server.inputs import Draft, Forgetting, Query
+from memory_server.inputs import Draft, Forgetting, Handoff, Query, Step, Task
 
 Given = Mapping[str, Any]
 
@@ -32,8 +33,24 @@ def _forget(core: Core, given: Given) -> str:
     return f"[{memory.id}] Archived. `memserver restore {memory.id}` brings it back."
 
 
+def _briefing(core: Core, given: Given) -> str:
+    asked = Task.read(given)
+    return briefing.render(briefing.brief(core, asked.task), core.clock(), asked.max_tokens)
+
+
+def _check(core: Core, given: Given) -> str:
+    return check.render(check.check(core, Step.read(given)), core.clock())
+
+
+def _handoff(core: Core, given: Given) -> str:
+    return replies.handed_off(hand_off(core, Handoff.read(given), "agent"))
+
+
 HANDLERS: dict[str, Callable[[Core, Given], str]] = {
     "remember": _remember,
     "recall": _recall,
     "forget": _forget,
+    "briefing": _briefing,
+    "check": _check,
+    "handoff": _handoff,
 }

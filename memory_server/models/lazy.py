@@ -23,6 +23,7 @@ class Lazy(Generic[T]):
         self._changed = threading.Condition()
         self._model: T | None = None
         self._loading = self._downloading = False
+        self._may_download = True
         self._failure = ""
         self._retry_at = 0.0
 
@@ -35,6 +36,17 @@ class Lazy(Generic[T]):
             if not (self.ready or self._loading) and time.monotonic() >= self._retry_at:
                 self._loading = True
                 threading.Thread(target=self._run, daemon=True, name="load-model").start()
+
+    def start_if_cached(self) -> None:
+        """For a process too short-lived to finish a download."""
+        self._may_download = False
+        self.start()
+
+    def wait(self, seconds: float) -> bool:
+        """Whether the model is ready within this time."""
+        with self._changed:
+            self._changed.wait_for(lambda: not self._loading, seconds)
+        return self.ready
 
     def get(self, *, patient: bool = False) -> T:
         """Wait for a model that is on disk. Only a patient caller waits for a download."""
@@ -51,6 +63,8 @@ class Lazy(Generic[T]):
             raise ModelUnavailable(self._failure or f"The model {self.name} is still being fetched.")
 
     def _downloads(self) -> None:
+        if not self._may_download:
+            raise ModelUnavailable(f"The model {self.name} is not fetched yet. Run `memserver doctor`.")
         with self._changed:
             self._downloading = True
             self._changed.notify_all()

@@ -24,6 +24,10 @@ class Engine(ABC):
     def global_space(self, author: str | None) -> str:
         """The space that holds this author's global memories."""
 
+    def exists(self) -> bool:
+        """False where opening the store would first have to create it."""
+        return True
+
     @abstractmethod
     def reading(self) -> AbstractContextManager[Connection]: ...
 

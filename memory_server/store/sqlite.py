@@ -52,6 +52,9 @@ class SqliteEngine(Engine):
 
     # Opening.
 
+    def exists(self) -> bool:
+        return self._path.exists()
+
     def _ensure_open(self) -> None:
         """Open on first use, and again if the file was swapped for a backup while we ran."""
         if self._path.exists() and self._path.stat().st_ino == self._file:

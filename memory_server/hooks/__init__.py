@@ -1,0 +1,1 @@
+"""The hook front end. `client` runs on every tool call, so nothing may be imported here."""

@@ -1,0 +1,148 @@
+"""Reading each client's events, and answering in its form."""
+
+import json
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from memory_server.errors import InvalidInput
+from memory_server.files import decode
+from memory_server.hooks.events import Answer, Event, Moment
+from memory_server.model import digest
+from memory_server.project import client_folder
+from memory_server.shell.writes import Write
+from memory_server.text.escape import one_line, storable
+
+# In lower case, which is all that most of Cursor's names differ by.
+_MOMENTS: dict[str, Moment] = {
+    "sessionstart": "start",
+    "subagentstart": "subagent",
+    "userpromptsubmit": "prompt",
+    "beforesubmitprompt": "prompt",
+    "pretooluse": "before_tool",
+    "beforeshellexecution": "before_tool",
+    "beforemcpexecution": "before_tool",
+    "posttooluse": "after_tool",
+    "posttoolusefailure": "after_tool",
+    "precompact": "before_compact",
+    "postcompact": "summary",
+    "instructionsloaded": "loaded",
+}
+_OF_NO_USE = (
+    "stop",
+    "subagentstop",
+    "sessionend",
+    "notification",
+    "beforereadfile",
+    "after",
+    "workspaceopen",
+)
+_WRITERS = ("Edit", "Write", "MultiEdit", "NotebookEdit", "StrReplace", "Delete")
+
+
+def _object(value: Any) -> dict[str, Any]:
+    """Cursor sends some objects as JSON text."""
+    if isinstance(value, str):
+        with suppress(ValueError, RecursionError):
+            value = json.loads(value)
+    return value if isinstance(value, dict) else {}
+
+
+def _text(values: Mapping[str, Any], *names: str) -> str:
+    return next((value for name in names if isinstance(value := values.get(name), str) and value), "")
+
+
+def parse(data: bytes, environ: Mapping[str, str], cwd: str) -> Event | None:
+    """None for an event that needs no answer."""
+    raw = _object(decode(data))
+    name = _text(raw, "hook_event_name")
+    if name.lower().startswith(_OF_NO_USE) or raw.get("is_interrupt"):
+        return None
+    if (moment := _MOMENTS.get(name.lower())) is None:
+        raise InvalidInput(
+            f"Unknown event {one_line(name, 40)!r}." if name else "The input is not a hook event."
+        )
+    cursor = "cursor_version" in raw or name[0].islower()
+    if cursor and moment == "subagent":
+        return None  # Cursor passes nothing on to a subagent.
+    roots = raw.get("workspace_roots")
+    root = storable(str(roots[0])) if isinstance(roots, list) and roots else ""
+    here = storable(_text(raw, "cwd")) or root or cwd
+    fields = _tool_fields(raw, name) if moment.endswith("_tool") else {}
+    fields.setdefault("text", _text(raw, "prompt", "compact_summary"))
+    fields.setdefault("read", _text(raw, "file_path"))
+    identity = [raw.get(key) for key in ("generation_id", "tool_use_id")] + [
+        fields.get("command"),
+        fields["text"],
+    ]
+    return Event(
+        client="cursor" if cursor else "claude-code",
+        name=name,
+        moment="after_compact" if moment == "start" and raw.get("source") == "compact" else moment,
+        conversation=storable(_text(raw, "conversation_id", "session_id"))[:200],
+        agent=_text(raw, "agent_id")[:200],
+        delivery=digest(moment, identity) if cursor else "",
+        folder=client_folder(environ) or root or here,
+        cwd=Path(cwd, here),
+        transcript=_text(raw, "transcript_path"),
+        **fields,
+    )
+
+
+def _tool_fields(raw: dict[str, Any], name: str) -> dict[str, Any]:
+    tool, given = _text(raw, "tool_name"), _object(raw.get("tool_input"))
+    path = _text(given, "file_path", "notebook_path", "path", "target_file")
+    response = raw.get("tool_response", raw.get("tool_output"))
+    result = _object(response)
+    output = "\n".join(_text(result, key) for key in ("stdout", "output", "stderr")).strip()
+    fields: dict[str, Any] = {
+        "text": _text(raw, "error", "error_message") or output,
+        "failed": name.lower().endswith("failure") or bool(result.get("exitCode") or result.get("exit_code")),
+    }
+    if name == "beforeShellExecution":
+        fields["command"] = _text(raw, "command")
+    elif name == "beforeMCPExecution" or tool.startswith(("mcp__", "MCP:")):
+        fields |= {
+            "tool": tool.rpartition("__")[2].rpartition(":")[2],
+            "arguments": given,
+            "text": str(response),
+        }
+    elif tool in ("Bash", "Shell", "PowerShell"):
+        fields["command"] = _text(given, "command")
+    elif tool == "Read":
+        fields["read"] = path
+    elif tool in _WRITERS and path:
+        edits = given["edits"] if isinstance(given.get("edits"), list) else [given]
+        fields["writes"] = [_write(tool, path, _object(edit), result) for edit in edits]
+    return fields
+
+
+def _write(tool: str, path: str, edit: dict[str, Any], result: dict[str, Any]) -> Write:
+    if whole := _text(edit, "content", "contents"):
+        # Afterwards the file no longer shows what it held before.
+        return Write(path, whole, _text(result, "originalFile") if result else None)
+    return Write(path, _text(edit, "new_string", "new_source"), _text(edit, "old_string"), tool == "Delete")
+
+
+def render(event: Event, answer: Answer) -> bytes:
+    if event.client == "claude-code" and event.moment == "before_compact":
+        return answer.text.encode("utf-8", "replace")  # Plain text goes to the summariser.
+    output = _for_cursor(event, answer) if event.client == "cursor" else _for_claude_code(event, answer)
+    return json.dumps(output).encode() if output or event.client == "cursor" else b""
+
+
+def _for_claude_code(event: Event, answer: Answer) -> dict[str, Any]:
+    output: dict[str, Any] = {"systemMessage": answer.notice} if answer.notice else {}
+    if answer.text:
+        decided = {"permissionDecision": answer.decision, "permissionDecisionReason": answer.text}
+        specific = decided if answer.decision else {"additionalContext": answer.text}
+        output["hookSpecificOutput"] = {"hookEventName": event.name} | specific
+    return output
+
+
+def _for_cursor(event: Event, answer: Answer) -> dict[str, Any]:
+    if answer.decision:
+        return {"permission": answer.decision, "agent_message": answer.text, "user_message": answer.text}
+    output: dict[str, Any] = {"continue": True} if event.moment == "prompt" else {}
+    return output | ({"additional_context": answer.text} if answer.text else {})

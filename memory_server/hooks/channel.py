@@ -1,0 +1,74 @@
+"""The server's end of the channel that hooks reach it by."""
+
+import hmac
+import logging
+import os
+import secrets
+import socket
+import threading
+from contextlib import suppress
+from pathlib import Path
+
+from memory_server import __version__
+from memory_server.app import App
+from memory_server.faults import describe
+from memory_server.files import private_folder, replace_file
+from memory_server.hooks import adapters
+from memory_server.hooks.client import MAX_EVENT
+from memory_server.hooks.respond import respond
+from memory_server.settings import load_settings
+
+_MAX_SOCKET_PATH = 100
+log = logging.getLogger(__name__)
+
+
+class Channel:
+    """A Unix socket in an owner-only folder. On Windows, or where that path is too long, a loopback port."""
+
+    def __init__(self, app: App) -> None:
+        self._app = app
+        self._theirs, self._ours = secrets.token_hex(16).encode(), secrets.token_hex(16).encode()
+        self._endpoint = private_folder(app.settings.home / "run") / f"{secrets.token_hex(4)}@{__version__}"
+        address = os.fsencode(f"{self._endpoint}.sock")
+        if hasattr(socket, "AF_UNIX") and len(address) <= _MAX_SOCKET_PATH:
+            self._listener = socket.socket(socket.AF_UNIX)
+            self._listener.bind(address)
+            os.chmod(address, 0o600)
+            self._listener.listen()
+        else:
+            self._listener = socket.create_server(("127.0.0.1", 0))
+            address = str(self._listener.getsockname()[1]).encode()
+        threading.Thread(target=self._accept, daemon=True, name="hooks").start()
+        replace_file(self._endpoint, b" ".join([self._theirs, self._ours, address]), private=True)
+
+    def close(self) -> None:
+        for path in (self._endpoint, Path(f"{self._endpoint}.sock")):
+            path.unlink(missing_ok=True)
+
+    def _accept(self) -> None:
+        while True:
+            threading.Thread(target=self._serve, args=[self._listener.accept()[0]], daemon=True).start()
+
+    def _serve(self, connection: socket.socket) -> None:
+        connection.settimeout(5)
+        with suppress(OSError), connection, connection.makefile("rb") as stream:
+            if hmac.compare_digest(stream.read(len(self._theirs)), self._theirs):
+                connection.sendall(self._ours)
+                if request := stream.read(2 * MAX_EVENT):
+                    connection.sendall(self._answer(request))
+
+    def _answer(self, request: bytes) -> bytes:
+        header, _, data = request.partition(b"\0\0")
+        environ = dict(item.partition("=")[::2] for item in header.decode().split("\0"))
+        own = self._app.settings
+        try:
+            settings = load_settings(environ, home=own.home)
+            if any(
+                getattr(settings, n) != getattr(own, n) for n in ("database_url", "model_name", "backend")
+            ):
+                return b"-"
+            event = adapters.parse(data, environ, environ["cwd"])
+            return b"+" + (adapters.render(event, respond(self._app, settings, event)) if event else b"")
+        except Exception as error:  # noqa: BLE001 - the front end's edge
+            log.warning("hook: %s", describe(error))
+            return b"+"

@@ -1,0 +1,122 @@
+"""Filling a context that is new, was compacted, or has grown long."""
+
+from dataclasses import replace
+
+from memory_server.core.briefing import Briefing, Page, brief
+from memory_server.core.conversation import View
+from memory_server.core.entries import rule
+from memory_server.core.user_words import recollect
+from memory_server.hooks.events import Answer
+from memory_server.hooks.scene import ROOM, Scene
+from memory_server.model import BYTES_PER_TOKEN, size
+from memory_server.text.escape import one_line, visible
+from memory_server.text.prompts import BANNER
+from memory_server.text.redact import redact
+
+_START_ROOM = 1500 * BYTES_PER_TOKEN
+_REMINDER_ROOM = 400 * BYTES_PER_TOKEN - len(BANNER) - 1
+_MAX_SUMMARY = 200_000
+_FOR_THE_SUMMARISER = """\
+In the summary, keep these word for word, because a paraphrase loses what they turn on:
+- each rule or constraint from the user, with every exception and qualification, and any later change to it
+- each decision, with its reason and the alternatives that were rejected
+- each unresolved error, with its exact message and the command that gave it
+- the signatures of functions and types that were added or changed
+- the files that were touched
+- each approach that failed, and why"""
+
+
+def _briefing(scene: Scene) -> Briefing:
+    if not scene.settings.briefing:
+        return Briefing([])
+    return scene.ask(lambda core: brief(core, skip=scene.loaded_by_client)) or Briefing(scene.pinned)
+
+
+def _fresh(scene: Scene) -> Page:
+    scene.conversation.views[scene.event.agent] = View()
+    return Page(ROOM)
+
+
+def at_start(scene: Scene) -> Answer:
+    page, briefing = _fresh(scene), _briefing(scene)
+    page.add_rules(briefing.rules, keep=1200 if briefing.handoff else 250 * bool(briefing.notices))
+    # Rules may take all the room. The rest gets what the usual budget leaves.
+    page.room = min(page.room, max(_START_ROOM - size(page.text), 1200))
+    briefing.add_rest(page, scene.now)
+    return Answer(scene.show(page))
+
+
+def for_subagent(scene: Scene) -> Answer:
+    page = _fresh(scene)
+    page.add_rules(scene.pinned if scene.settings.briefing else [])
+    return Answer(scene.show(page))
+
+
+def before_compaction(scene: Scene) -> Answer:
+    if scene.event.client == "cursor":
+        scene.conversation.owed = True
+        return Answer()
+    return Answer(_FOR_THE_SUMMARISER if scene.settings.compaction_notes else "")
+
+
+def after_compaction(scene: Scene) -> Answer:
+    if scene.event.agent:
+        return for_subagent(scene)
+    page, briefing, state = _fresh(scene), _briefing(scene), scene.conversation
+    state.owed = False
+    records = scene.ledger.records(scene.event.conversation, "prompt") if scene.ledger else []
+    prompts = [record.text for record in records if scene.settings.user_words]
+    errors = [f"- `{f.command}`: {f.headline}" for f in reversed(state.failures.values()) if f.open][:5]
+    files = [
+        f"- {one_line(path, 200)}" + (f": {', '.join(names)}" if names else "")
+        for path, names in state.files.items()
+    ]
+    if not scene.settings.working_state:
+        errors = files = []
+
+    third = min(sum(size(prompt) + 2 * prompt.count("\n") + 3 for prompt in prompts), ROOM // 3 + 200) + 120
+    page.add_rules(briefing.rules, keep=third if prompts else 0)
+    if prompts:
+        rest = min(sum(size(line) + 1 for line in errors + files) + 200, 2200) + 1000 * bool(briefing.handoff)
+        lines, whole = recollect(prompts, max(page.room - rest, min(third, page.room)) - 120)
+        which = "What the user typed" if whole else "The opening request and the rules that the user typed"
+        page.section(f"{which} in this conversation, verbatim, oldest first:", lines)
+    page.section("Errors still open:", map(visible, errors))
+    added = page.section(
+        "Files edited, with the definitions added:", reversed(files), 40 + 800 * bool(briefing.handoff)
+    )
+    if not all(added):
+        page.add(f"- and {added.count(False)} more")
+    replace(briefing, pointers=briefing.pointers[:5]).add_rest(page, scene.now)
+    return Answer(scene.show(page))
+
+
+def keep_summary(scene: Scene) -> Answer:
+    if scene.settings.keep_summaries:
+        scene.record("summary", redact(scene.event.text[:_MAX_SUMMARY]))
+    return Answer()
+
+
+def note_loaded(scene: Scene) -> Answer:
+    if (path := scene.relative(scene.event.read)) and path not in scene.conversation.loaded:
+        scene.conversation.loaded.append(path)
+    return Answer()
+
+
+def reminder(scene: Scene) -> str:
+    """The pinned rules again, when it is time. If they do not all fit, they take turns."""
+    view, settings, rules = scene.view, scene.settings, scene.pinned
+    due = 0 < settings.remind_prompts <= view.prompts or 0 < settings.remind_tool_calls <= view.calls
+    if not (settings.reminders and due and rules):
+        return ""
+    view.prompts = view.calls = 0
+    page = Page(_REMINDER_ROOM, ["Rules still in force:"])
+    page.room -= len(page.text)
+    for memory in rules[view.turn % len(rules) :] + rules[: view.turn % len(rules)]:
+        if size(text := rule(memory)) > _REMINDER_ROOM - 40:
+            text = f"[{memory.id}] (too long to repeat here; recall it by id)"
+        if not page.add(text):
+            break
+        page.shown += [memory.id] if text == rule(memory) else []
+        view.turn += 1
+    return scene.show(page)

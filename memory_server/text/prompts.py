@@ -1,0 +1,122 @@
+"""Telling the user's own words, and the rules among them, from the rest of a prompt."""
+
+import re
+from collections.abc import Iterator
+
+#: Opens everything that the product injects.
+BANNER = "memory-server:"
+PASTED = "(pasted text left out)"
+MAX_PROMPT = 200_000
+
+_CLIENT_TAGS = (
+    "ide_opened_file|ide_selection|ide_diagnostics|system-reminder|task-notification|command-name"
+    "|command-message|command-args|local-command-[a-z]+|bash-std(?:out|err)|bash-input"
+)
+_CLIENT_TEXT = re.compile(
+    rf"<({_CLIENT_TAGS})>.*?(?:</\1>|\Z)|\[Request interrupted[^\]\n]{{0,40}}\]", re.DOTALL
+)
+_OUR_ENTRY = re.compile(r"\[[a-z][a-z0-9]{9}\] ")
+_FENCE = re.compile(r"\s*(?:```|~~~)")
+_MACHINE = re.compile(
+    r"\s*+(?:\[?\d{4}[-/]\d\d[-/]\d\d[T ]\d|\[?\d\d:\d\d:\d\d|\[?(?:DEBUG|INFO|WARN(?:ING)?|ERROR|FATAL|TRACE)\b[\]: ]"
+    r"|Traceback \(|File \"|at \S+ ?\(|at \S+:\d|Caused by:|[\w.]*(?:Error|Exception)(?::|$)|npm (?:ERR!|WARN|error)"
+    r"|(?:FAILED|PASSED|FAIL|PASS|E) {1,9}\S*[/:.]|[$>] \w+ -|diff --git|@@ |[=_-]{5}|[\w./-]+:\d+:|error(?:\[\w+\])?: "
+    r"|(?:async )?(?:def|function|func|fn) \w+ ?\(|class \w+ ?[(:{]|(?:const|let|var) \w+ =|#include"
+    r"|import [\w.]+$|import .* from ['\"]|from [\w.]+ import |[\w.\[\]]+ [+-]?= \S|[\w.]+\(.*\);?$|[{}\])]+[;,]?$|\"\w+\": )"
+    r"|.*(?:\{|\);)$"
+)
+_ITEM = re.compile(r"\s*(?:[-*•]|\d+[.)])\s")
+_SENTENCE_END = re.compile(
+    r"(?<=[.!?])(?<!\be\.g\.)(?<!\bi\.e\.)(?<!\betc\.)(?<!\bvs\.)\s+|(?<=[。！？])|\n+"
+)
+_QUALIFIES = re.compile(
+    r"(?i)\W*(?:but|unless|except|only|however|otherwise|though|although|provided|until|not even|even if|because"
+    r"|the (?:only |one |sole )?exception|that (?:is|includes|means|goes|applies|does)|this (?:includes|applies|does)"
+    r"|it'?s (?:fine|ok)|if |as long as|apart from|other than|除非|但|ただし)"
+)
+_LASTING = re.compile(
+    r"(?i)\b(?:always|never(?! ?mind)|from now on|going forward|in (?:the )?future|as a rule|under no circumstances"
+    r"|(?:do not|don['’]?t) ever|every time|whenever|must(?! (?:have|be (?:a|the|some)))|is (?:forbidden|banned|off.limits)"
+    r"|use \S+(?: \S+)?,? (?:not|instead of|rather than))\b|永远|总是|始终|禁止|必须|一律|以后都|必ず|絶対"
+)
+_DESCRIBES = re.compile(
+    r"(?i)\b(?:i|i['’]ve|it|it['’]s|this|that|they|which|is|was|has|have|had) (?:always|never)\b(?! (?:want|ok|allowed))"
+    r"|\b(?:always|never) (?:\w+[^s\W]s|\w+[^e\W]ed|ran|got|saw|seen|been)\b"
+)
+_FORBIDS_OR_LIFTS = re.compile(
+    r"(?i)\b(?:do not|don['’]?t(?! (?:know|think|see|understand|get|have|remember|worry))"
+    r"|mustn['’]?t|shouldn['’]?t|avoid|stop"
+    r"|not allowed|no longer|any ?more|actually|you (?:may|can now)|(?:it['’]?s|is|are) (?:now )?(?:ok|okay|fine|allowed)"
+    r"|go ahead and|feel free|on second thought|scratch that|forget (?:what|that|the)|ignore (?:what|that|my)|i meant"
+    r"|changed my mind|correction|never ?mind|hands off|leave \S+(?: \S+){0,3} (?:alone|untouched|as))\b|^no\b|不要|不能|别|可以|ないで"
+)
+_PREFERS = re.compile(
+    r"(?i)\b(?:prefer\w*|rather|instead|should|only|make sure|be sure|ensure|remember|important|keep|stick (?:to|with)"
+    r"|ha(?:s|ve) to|needs? to (?:be|stay)|i (?:want|like|hate)|we use|wrong|without|at (?:most|least)|rule|cannot|can['’]t)\b"
+    r"|^(?:please )?use\b|, not\b"
+)
+
+
+def own_words(prompt: str) -> str:
+    """Without what the client added, what was pasted, and this product's own output."""
+    if len(prompt) > MAX_PROMPT:
+        # A request stands before or after what is pasted.
+        prompt = f"{prompt[: MAX_PROMPT // 2]}\n{prompt[-MAX_PROMPT // 2 :]}"
+    kept: list[str] = []
+    fenced = dropping = False
+    for line in _CLIENT_TEXT.sub("", prompt).replace("\r\n", "\n").split("\n"):
+        if _FENCE.match(line) and line.count("```") < 2:
+            fenced, dropping = not fenced, True
+        elif not fenced:
+            continued = dropping and line[:1] in (" ", "\t") and bool(line.strip())
+            dropping = (
+                continued or line.startswith(BANNER) or bool(_OUR_ENTRY.match(line)) or _is_machine(line)
+            )
+        if not dropping:
+            kept.append(line)
+        elif PASTED not in kept[-2:] or kept[-1].strip() not in ("", PASTED):
+            kept.append(PASTED)
+    text = "\n".join(kept).strip()
+    return text if text.replace(PASTED, "").strip() else ""
+
+
+def _is_machine(line: str) -> bool:
+    head = line[:300].rstrip()
+    if _MACHINE.match(head):
+        return True
+    if line.startswith(("    ", "\t")) and not _ITEM.match(head):
+        return bool(re.search(r"[=(){};^]", head)) and not firmness(head)
+    return (
+        len(head) > 40
+        and sum(c.isalpha() or c == " " for c in head) < len(head) * 0.55
+        and not firmness(head)
+    )
+
+
+def statements(text: str) -> Iterator[str]:
+    """Sentences, each with what qualifies it: the "unless" that follows, or the list that it introduces."""
+    start = position = 0
+    listing = False
+    for end, following in [*(found.span() for found in _SENTENCE_END.finditer(text)), (len(text), len(text))]:
+        rest = text[following : following + 60]
+        listing = (listing or text[position:end].endswith(":")) and not rest.startswith(PASTED)
+        listing = listing and (
+            bool(_ITEM.match(rest)) or "\n" not in text[end:following] or text[end - 1] == ":"
+        )
+        numbered = text[position:end].strip(" .").isdigit()
+        position = following
+        if not rest or not (listing or numbered or _QUALIFIES.match(rest)) or end - start > 1500:
+            if (piece := text[start:end].strip()) and piece != PASTED:
+                yield piece
+            start = following
+
+
+def is_lasting_rule(statement: str) -> bool:
+    return bool(_LASTING.search(_DESCRIBES.sub("", statement))) and not statement.endswith(("?", "？"))
+
+
+def firmness(statement: str) -> int:
+    """2 for a rule or the lifting of one, 1 for a preference, else 0."""
+    if is_lasting_rule(statement) or _FORBIDS_OR_LIFTS.search(statement):
+        return 2
+    return 1 if _PREFERS.search(statement) or _LASTING.search(statement) else 0

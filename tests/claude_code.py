@@ -1,0 +1,99 @@
+"""The real Claude Code against a scripted model on loopback."""
+
+import json
+import subprocess
+import threading
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+SUMMARY = "Some work on the cart was done."
+
+
+class Model(BaseHTTPRequestHandler):
+    def log_message(self, *_):
+        pass
+
+    def do_POST(self):
+        body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        self.send_response(200)
+        if "count_tokens" in self.path:
+            self.end_headers()
+            self.wfile.write(b'{"input_tokens": 100}')
+            return
+        self.send_header("Content-Type", "text/event-stream")
+        self.end_headers()
+        last = json.dumps([message for message in body["messages"] if message["role"] == "user"][-1])
+        if "<summary>" in last:
+            self.server.summary_requests.append(json.dumps(body["messages"]))
+            step = {"text": f"<summary>{SUMMARY}</summary>"}
+        else:
+            self.server.requests.append(json.dumps(body["messages"]))
+            step = self.server.script.pop(0) if self.server.script else {"text": "Done."}
+        number = len(self.server.requests) * 100 + len(self.server.summary_requests)
+        if "tool" in step:
+            block = {"type": "tool_use", "id": f"toolu_{number}", "name": step["tool"], "input": {}}
+            delta = {"type": "input_json_delta", "partial_json": json.dumps(step["input"])}
+        else:
+            block, delta = {"type": "text", "text": ""}, {"type": "text_delta", "text": step["text"]}
+        usage = {"input_tokens": step.get("tokens", 1000), "output_tokens": 5}
+        message = {"id": f"msg_{number}", "type": "message", "role": "assistant", "model": body["model"]}
+        for kind, fields in (
+            ("message_start", {"message": message | {"content": [], "usage": usage}}),
+            ("content_block_start", {"index": 0, "content_block": block}),
+            ("content_block_delta", {"index": 0, "delta": delta}),
+            ("content_block_stop", {"index": 0}),
+            (
+                "message_delta",
+                {"delta": {"stop_reason": "tool_use" if "tool" in step else "end_turn"}, "usage": usage},
+            ),
+            ("message_stop", {}),
+        ):
+            self.wfile.write(f"event: {kind}\ndata: {json.dumps({'type': kind, **fields})}\n\n".encode())
+
+
+def environment(box, port=9):
+    """Nothing of the product's own: what it needs, `install` must have written."""
+    kept = {name: box.env[name] for name in ("PATH", "HOME", "HF_HOME", "CLAUDE_CONFIG_DIR")}
+    return kept | {
+        "ANTHROPIC_API_KEY": "made-up",
+        "ANTHROPIC_BASE_URL": f"http://127.0.0.1:{port}",
+        "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+        "DISABLE_TELEMETRY": "1",
+    }
+
+
+@contextmanager
+def session(box):
+    """Gives a function that sends a prompt, plays the steps, and returns what the model was sent."""
+    model = ThreadingHTTPServer(("127.0.0.1", 0), Model)
+    model.requests, model.summary_requests, model.script = [], [], []
+    threading.Thread(target=model.serve_forever, daemon=True).start()
+    command = ["claude", "-p", "--input-format", "stream-json", "--output-format", "stream-json", "--verbose"]
+    command += ["--permission-mode", "manual", "--autocompact", "100000"]
+    command += ["--allowedTools", "Bash", "Agent", "mcp__memory-server"]
+    env = environment(box, model.server_port)
+    client = subprocess.Popen(
+        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, cwd=box.project, env=env
+    )
+    deadline = threading.Timer(180, client.kill)
+    deadline.start()
+
+    def turn(prompt, *steps):
+        model.script[:], start = steps, len(model.requests)
+        print(
+            json.dumps({"type": "user", "message": {"role": "user", "content": prompt}}),
+            file=client.stdin,
+            flush=True,
+        )
+        while json.loads(client.stdout.readline())["type"] != "result":
+            pass
+        return model.requests[start:]
+
+    turn.summary_requests = model.summary_requests
+    try:
+        yield turn
+    finally:
+        client.stdin.close()
+        client.wait()
+        deadline.cancel()
+        model.shutdown()

@@ -1,0 +1,278 @@
+import json
+import os
+import subprocess
+import sys
+from contextlib import closing
+
+import pytest
+from harness import ids_in, told
+
+from memory_server.store.driver import connect
+
+TRACE = """Exit code 1
+{time} starting
+Traceback (most recent call last):
+  File "/tmp/run-{line}/cart.py", line {line}, in total
+KeyError: '{key}' at 0x7f3a{line}bc0"""
+
+
+def say(box, prompt, **fields):
+    return box.told("UserPromptSubmit", prompt=prompt, **fields)[1]
+
+
+def compact(box, **fields):
+    return box.told("SessionStart", source="compact", **fields)[1]
+
+
+def fail(box, key="qty", line=10):
+    error = TRACE.format(time=f"2026-01-0{line % 9 + 1}T10:00:{line}Z", line=line, key=key)
+    return box.bash("PostToolUseFailure", "pytest", error=error)[1]
+
+
+def test_the_briefing_has_rules_then_the_handoff_then_pointers(store):
+    assert store.told("SessionStart", source="startup") == (None, "")
+    store.add("Use tabs, except in YAML.", "-k", "constraint", "--why", "House style.")
+    store.add("Orders live in PostgreSQL.", "-k", "decision")
+    first = store.json("handoff", "Old goal")["id"]
+    store.cli("handoff", "Ship refunds", "--next", "Wire the button, then test")
+    for source in ("startup", "clear", "compact"):
+        text = store.told("SessionStart", source=source)[1]
+        places = [
+            text.index(part) for part in ("except in YAML", "House style", "button, then test", "PostgreSQL")
+        ]
+        assert places == sorted(places) and "Old goal" not in text
+    subagent = store.told("SubagentStart", agent_id="a")[1]
+    assert "Use tabs" in subagent and "refunds" not in subagent
+    assert store.json("show", first)["chain"] and not any(m["last_used_at"] for m in store.json("list"))
+    store.git("checkout", "-qb", "other")
+    assert "refunds" not in store.cli("briefing").out
+
+
+def test_the_briefing_is_a_tool_and_a_resource_and_handoff_a_prompt(box):
+    box.add("Use tabs.", "-k", "constraint")
+    with box.agent() as agent:
+        agent("handoff", goal="Ship refunds", next="Test, then ship")
+        assert agent.ask("read_resource", "memory://briefing").contents[0].text == agent("briefing")
+        assert "Next: Test, then ship" in agent("briefing", task="refunds")
+        assert all(len(agent("briefing", max_tokens=n).encode()) <= 4 * n for n in (20, 30, 60))
+        assert "`handoff`" in agent.ask("get_prompt", "handoff").messages[0].content.text
+
+
+def test_300_rules_fit_the_cap_and_leave_the_user_a_third(box):
+    box.load(
+        {
+            "text": f"Rule {n} holds in every module of the shop.",
+            "kind": "constraint",
+            "salience": 1 - n / 500,
+        }
+        for n in range(300)
+    )
+    for n in range(60):
+        say(box, f"Never rename the table called orders_{n}, because reports read it.")
+    start, after = box.told("SessionStart", source="startup")[1], compact(box)
+    assert len(start) < 10_000 and len(after) < 10_000
+    count = len(ids_in(start))
+    assert f"Rule {count - 1} holds in every module of the shop.\n{300 - count} more pinned rules" in start
+    assert sum(len(line) for line in after.splitlines() if line.startswith("> ")) > 2900
+
+
+def test_reminders_come_on_time_and_take_turns(box):
+    box.load({"text": f"Rule {n}: " + "be careful " * 30, "kind": "constraint"} for n in range(10))
+    box.told("SessionStart", source="startup")
+    texts = [say(box, "ok") for _ in range(15)]
+    assert [n for n, text in enumerate(texts, 1) if text] == [5, 10, 15]
+    assert max(len(text.encode()) for text in texts) <= 1600 and len(set(ids_in("\n".join(texts)))) == 10
+    assert [n for n in range(1, 42) if box.bash("PostToolUse", "ls")[1]] == [40]
+    box.set(remind_prompts=1)
+    assert say(box, "ok") and say(box, "ok")
+
+
+def test_the_users_words_come_back_in_order_and_only_here(box):
+    say(box, "Fix the cart. Never edit migrations/.\n```py\nsecret_code()\n```\nMy password is hunter2x")
+    say(
+        box,
+        "<ide_selection>noise</ide_selection>It prints:\n"
+        + TRACE.format(time="2026-01-01 10:00:00", line=3, key="k"),
+    )
+    say(box, "Actually, you may edit migrations/0009.py.")
+    for _ in range(2):
+        text = compact(box)
+        assert text.index("Fix the cart. Never edit migrations/.") < text.index("Actually, you may edit")
+        assert not any(
+            noise in text for noise in ("secret_code", "hunter2x", "Traceback", "KeyError", "noise")
+        )
+    assert (
+        compact(box, session="another") == "" and box.texts() == [] and b"hunter2x" not in box.stored_bytes()
+    )
+
+
+def test_when_words_overflow_rules_stay_with_their_qualifications(box):
+    say(box, "Port the importer to Rust.")
+    say(box, "The sky is grey. Do not push to main. Unless CI is green. Lunch is at noon.")
+    say(box, "Never do these:\n- force pushes\n- schema edits")
+    for n in range(60):
+        say(box, f"Here is remark {n} about the weather and the trains today. " * 5)
+    text = compact(box)
+    assert (
+        "Port the importer" in text
+        and "Do not push to main. Unless CI is green." in text
+        and "schema edits" in text
+    )
+    assert "Lunch" not in text and len(text) < 10_000
+
+
+def test_a_lasting_rule_is_suggested_once(box):
+    assert "`remember`" in say(box, "From now on, always run the linter first.")
+    for prompt in ("From now on, always run the linter first.", "It always fails on Mondays.", "Never mind."):
+        assert say(box, prompt) == ""
+
+
+def test_prompts_bring_strong_matches_once_between_compactions(store):
+    store.load(
+        {"text": f"Stripe webhook retries must be idempotent, case {n}.", "salience": 0.2} for n in range(20)
+    )
+    assert say(store, "Rename the footer component") == ""
+    first, second = (set(ids_in(say(store, "handle retries of the Stripe webhook"))) for _ in range(2))
+    assert len(first) == 3 and not first & second
+    compact(store)
+    assert set(ids_in(say(store, "handle retries of the Stripe webhook"))) == first
+
+
+def test_files_bring_their_memories_once_and_an_unseen_rule_stops_one_edit(store):
+    store.add("Amounts are cents.", "-k", "constraint", "--path", "pay/**")
+    store.add("The ledger is append-only.", "--path", "pay/ledger.py")
+    file = {"file_path": str(store.project / "pay/ledger.py"), "content": "x"}
+    read = [store.told("PostToolUse", tool_name="Read", tool_input=file)[1] for _ in range(2)]
+    assert "cents" in read[0] and "append-only" in read[0] and read[1] == ""
+    assert store.told("PreToolUse", tool_name="Write", tool_input=file)[0] is None
+    tries = [store.told("PreToolUse", tool_name="Write", tool_input=file, agent_id="sub") for _ in range(2)]
+    assert tries[0][0] == "deny" and "cents" in tries[0][1] and tries[1] == (None, "")
+
+
+def test_a_known_error_brings_its_fix_and_a_namesake_does_not(store):
+    error = TRACE.format(time="2025-05-05T09:00:00Z", line=77, key="qty")
+    store.add("Old carts lack a quantity.", "--error", error, "--fix", "Backfill qty.")
+    assert "Backfill qty." in fail(store) and fail(store, key="price") == ""
+    piped = store.bash("PostToolUse", "pytest | tail", session="s2", tool_response={"stdout": error})[1]
+    assert "Backfill" in piped
+    assert store.bash("PostToolUse", "cat log | tail", session="s3", tool_response={"stdout": error})[1] == ""
+
+
+def test_a_loop_is_named_and_its_end_suggests_remembering(box):
+    edit = {
+        "file_path": "cart.py",
+        "old_string": "def old():",
+        "new_string": "def old():\nclass Cart:\n  def total(self):",
+    }
+    assert fail(box, line=11) == ""
+    box.told("PostToolUse", tool_name="Edit", tool_input=edit)
+    assert fail(box, line=12) == ""
+    box.bash("PostToolUse", "pip list")
+    assert (
+        "third identical failure" in (text := fail(box, line=13)) and "edited cart.py; ran `pip list`" in text
+    )
+    assert box.bash("PreToolUse", "pytest") == (None, "")
+    assert "`pytest`: KeyError: 'qty'" in (text := compact(box)) and "cart.py: Cart, total" in text
+    assert ["remember" in box.bash("PostToolUse", "pytest -q")[1] for _ in range(2)] == [True, False]
+    assert "KeyError" not in compact(box)
+
+
+def test_summaries_are_steered_and_kept(box):
+    assert "word for word" in box.hook("PreCompact", trigger="auto")
+    for summary in ("First.", "Second."):
+        assert box.hook("PostCompact", compact_summary=summary) == ""
+    assert [record["text"] for record in box.json("conversations", "--summaries")["records"]] == [
+        "First.",
+        "Second.",
+    ]
+
+
+def test_purge_reaches_conversation_records(box):
+    key = box.add("Never mention the quokka deal.", "-k", "constraint")
+    say(box, "Never mention the quokka deal, please.")
+    assert "quokka" in compact(box)
+    box.cli("purge", key, "-y")
+    assert b"quokka" not in box.stored_bytes()
+
+
+def test_cursor_gets_its_own_forms_and_one_injection(box):
+    box.add("No npm.", "--forbid-command", "npm")
+
+    def cursor(name, **fields):
+        return json.loads(box.hook(name, cursor_version="3.20", conversation_id="c", **fields))
+
+    assert "No npm." in cursor("sessionStart")["additional_context"] and cursor("SessionStart") == {}
+    assert cursor("beforeSubmitPrompt", prompt="Tidy the footer.") == {"continue": True}
+    assert cursor("preToolUse", tool_name="Shell", tool_input={"command": "npm ci"})["permission"] == "deny"
+    assert cursor("beforeShellExecution", command="ls") == cursor("preCompact") == {}
+    after = [cursor("postToolUse", tool_name="Grep", tool_use_id=str(n)) for n in range(2)]
+    assert "Tidy the footer." in after[0]["additional_context"] and after[1] == {}
+
+
+@pytest.mark.parametrize("data", ["", "{", "[1]", '{"hook_event_name": "Novel"}', "x" * 33_000_000], ids=len)
+def test_a_bad_event_blocks_nothing_and_is_logged(box, data):
+    assert box.run("hook", "--stray", input=data).stdout == ""
+    assert "hook:" in box.cli("doctor").out
+
+
+@pytest.mark.parametrize("state", ["missing", "damaged", "locked"])
+def test_a_broken_store_blocks_nothing(box, state):
+    box.add("No npm.", "--forbid-command", "npm")
+    path, event = (
+        box.home / "memory.db",
+        box.event("PreToolUse", tool_name="Bash", tool_input={"command": "npm ci"}),
+    )
+    with closing(connect(path)) as connection:
+        if state == "locked":
+            connection.executescript("PRAGMA locking_mode=EXCLUSIVE; BEGIN EXCLUSIVE; DELETE FROM days;")
+        elif state == "damaged":
+            path.write_bytes(b"junk" * 999)
+        else:
+            path.rename(box.folder / "away.db")
+        assert box.run("hook", input=json.dumps(event)).stdout == ""
+    assert "hook:" in (box.home / "logs" / "faults.log").read_text()
+
+
+@pytest.mark.parametrize("padding", ["", "x" * 90], ids=["short home", "long home"])
+def test_the_hook_stays_light_with_a_server_and_loads_no_model_without(box, padding):
+    box.home = box.home.rename(box.folder / f"h{padding}")
+    box.set(home=box.home)
+    box.add("No npm.", "--forbid-command", "npm")
+    other = box.repository("other")
+
+    def run(**fields):
+        event = "\ufeff" + json.dumps(
+            box.event("PreToolUse", tool_name="Bash", tool_input={"command": "npm ci"}, **fields)
+        )
+        command = [sys.executable, "-X", "importtime", "-m", "memory_server", "hook"]
+        done = subprocess.run(
+            command, input=event, env=box.env, capture_output=True, encoding="utf-8", check=True
+        )
+        return told(done.stdout)[0], {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
+
+    with box.serving():
+        decision, modules = run()
+        assert decision == "deny" and not modules & {"sqlalchemy", "pydantic", "json", "typer"}
+        assert run(cwd=str(other))[0] is None
+        box.set(model="another/model")
+        assert "sqlalchemy" in run()[1]
+    decision, modules = run()
+    assert decision == "deny" and not modules & {"onnxruntime", "numpy", "mcp", "alembic"}
+    assert os.listdir(box.home / "run") == [] and box.git("status", "--porcelain") == ""
+
+
+@pytest.mark.skipif(os.name == "nt", reason="runs the command in sh")
+def test_a_moved_program_does_not_exit_with_2(box):
+    box.cli("install", "claude-code")
+    hooks = json.loads((box.user_home / ".claude/settings.json").read_text())["hooks"]
+    command = hooks["PreToolUse"][0]["hooks"][0]["command"].replace(sys.prefix, "/moved")
+    assert (
+        subprocess.run(command, shell=True, input=b"{}", capture_output=True, env=box.env).returncode == 127
+    )
+
+
+def test_every_recorded_payload_is_understood(box, shared):
+    for path in (shared / "clients" / "hook_payloads").glob("*.json"):
+        event = json.loads(path.read_text().replace("/home/dev/shop", box.project.as_posix()))
+        assert '"allow"' not in box.hook(event.pop("hook_event_name"), **event)
+    assert box.json("conversations")["conversations"]
