@@ -25,8 +25,8 @@ _OTHER_NAMES = {
     "text": ("query", "plan"),
     "q": ("query",),
 }
-# Commas inside braces belong to a glob: src/*.{ts,tsx}
-_ITEM = re.compile(r"(?:\{[^{}\n]{0,200}\}|[^,\n])+")
+# Commas inside brackets belong to the item: src/*.{ts,tsx} or print(a, b)
+_ITEM = re.compile(r"(?:\{[^{}\n]{0,200}\}|\([^()\n]{0,200}\)|[^,\n])+")
 
 
 def _text(value: Any) -> Any:

@@ -81,3 +81,10 @@ def test_an_edited_export_applies_unless_the_store_is_newer(store):
     assert store.load([old | {"text": "Port 81."}])["changed"] == 1
     store.cli("edit", key, "--text", "Port 82.")
     assert store.load([old])["skipped"] == 1 and store.texts() == ["Port 82."]
+
+
+def test_lines_that_differ_in_anything_but_share_text_or_id_are_all_kept(store):
+    store.load({"text": "Banned.", "forbid_commands": [command]} for command in ("rm -rf", "git push -f"))
+    files = [store.write(f"{name}.jsonl", json.dumps({"id": "1", "text": name})) for name in "bc"]
+    assert [store.json("import", *files)["added"] for _ in range(2)] == [2, 0]
+    assert sorted(store.texts()) == ["Banned.", "Banned.", "b", "c"]

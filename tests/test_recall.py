@@ -133,3 +133,16 @@ def test_explain_shows_parts_that_add_up(box):
     assert parts["score"] == pytest.approx(
         sum(parts[n] for n in ("meaning", "keywords", "salience", "recency"))
     )
+
+
+def test_expired_entries_do_not_crowd_out_a_live_one(store):
+    store.add("Ask before any release during a freeze.", "--tag", "ops")
+    store.load(
+        {"text": f"Release freeze for payments, week {n}.", "expires_at": "2020-01-01", "tags": ["ops"]}
+        for n in range(90)
+    )
+    assert (
+        len(store.json("recall", "release freeze for payments"))
+        == len(store.json("recall", "--tag", "ops"))
+        == 1
+    )

@@ -12,6 +12,13 @@ SECRETS = {
     "postgres://app:s3cr@t-pw@db.internal/shop": "t-pw",
     "DB_PASSWORD=correcthorse": "correcthorse",
     'api_key: "9f8e7d6c5b4a39281706"': "9f8e7d6c",
+    "DB_PASSWORD=my_super_secret": "super",
+    "API_KEY=abcd-efgh-ijkl-mnop": "efgh",
+    "PASSWORD=$uper5ecret": "uper5",
+    "db password: correcthorsebattery": "horse",
+    "postgres://app:pa/ss1word@db/x": "ss1word",
+    "password=Tr0ub&dor3xyz": "dor3",
+    "?token=none&password=pw12345": "pw12345",
     "the password is hunter2x": "hunter2x",
     "Authorization: Bearer abcDEF123456ghiJKL789": "abcDEF",
     "-----BEGIN RSA PRIVATE KEY-----\nMIIEowIBAAKCAQEA7bq1\n-----END RSA PRIVATE KEY-----": "MIIE",
@@ -93,6 +100,8 @@ def test_secrets_are_redacted(text, secret):
         "Set api_key = os.environ['API_KEY'] and token=$GITHUB_TOKEN; password: required",
         "The token is stored in AUTH_TOKEN_V2; password=db_password; max_tokens=4096",
         "See https://example.com:8080/a@b and postgres://app:${PASSWORD}@db/shop",
+        "Auth token: OAuth2-based, API key: base64-encoded, password: argon2id with 64MB",
+        "eos_token=tok2id_map connect(password=userPassword) https://registry.local:4873?u=a@b",
         "The task-runner-with-a-very-long-name-1 uses password hashing with argon2id.",
     ],
 )
@@ -120,3 +129,15 @@ def test_every_change_is_in_the_history(store):
     assert [change["action"] for change in shown["history"]] == ["created", "edited", "forgotten", "restored"]
     assert shown["history"][1]["changes"]["text"] == ["Port 80.", "Port 8080."]
     assert store.texts("recall", "8080") == ["Port 8080."]
+
+
+def test_a_correction_does_not_widen_a_rule(memories):
+    old = memories.remember("No edits.", kind="constraint", paths=["gen/**"], tags=["build"]).memory
+    new = memories.remember("No edits, except the header.", replaces=[old.id]).memory
+    assert (new.paths, new.tags, new.pinned) == (["gen/**"], ["build"], False)
+
+
+def test_an_expired_repeat_does_not_end_the_original(memories):
+    memories.remember("Use tabs in Makefiles.")
+    assert "expired" in memories.remember("Use tabs in Makefiles.", expires_at="2020-01-01").notices[0]
+    assert [hit.memory.expires_at for hit in memories.recall("tabs")] == [None]

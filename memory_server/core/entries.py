@@ -50,7 +50,7 @@ def _joined(head: str, parts: Sequence[tuple[str, str]]) -> str:
 def entry(memory: Memory, now: datetime, marks: Sequence[str] = (), *, labels: bool = False) -> str:
     """The whole memory."""
     lists = ("paths", *GUARD_FIELDS, *(["tags"] if labels else []))
-    extra = [(name, ", ".join(getattr(memory, name))) for name in lists if getattr(memory, name)]
+    extra = [(name, "; ".join(getattr(memory, name))) for name in lists if getattr(memory, name)]
     if labels and memory.source:
         extra.append(("source", memory.source))
     return _joined(heading(memory, now, marks), memory.parts + extra)

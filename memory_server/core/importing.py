@@ -13,7 +13,7 @@ from memory_server.core.lifecycle import UNDONE, tombstones
 from memory_server.core.records import Document, Entry, Extra, Imported
 from memory_server.errors import BadFile, InvalidInput, ModelUnavailable
 from memory_server.inputs import Fields, Record
-from memory_server.model import Memory, new_id, parse_time
+from memory_server.model import LIST_FIELDS, Memory, new_id, parse_time
 from memory_server.store import Transaction
 from memory_server.store.history import Run
 
@@ -65,15 +65,7 @@ class Importer:
             raise BadFile(document.path, str(error), entry.line) from None
         self.report.redacted += redacted
         # Without an id, a memory is known by what it says and never by where in the file it stands.
-        said = (
-            memory.kind,
-            memory.text.strip(),
-            memory.why,
-            memory.error,
-            memory.fix,
-            memory.paths,
-            memory.guards,
-        )
+        said = memory.kind, memory.text.strip(), memory.parts[1:], [getattr(memory, n) for n in LIST_FIELDS]
         memory.id = memory.id or new_id(core.space_of(memory), said, record.source and memory.source)
         return memory
 
@@ -147,9 +139,12 @@ class Importer:
         buried = tx.meta.buried(digest for digests in graves.values() for digest in digests)
         new: dict[str, Memory] = {}
         for record, memory in entries:
-            if memory.id in new and record.id and new[memory.id].parts != memory.parts:
-                memory.id = new_id(memory.id, memory.parts)  # Two lines claim one id; neither is lost.
-                stored |= tx.memories.get([memory.id])
+            holder = new.get(memory.id) or stored.get(memory.id)
+            if holder and record.id and holder.parts != memory.parts:
+                # Where two lines of one import claim an id, the second gets another, then and ever after.
+                stored |= tx.memories.get([spare := new_id(memory.id, memory.parts)])
+                if spare in stored or holder.id in new or holder.created_at == self.cause.at:
+                    memory.id = spare
             if memory.id in stored:
                 outcome = self._again(tx, record, stored[memory.id], memory)
             elif not buried.isdisjoint(graves.get(memory.id, ())):

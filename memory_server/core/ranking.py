@@ -12,7 +12,7 @@ _K1, _B = 1.2, 0.5
 _MEANING_WEIGHT = 0.5
 _SALIENCE_WEIGHT, _RECENCY_WEIGHT, _RECENCY_DAYS = 0.02, 0.01, 30
 _STALE_FACTOR = 0.8
-_SURE_COSINE, _SURE_COVERAGE = 0.35, 0.5
+_SURE_COSINE, _SURE_COVERAGE, _SURE_TOGETHER = 0.35, 0.5, 1.5
 #: Under this share of the best hit's relevance, a hit is noise.
 _TAIL = 0.3
 
@@ -32,7 +32,8 @@ class Evidence:
 
     @property
     def sure(self) -> bool:
-        return self.exact or self.coverage >= _SURE_COVERAGE or (self.cosine or 0) >= _SURE_COSINE
+        meaning, keywords = (self.cosine or 0) / _SURE_COSINE, self.coverage / _SURE_COVERAGE
+        return self.exact or max(meaning, keywords) >= 1 or meaning + keywords >= _SURE_TOGETHER
 
 
 @dataclass(frozen=True)

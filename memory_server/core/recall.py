@@ -77,6 +77,9 @@ def search(
             standing_in[seq] = memory
         elif archived is None and found[seq].sure and memories[seq].status != "superseded":
             archived = memory
+    if not wanted.valid_at and any(m.status == "active" and m.expired(now) for m in memories.values()):
+        # Rare, since upkeep archives them, so only now is the slower, filtered search worth it.
+        return search(core, tx, query, replace(wanted, valid_at=stamp(now)), count)[0], archived
     hits: dict[str, Hit] = {}
     for seq, score in rank({seq: found[seq] for seq in standing_in}, memories, now).items():
         memory = standing_in[seq]
@@ -110,7 +113,9 @@ def recall(core: Core, query: Query) -> Recalled:
             notices.append(f"Not reranked. {error}")
     else:
         with core.store.read() as tx:
-            listed = core.live(tx.memories.find(narrowed(core, tx, **filters), end + 1))
+            listed = core.live(
+                tx.memories.find(narrowed(core, tx, **filters, valid_at=stamp(core.clock())), end + 1)
+            )
             hits = [Hit(memory) for memory in present(core, tx, listed)]
     return Recalled(query, hits[query.offset : end], len(hits) > end, None if hits else archived, notices)
 

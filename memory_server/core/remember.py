@@ -43,7 +43,10 @@ def remember(core: Core, draft: Draft, **given: Any) -> Remembered:
     with core.store.read() as tx:
         old = [core.find(tx, key) for key in draft.replaces]
     memory, redacted = admit(_new_memory(core, draft, old, given))
-    notices, embedded, baseline = [], {}, 0.0
+    notices: list[str] = []
+    embedded, baseline = {}, 0.0
+    if memory.expired(core.clock()):
+        notices.append(f"It expired at {memory.expires_at}, so it is neither recalled nor enforced.")
     try:
         model = vectors.embedder(core)
         embedded, baseline = vectors.embed(model, [memory]), vectors.baseline(core, model)
@@ -56,6 +59,8 @@ def remember(core: Core, draft: Draft, **given: Any) -> Remembered:
         if twin := _twin(core, tx, memory, draft, old):
             memory = _reinforced(twin, memory, cause.at)
             tx.memories.update(twin, memory, cause, "reinforced")
+            if draft.pinned is False and memory.pinned:
+                notices.append("It stays pinned. To unpin it, name its id in `replaces`.")
         else:
             tx.memories.add([memory], cause, "created")
             if tx.index.model in (None, core.embedder.name):
@@ -81,6 +86,15 @@ def _new_memory(core: Core, draft: Draft, old: list[Memory], given: dict[str, An
             f"[{other.id}] is global, so a project's memory in its place would take it from every other "
             'project. Use scope "global", or leave `replaces` out.'
         )
+    if len(old) == 1 and old[0].kind == kind:
+        # A correction that lost its paths would widen into a pinned rule for the whole project.
+        unstated = {
+            "paths",
+            "tags",
+            "salience",
+            *([] if draft.paths else ["pinned"]),
+        } - draft.model_fields_set
+        given = {name: getattr(core.view(old[0]), name) for name in unstated} | given
     now = core.cause().at
     own = {"id": new_id(), "project": project, "branch": branch, "author": core.author}
     return build(draft, core.checkout, kind=kind, scope=scope, created_at=now, updated_at=now, **own | given)
@@ -89,7 +103,7 @@ def _new_memory(core: Core, draft: Draft, old: list[Memory], given: dict[str, An
 def _twin(core: Core, tx: Transaction, new: Memory, draft: Draft, replaced: list[Memory]) -> Memory | None:
     """The live memory that this repeats exactly. A repeat may add to it, but never contradict it."""
     for old in tx.memories.having("fingerprint", [new.fingerprint], [core.space_of(new)]):
-        if old.id in core.versions or not core.live([old]):
+        if old.id in core.versions or old.text.strip() != new.text.strip() or len(core.live([old, new])) < 2:
             continue
         if old in replaced:
             if all(getattr(old, name) == getattr(new, name) for name in Fields.model_fields):

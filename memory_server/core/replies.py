@@ -54,7 +54,8 @@ def marks(hit: Hit) -> list[str]:
 
 def nothing_found(found: Recalled) -> str:
     if found.archived:
-        return f"No live memory matches, but archived {found.archived.id} does; recall it by id."
+        state = "archived" if found.archived.status == "archived" else "expired"
+        return f"No live memory matches, but {state} {found.archived.id} does; recall it by id."
     return "No more matches." if found.query.offset else "No memories match."
 
 

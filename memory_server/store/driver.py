@@ -33,10 +33,10 @@ def connect(path: Path, mode: str = "rw") -> Any:
 
 
 def damaged(path: Path, cause: str) -> StoreError:
-    return StoreError(
-        f"The store {path} is damaged ({cause}). It was left as it is. Run `memserver doctor --repair`, "
-        "or go back to the latest backup with `memserver backup --restore latest`."
-    )
+    step = "There is no backup. Move it away to start afresh; the sqlite3 shell's .recover may save its text."
+    if any(path.with_name("backups").glob("*.db")):
+        step = "Go back to the latest backup with `memserver backup --restore latest`."
+    return StoreError(f"The store {path} is damaged ({cause}). It was left as it is. " + step)
 
 
 def explain(error: BaseException, path: Path) -> StoreError:

@@ -27,12 +27,16 @@ class Filter:
     #: Any of these, as stored. None for no condition.
     paths: Sequence[str] | None = None
     pinned: bool | None = None
+    #: Only those that have not expired by this time.
+    valid_at: str | None = None
     #: Ids whose status in this checkout is not the stored one.
     shown_as: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def narrow(self) -> bool:
-        return bool(self.kind or self.tags or self.paths is not None or self.pinned is not None)
+        return bool(
+            self.kind or self.valid_at or self.tags or self.paths is not None or self.pinned is not None
+        )
 
 
 @dataclass(frozen=True)
@@ -59,6 +63,8 @@ class MemoryTable(Part):
         conditions = [self._among(_c.space, wanted.spaces), status]
         if wanted.kind:
             conditions.append(_c.kind == wanted.kind)
+        if wanted.valid_at:
+            conditions.append(_c.expires_at.is_(None) | (_c.expires_at > wanted.valid_at))
         if wanted.pinned is not None:
             conditions.append(_c.pinned == wanted.pinned)
         conditions += [self._labelled(wanted.spaces, "tag", [tag.casefold()]) for tag in wanted.tags]

@@ -28,7 +28,7 @@ _TOKEN = re.compile(
 )
 # In these the first group stays and the rest of the match goes.
 _AFTER_PREFIX = (
-    re.compile(r"(://[^\s:/@]{0,100}:)(?![$<{%*\[])(?!\d{1,5}/)[^\s/]{1,300}(?=@)"),
+    re.compile(r"(://[^\s:/@]{0,100}:)(?![$<{%*\[])(?!\d{1,5}[/?#])(?:[^\s/]{1,300}|[^\s@]{1,100})(?=@)"),
     re.compile(r"(://)[A-Za-z0-9_-]{24,300}(?=@)"),
     re.compile(r"(hooks\.slack\.com/services/|discord(?:app)?\.com/api/webhooks/)[\w/-]{20,}"),
     re.compile(r"(?i)(\bbearer )(?=[\w.~+/-]{0,60}\d)[\w.~+/-]{16,}=*"),
@@ -40,30 +40,34 @@ _ASSIGNMENT = re.compile(
     r"(?i)(?P<name>passw(?:or)?d|passphrase|(?<=_)pwd|(?<=_)pass|secret|token|credentials?"
     r"|(?:api|access|secret|private|account|auth|signing|encryption)[ _-]?key(?:_base)?)"
     r"(?P<sign>['\"]?[ \t]{0,4}(?::=|=>|[:=])[ \t]{0,4}| is | )"
-    r"(?:(?P<quote>['\"`])(?P<quoted>[^'\"`\n]{4,500})(?P=quote)|(?P<bare>[^\s'\"`,;&]{4,500}))"
+    r"(?:(?P<quote>['\"`])(?P<quoted>[^'\"`\n]{4,500})(?P=quote)|(?P<bare>(?:(?![&;,]\w{1,40}=)[^\s'\"`]){4,500}))"
 )
 _NOT_A_VALUE = re.compile(
-    r"[$<{%*\[(/~=:]|\.\.?/|-{1,2}[a-z]|\w+://|.*(?:\*\*\*|\.\.\.|…|(?i:xxxx))|(?i:your|example)"
-    r"|[A-Za-z_][\w.]*[(\[<]|[A-Z]+[0-9]?(?:_[A-Z0-9]+)+$|[A-Za-z_]+(?:\.[A-Za-z_]+\d?)+$"
+    r"[<{%*\[(/~=:]|\$(?:[{(]|[A-Z_0-9]+$|[a-z_]+$)|\.\.?/|-{1,2}[a-z]|\w+://|(?i:your|example)"
+    r"|.*(?:\*\*\*|\.\.\.|…|(?i:xxxx))|[A-Za-z_][\w.]*[(\[<]|[A-Z]+[0-9]?(?:_[A-Z0-9]+)+$|[A-Za-z_]+(?:\.[A-Za-z_]+\d?)+$"
+    r"|(?i:(?:none|null|true|false|undefined|string|required|self|\w*(?:password|passwd|token))$)"
+    r"|(?i:(?:oauth|base|sha|argon|pbkdf|aes|rsa|[hre]s|ed|utf|uuid|md|x)-?v?\d{1,5}(?:id)?(?:-[a-z]+)?$)"
 )
-_CODE_WORDS = {"none", "null", "true", "false", "undefined", "string", "password", "required", "self"}
 
 
 def _assigned(found: re.Match[str]) -> str:
-    group = "quoted" if found["quote"] else "bare"
-    value = found[group] if found["quote"] else found[group].rstrip(".:)]}")
-    if len(value) < 4 or _NOT_A_VALUE.match(value) or value.lower() in _CODE_WORDS:
+    group, name, sign = "quoted" if found["quote"] else "bare", found["name"], found["sign"]
+    value = found[group] if found["quote"] else found[group].rstrip(".,;:)]}")
+    if len(value) < 4 or _NOT_A_VALUE.match(value):
         return found[0]
-    password = found["name"].lower().startswith("p") and "key" not in found["name"].lower()
+    password = name.lower().startswith("p") and "key" not in name.lower()
     mixed = bool(re.search(r"\d", value) and re.search(r"[A-Za-z]", value)) and " " not in value
-    if found["sign"] == " ":
+    if name.isupper() and sign == "=":  # An environment variable
+        secret = password or (len(value) >= 8 and not value.isdigit())
+    elif not found["quote"] and re.fullmatch(r"(?:[a-z]+\d?[a-z]*_)+[a-z]+\d?", value):  # A variable's name
+        secret = False
+    elif sign == " ":
         secret = mixed and len(value) >= (8 if password else 20) and not re.fullmatch(r"[a-z]+-?\d+", value)
     elif password:
-        literal = found["quote"] in ("'", '"') or (found["sign"] == "=" and "_" not in value)
-        secret = literal or (mixed and len(value) >= 6)
+        literal = found["quote"] in ("'", '"') or sign == "="
+        secret = literal or (mixed and len(value) >= 6) or (value.isalpha() and len(value) >= 15)
     else:
-        shouted = found["name"].isupper() and found["sign"] == "=" and value.isalnum() and len(value) >= 12
-        secret = shouted or (mixed and len(value) >= (16 if found["sign"] == " is " else 8))
+        secret = mixed and len(value) >= (16 if sign == " is " else 8)
     if not secret:
         return found[0]
     start = found.start(group) - found.start()
