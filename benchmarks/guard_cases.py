@@ -8,8 +8,7 @@ RULE = {
     "forbid_paths": ["db/migrations/**", "*.pem"],
     "forbid_content": ["@ts-ignore"],
 }
-DENIED = (
-    r"""
+DENIED = r"""
 npm install
 cd web && CI=1 npm install x
 sudo /usr/bin/npm install
@@ -53,18 +52,21 @@ sed -i.bak -e 's/a/b/' db/migrations/1.sql
 echo x | sudo tee -a db/migrations/1.sql
 git rm db/migrations/1.sql
 : > keys/site.pem
+cd db && ls && cd - && rm db/migrations/1.sql
+cd "$(git rev-parse --show-toplevel)" && rm db/migrations/1.sql
+rm db/{migrations/1.sql,seed.sql}
+python -u -m pip install x
+npx npm@latest install
 echo '// @ts-ignore' >> a.ts
 """.strip().splitlines()
-    + [
-        "bash <<'END'\nnpm install\nEND",
-        "npm \\\n  install",
-        "ls\nnpm install",
-        "cat > db/migrations/3.sql <<END\nselect 1;\nEND",
-        "cat <<END > a.ts\n// @ts-ignore\nEND",
-    ]
-)
-PASSED = (
-    r"""
+DENIED += [
+    "bash <<'END'\nnpm install\nEND",
+    "npm \\\n  install",
+    "ls\nnpm install",
+    "cat > db/migrations/3.sql <<END\nselect 1;\nEND",
+    "cat <<END > a.ts\n// @ts-ignore\nEND",
+]
+PASSED = r"""
 pnpm install
 echo "npm install"
 echo npm install
@@ -91,9 +93,10 @@ wc -l < db/migrations/1.sql 2>&1
 (cd db); echo x > migrations/1.sql
 grep -rn @ts-ignore . > found.txt
 rm db/seed.sql
+cp site.pem site.txt
+pushd db/migrations; ls; popd; echo x > notes.txt
 """.strip().splitlines()
-    + [
-        "cat > README.md <<'END'\nnpm install\nEND",
-        "git commit -m \"$(cat <<'END'\nDrop\n\nnpm install\nEND\n)\"",
-    ]
-)
+PASSED += [
+    "cat > README.md <<'END'\nnpm install\nEND",
+    "git commit -m \"$(cat <<'END'\nDrop\n\nnpm install\nEND\n)\"",
+]

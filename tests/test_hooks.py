@@ -8,6 +8,7 @@ import pytest
 from harness import ids_in, told
 
 from memory_server.store.driver import connect
+from memory_server.text.signature import signature
 
 TRACE = """Exit code 1
 {time} starting
@@ -118,7 +119,7 @@ def test_when_words_overflow_rules_stay_with_their_qualifications(box):
         and "Do not push to main. Unless CI is green." in text
         and "schema edits" in text
     )
-    assert "Lunch" not in text and len(text) < 10_000
+    assert "remark 7 " not in text and len(text) < 10_000
 
 
 def test_a_lasting_rule_is_suggested_once(box):
@@ -276,3 +277,48 @@ def test_every_recorded_payload_is_understood(box, shared):
         event = json.loads(path.read_text().replace("/home/dev/shop", box.project.as_posix()))
         assert '"allow"' not in box.hook(event.pop("hook_event_name"), **event)
     assert box.json("conversations")["conversations"]
+
+
+def test_a_rule_that_looks_like_a_log_and_its_loosely_worded_lifting_both_survive(box):
+    said = [
+        "Hi.\nERROR messages must never include an email.",
+        "Never push to main.",
+        "OK push to main, it is open.",
+    ]
+    for prompt in (*said, *(f"Remark {n} on the weather and the trains today. " * 6 for n in range(50))):
+        say(box, prompt)
+    text = compact(box)
+    assert text.index("include an email") < text.index(said[1]) < text.index(said[2])
+
+
+@pytest.mark.parametrize(
+    ("remembered", "seen", "same"),
+    [
+        ("#8 0.412 E: Unable to locate package foo", "#9 0.533 E: Unable to locate package foo", True),
+        (
+            "  1:7  error  'a' is unused  no-unused-vars",
+            "a.js\n  14:7  error  'a' is unused  no-unused-vars",
+            True,
+        ),
+        ("EADDRINUSE", "Error: listen EADDRINUSE: address already in use :::3000", True),
+        ("KeyError: 'tenant'", "ERROR: request failed\nKeyError: 'tenant'", True),
+        ("FAIL a.test.ts\n● totals\nExpected: 10", "FAIL a.test.ts\n● currency\nExpected: EUR", False),
+        (
+            "error[E0308]: mismatched types\n| ^ expected u8, found i8",
+            "error[E0308]: mismatched types\n| ^ expected A, found B",
+            False,
+        ),
+        ("Error: request failed with status 404", "Error: request failed with status 500", False),
+        ("TypeError", "TypeError: x is not a function", False),
+    ],
+)
+def test_signatures_of_many_tools(remembered, seen, same):
+    assert signature(remembered).matches(signature(seen)) == same
+
+
+def test_a_failure_behind_a_pipe_is_not_a_pass(box):
+    for _ in range(3):
+        box.bash("PostToolUseFailure", "check", error="Exit code 1\ncannot find name x")
+    assert (
+        box.bash("PostToolUse", "check 2>&1 | head", tool_response={"stdout": "cannot find name x"})[1] == ""
+    )

@@ -40,12 +40,14 @@ def check(core: Core, step: Step, cwd: Path | None = None) -> Checked:
     root = core.checkout.root if core.checkout else None
     cwd = cwd or root or Path.cwd()
     quoted = re.findall(r"`([^`\n]+)`", step.plan or "")
-    found = [call for command in (step.command or "", *quoted[:20]) for call in calls(command)]
+    found, rules = calls(step.command or ""), relevant.standing(core)
     changes = guard.locate(map(Write, step.paths), root or cwd, core.checkout)
     changes += guard.shell_writes(found, cwd, core.checkout)
-    violations = guard.violations(relevant.standing(core), found, changes, root)
+    violations = guard.violations(rules, found, changes, root)
 
     related = [m for path in dict.fromkeys(c.path for c in changes) for m in relevant.about_file(core, path)]
+    # A plan may name a command in order to avoid it, so that only brings the rule up.
+    related += [v.rule for v in guard.violations(rules, [c for q in quoted[:20] for c in calls(q)], [], root)]
     reopened = []
     if text := "\n".join(filter(None, [step.plan, step.command])):
         query = probe(core, text)

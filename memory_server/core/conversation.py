@@ -100,8 +100,10 @@ class Conversation:
         """The stubborn failure that this ends, if any."""
         command = _essence(command)
         self._ran(command)
+        # `pytest` covers `pytest tests/a.py`, but `npm` does not cover `npm test`.
+        covered = re.compile(re.escape(command) + r"(?:$| (?:-|\S*[/.]))")
         ended = [
-            self.failures.pop(key) for key, item in list(self.failures.items()) if item.command == command
+            self.failures.pop(key) for key, item in list(self.failures.items()) if covered.match(item.command)
         ]
         return next((failure for failure in ended if failure.count >= LOOP), None)
 

@@ -16,7 +16,7 @@ from memory_server.shell.parse import Call
 from memory_server.shell.patterns import forbids
 from memory_server.shell.writes import Write, writes
 from memory_server.text.escape import one_line
-from memory_server.text.globs import covers
+from memory_server.text.globs import alternatives, covers
 
 _MAX_WRITES = 500
 
@@ -51,7 +51,10 @@ def shell_writes(found: Sequence[Call], cwd: Path, checkout: Checkout | None) ->
         rooted = change.path.startswith(("~", "$"))
         return change if rooted else replace(change, path=os.path.join(call.folder, change.path))
 
-    changes = (placed(call, change) for call in found for change in writes(call))
+    spelt = ((call, change) for call in found for change in writes(call))
+    changes = (
+        placed(call, replace(c, path=path)) for call, c in spelt for path in alternatives(c.path[:1000])
+    )
     return locate((change for change in changes if not change.path.startswith("/dev/")), cwd, checkout)
 
 

@@ -9,6 +9,15 @@ from memory_server.core.recall import search
 from memory_server.model import Memory
 from memory_server.text.globs import covers
 from memory_server.text.signature import Signature, signature
+from memory_server.text.terms import terms
+
+# A prompt of these alone is close to every failure and about none.
+_GENERIC = frozenset(
+    terms(
+        "fix fail failure test build error bug broken issue problem code run try look check make work go ahead ok okay "
+        "yes thanks continue next change update add file commit let still wrong help see"
+    )
+)
 
 
 def by_salience(memories: Sequence[Memory]) -> list[Memory]:
@@ -33,6 +42,8 @@ def about_file(core: Core, path: str, kind: str | None = None) -> list[Memory]:
 
 
 def _strong(evidence: Evidence, query: Probe) -> bool:
+    if _GENERIC.issuperset(query.terms):
+        return False
     held = round(evidence.coverage * len(query.terms))
     if evidence.cosine is None:
         return (held >= 2 and evidence.coverage >= 0.6) or (evidence.exact and evidence.coverage >= 0.3)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from memory_server.model import size
 from memory_server.text.escape import clip, indented
 from memory_server.text.prompts import firmness, statements
+from memory_server.text.terms import terms
 
 _GAP = " … "
 
@@ -28,11 +29,23 @@ def recollect(prompts: Sequence[str], room: int) -> tuple[list[str], bool]:
             opening.append((0, s))
     if pieces[0] and size(pieces[0][0]) > room // 2:
         pieces[0][0] = clip(pieces[0][0], room // 4) + " …"
+    # What lifts or narrows a rule may be worded in any way, but it names the same things.
+    words = {place: set(terms(pieces[place[0]][place[1]])) for place in places}
+    ruled: set[str] = set()
+    for place in places:
+        if not firm[place] and len(words[place] & ruled) >= max(2, len(words[place]) / 3):
+            firm[place] = 1
+        elif firm[place] == 2:
+            ruled |= words[place]
     # The newest first, so that a rule is never kept while the later word that lifts it is dropped.
     rules = sorted((place for place in reversed(places) if firm[place]), key=lambda place: -firm[place])
     latest = [place for place in places if place[0] == len(prompts) - 1][:6]
+    # Short prompts are mostly steering, and cheap.
+    brief = sorted(
+        (place for place in places if len(prompts[place[0]]) <= 200), key=lambda place: len(prompts[place[0]])
+    )
     chosen, seen = set(), set()
-    for p, s in (*opening, *rules, *latest):
+    for p, s in (*opening, *rules, *latest, *brief):
         cost = size(indented(pieces[p][s])) + size(_GAP) + 1
         repeated = (p > 0 and pieces[p][s] in seen) or (p, s) in chosen
         if cost <= room and not repeated:

@@ -84,6 +84,7 @@ def parse(data: bytes, environ: Mapping[str, str], cwd: str) -> Event | None:
         agent=_text(raw, "agent_id")[:200],
         delivery=digest(moment, identity) if cursor else "",
         folder=client_folder(environ) or root or here,
+        resumed=raw.get("source") == "resume",
         cwd=Path(cwd, here),
         transcript=_text(raw, "transcript_path"),
         **fields,

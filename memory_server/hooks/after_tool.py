@@ -35,7 +35,8 @@ _READERS = {
 }
 _READERS |= {"cd", "wc", "sort", "tee", "true", "test", "which", "jq", "memserver"}
 _PLAINLY_FAILED = re.compile(
-    r"^(?:Traceback \(|FAILED |FAIL\b|npm (?:ERR!|error)|error(?:\[\w+\])?: |[\w.]{0,80}(?:Error|Exception): |\*\* \()"
+    r"^(?:Traceback \(|FAILED |FAIL\b|npm (?:ERR!|error)|error(?:\[\w+\])?: |[\w.]{0,80}(?:Error|Exception): |\*\* \("
+    r"|\S{1,200}: error\b)"
     r"|\b[1-9]\d{0,5} (?:failed|failures?)\b",
     re.MULTILINE,
 )
@@ -74,9 +75,13 @@ def _about(scene: Scene, page: Page, path: str) -> None:
 def _command(scene: Scene, page: Page) -> None:
     event, settings = scene.event, scene.settings
     output = event.text if len(event.text) <= _MAX_OUTPUT else event.text[:10_000] + event.text[-50_000:]
-    only_reads = all(call.program in _READERS for call in scene.calls)
+    only_reads = all(call.program in _READERS or "logs" in call.words[1:3] for call in scene.calls)
     # `failing | tail` exits with 0.
-    hidden = len(scene.calls) > 1 and not only_reads and _PLAINLY_FAILED.search(output)
+    hidden = len(scene.calls) > 1 and not only_reads
+    if hidden and not (event.failed or _PLAINLY_FAILED.search(output)):
+        hidden = (
+            bool(scene.conversation.failures) and signature(redact(output)).key in scene.conversation.failures
+        )
     if not (event.failed or hidden):
         if (ended := scene.conversation.passed(event.command)) and settings.failure_loops:
             page.add(
@@ -90,6 +95,8 @@ def _command(scene: Scene, page: Page) -> None:
             return
         seen = signature(redact(f"`{event.command[:300]}` failed without a message"))
     failure = scene.conversation.failed(event.command, seen)
+    # A file that was not there when looked for is no open error.
+    failure.open = not all(call.program in _READERS - {"git", "gh"} for call in scene.calls)
     if settings.failure_fixes and (known := scene.ask(lambda core: relevant.known_failures(core, seen))):
         if failure.count <= LOOP or scene.unseen(known):
             page.section("This error is known:", (shortened(memory, scene.now, 1500) for memory in known))

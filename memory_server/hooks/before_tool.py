@@ -1,5 +1,6 @@
 """Before a tool runs. Context given now would arrive only after the call, so the one way to warn is to deny."""
 
+import os
 from contextlib import suppress
 from itertools import pairwise
 
@@ -85,13 +86,15 @@ def _weakens_rules(scene: Scene) -> Answer | None:
 
 def _unseen_rules(scene: Scene) -> Answer | None:
     # Without a record of having refused, the retry would be refused too.
-    if not (scene.ledger and scene.event.writes and (path := scene.relative(scene.event.writes[0].path))):
-        return None
-    rules = scene.unseen(scene.ask(lambda core: relevant.about_file(core, path, "constraint")))
+    paths = [c.path for c in scene.writes if not os.path.isabs(c.path)][:20] if scene.ledger else []
+    found = scene.ask(
+        lambda core: {m.id: m for p in paths for m in relevant.about_file(core, p, "constraint")}
+    )
+    rules = scene.unseen(list((found or {}).values()))
     if not rules:
         return None
     page = Page(ROOM)
-    title = f"Not run yet: rules that were not shown before apply to {one_line(path, 200)}."
+    title = "Not run yet: rules that were not shown before apply to this change."
     page.add_rules(rules, keep=100, title=title)
     page.add("If the edit keeps them, make the same call again and it will run.")
     page.shown = [memory.id for memory in rules]

@@ -33,7 +33,8 @@ def _briefing(scene: Scene) -> Briefing:
 
 
 def _fresh(scene: Scene) -> Page:
-    scene.conversation.views[scene.event.agent] = View()
+    if not scene.event.resumed:
+        scene.conversation.views[scene.event.agent] = View()
     return Page(ROOM)
 
 

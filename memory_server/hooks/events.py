@@ -36,6 +36,8 @@ class Event:
     #: The prompt, the summary, or the tool's output.
     text: str = ""
     failed: bool = False
+    #: The context is the one that the conversation had before.
+    resumed: bool = False
     command: str = ""
     #: The file that is read, or that the client loaded as instructions.
     read: str = ""

@@ -31,7 +31,6 @@ _WRAPPERS = {
 )
 _RUNNERS = {(tool, "run") for tool in ("uv", "poetry", "pipenv", "pdm", "hatch", "pipx")}
 _RUNNERS |= {(tool, verb) for tool in ("npm", "pnpm", "yarn", "bundle") for verb in ("exec", "dlx")}
-_RUNNERS |= {("python", "-m"), ("py", "-m")}
 _ASSIGNMENT = re.compile(r"[A-Za-z_]\w*=")
 
 
@@ -55,13 +54,15 @@ class Call:
 
     @property
     def family(self) -> str:
-        """python3.12 is python, and pip3 is pip."""
-        return re.sub(r"^(python|pip)[\d.]+$", r"\1", self.program)
+        """python3.12 is python, and prisma@latest is prisma."""
+        return re.sub(r"^(python|pip)[\d.]+$", r"\1", self.program.partition("@")[0])
 
 
 @dataclass
 class _Shell:
     folder: str
+    #: Where `cd -` and `popd` lead.
+    earlier: list[str] = field(default_factory=list)
     calls: list[Call] = field(default_factory=list)
 
 
@@ -146,9 +147,8 @@ def _command(shell: _Shell, node: Node, around: Call, nesting: int) -> None:
         not call.fed and shell.calls and call.family in (*_SHELLS, "tee") and shell.calls[-1].program == "cat"
     ):
         call = replace(call, fed=shell.calls[-1].fed)
-    if call.program in ("cd", "pushd") and len(shell.folder) < 2000:
-        target = next((word for word in words[1:] if not word.startswith("-")), "~")
-        shell.folder = target if target.startswith("~") else posixpath.join(shell.folder, target)
+    if call.program in ("cd", "pushd", "popd") and len(shell.folder) < 2000:
+        _move(shell, call)
     waiting = [call]
     for _ in range(_MAX_WRAPPERS):
         shell.calls += waiting
@@ -158,6 +158,19 @@ def _command(shell: _Shell, node: Node, around: Call, nesting: int) -> None:
         waiting = [
             replace(outer, words=w, outputs=(), wrapped=True) for outer in waiting for w in _inner(outer) if w
         ]
+
+
+def _move(shell: _Shell, call: Call) -> None:
+    target = next((word for word in call.words[1:] if word == "-" or not word.startswith("-")), "~")
+    if call.program == "popd" or target == "-":
+        shell.folder = shell.earlier.pop() if shell.earlier else "."
+        return
+    shell.earlier.append(shell.folder)
+    if target.startswith(("$", "`")):
+        # Unknown, but most often the project's root.
+        shell.folder = "~" + target[5:] if target.startswith("$HOME") else "."
+    else:
+        shell.folder = target if target.startswith("~") else posixpath.join(shell.folder, target)
 
 
 def printed(call: Call) -> str:
@@ -187,6 +200,10 @@ def _inner(call: Call) -> Iterator[tuple[str, ...]]:
                 yield words[start:n]
                 start = 0
         return
+    if call.family in ("python", "py") and "-m" in words[1:4]:
+        yield words[words.index("-m") + 1 :]
+    elif call.program in ("pnpm", "yarn") and len(words) > 2 and (call.program, words[1]) not in _RUNNERS:
+        yield words[1:]  # They run a package's program by its bare name.
     runner = (call.family, *words[1:2]) in _RUNNERS
     if not (runner or call.program in _WRAPPERS) or words[:2] in (("command", "-v"), ("command", "-V")):
         return

@@ -43,6 +43,8 @@ def _shape(family: str, arguments: tuple[str, ...]) -> _Shape:
             flags |= {f"{previous}={word}"} if after_flag and previous.startswith("--") else set()
             operands.append((_VERBS.get(family, {}).get(word, word), after_flag))
         previous = word
+    if family == "git" and operands[:1] == [("commit", False)] and "-n" in flags:
+        flags = flags - {"-n"} | {"--no-verify"}
     return _Shape(frozenset(_FLAGS.get(family, {}).get(flag, flag) for flag in flags), tuple(operands))
 
 

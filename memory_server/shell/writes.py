@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from memory_server.shell.parse import Call, printed
 
 _REMOVERS = {"rm", "rmdir", "unlink", "shred"}
-_COPIERS = {"cp", "mv", "install", "ln", "rsync"}
+_COPIERS = {"cp", "mv", "ln", "rsync"}
 _IN_PLACE = re.compile(r"-[nErsuzpl0w]{0,4}i.*|--in-place.*")
 _SUBSTITUTION = re.compile(r"\bs([/|#,@])((?:(?!\1)[^\\]|\\.){0,500})\1((?:(?!\1)[^\\]|\\.){0,500})\1")
 
@@ -44,7 +44,9 @@ def writes(call: Call) -> Iterator[Write]:
         target = arguments[arguments.index("-t") + 1] if "-t" in arguments[:-1] else paths.pop()
         yield Write(target)
         for source in paths:
-            yield Write(posixpath.join(target, posixpath.basename(source.rstrip("/"))))
+            # Whether the target is a folder is not known here. A dot in its name says that it is not.
+            if len(paths) > 1 or "." not in posixpath.basename(target).strip("."):
+                yield Write(posixpath.join(target, posixpath.basename(source.rstrip("/"))))
             if program == "mv":
                 yield Write(source, deletes=True)
     elif program in ("sed", "gsed", "perl") and any(map(_IN_PLACE.fullmatch, arguments)):

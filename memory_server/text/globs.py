@@ -15,7 +15,7 @@ def is_glob(path: str) -> bool:
     return any(mark in path for mark in "*?[{")
 
 
-def _alternatives(pattern: str) -> list[str]:
+def alternatives(pattern: str) -> list[str]:
     done: list[str] = []
     waiting = [pattern]
     while waiting and len(done) < _MAX_ALTERNATIVES:
@@ -34,7 +34,7 @@ def _compiled(pattern: str) -> PathSpec | None:  # type: ignore[type-arg]
     if len(re.findall(r"\*+", pattern)) > _MAX_WILDCARDS:
         return None
     try:
-        return PathSpec.from_lines("gitignore", _alternatives(pattern), backend="simple")
+        return PathSpec.from_lines("gitignore", alternatives(pattern), backend="simple")
     except (ValueError, re.error):
         return None
 

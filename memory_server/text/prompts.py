@@ -31,12 +31,14 @@ _SENTENCE_END = re.compile(
 )
 _QUALIFIES = re.compile(
     r"(?i)\W*(?:but|unless|except|only|however|otherwise|though|although|provided|until|not even|even if|because"
-    r"|the (?:only |one |sole )?exception|that (?:is|includes|means|goes|applies|does)|this (?:includes|applies|does)"
+    r"|[^.\n]{0,45}\b(?:an|the|one|only|sole) exception|that (?:is|includes|means|goes|applies|does)"
+    r"|this (?:includes|applies|does)"
     r"|it'?s (?:fine|ok)|if |as long as|apart from|other than|除非|但|ただし)"
 )
 _LASTING = re.compile(
     r"(?i)\b(?:always|never(?! ?mind)|from now on|going forward|in (?:the )?future|as a rule|under no circumstances"
-    r"|(?:do not|don['’]?t) ever|every time|whenever|must(?! (?:have|be (?:a|the|some)))|is (?:forbidden|banned|off.limits)"
+    r"|(?:do not|don['’]?t) ever|every time|whenever|(?<!\bi )must(?! (?:have|be (?:a|the|some|wrong|broken)))"
+    r"|is (?:forbidden|banned|off.limits)"
     r"|use \S+(?: \S+)?,? (?:not|instead of|rather than))\b|永远|总是|始终|禁止|必须|一律|以后都|必ず|絶対"
 )
 _DESCRIBES = re.compile(
@@ -48,7 +50,8 @@ _FORBIDS_OR_LIFTS = re.compile(
     r"|mustn['’]?t|shouldn['’]?t|avoid|stop"
     r"|not allowed|no longer|any ?more|actually|you (?:may|can now)|(?:it['’]?s|is|are) (?:now )?(?:ok|okay|fine|allowed)"
     r"|go ahead and|feel free|on second thought|scratch that|forget (?:what|that|the)|ignore (?:what|that|my)|i meant"
-    r"|changed my mind|correction|never ?mind|hands off|leave \S+(?: \S+){0,3} (?:alone|untouched|as))\b|^no\b|不要|不能|别|可以|ないで"
+    r"|changed my mind|correction|never ?mind|hands off|hold off|ask (?:me )?(?:first|before)"
+    r"|leave \S+(?: \S+){0,3} (?:alone|untouched|as))\b|^no\b|不要|不能|别|可以|ないで"
 )
 _PREFERS = re.compile(
     r"(?i)\b(?:prefer\w*|rather|instead|should|only|make sure|be sure|ensure|remember|important|keep|stick (?:to|with)"
@@ -62,9 +65,16 @@ def own_words(prompt: str) -> str:
     if len(prompt) > MAX_PROMPT:
         # A request stands before or after what is pasted.
         prompt = f"{prompt[: MAX_PROMPT // 2]}\n{prompt[-MAX_PROMPT // 2 :]}"
+    prompt = _CLIENT_TEXT.sub("", prompt).replace("\r\n", "\n").strip()
+    if (
+        "\n" not in prompt
+        and len(prompt) < 200
+        and not (prompt.startswith(BANNER) or _OUR_ENTRY.match(prompt))
+    ):
+        return prompt
     kept: list[str] = []
     fenced = dropping = False
-    for line in _CLIENT_TEXT.sub("", prompt).replace("\r\n", "\n").split("\n"):
+    for line in prompt.split("\n"):
         if _FENCE.match(line) and line.count("```") < 2:
             fenced, dropping = not fenced, True
         elif not fenced:
@@ -72,7 +82,7 @@ def own_words(prompt: str) -> str:
             dropping = (
                 continued or line.startswith(BANNER) or bool(_OUR_ENTRY.match(line)) or _is_machine(line)
             )
-        if not dropping:
+        if not dropping or (fenced and _ITEM.match(line) and _instructs(line[:300])):
             kept.append(line)
         elif PASTED not in kept[-2:] or kept[-1].strip() not in ("", PASTED):
             kept.append(PASTED)
@@ -80,8 +90,19 @@ def own_words(prompt: str) -> str:
     return text if text.replace(PASTED, "").strip() else ""
 
 
+def _instructs(line: str) -> bool:
+    """A rule may look like a log or code. A program's own advice comes after a time or an error's name."""
+    printed = re.match(
+        r"\s*(?:\[?\d|[\w.]*(?:Error|Exception|WARN\w*|ERROR|error|warning)\]?:|npm |#|//|raise |throw )",
+        line,
+    )
+    return not printed and bool(re.search(r"(?i)\b(?:never|always|must|do not|don't) \w", line))
+
+
 def _is_machine(line: str) -> bool:
     head = line[:300].rstrip()
+    if _instructs(head):
+        return False
     if _MACHINE.match(head):
         return True
     if line.startswith(("    ", "\t")) and not _ITEM.match(head):

@@ -26,11 +26,13 @@ _VOLATILE = [
         (r"\b(?:\d{1,3}\.){3}\d{1,3}(?::[3-6]\d{4}\b)?|(?<=localhost):[3-6]\d{4}\b", "<address>"),
         (r"(?i)\b(line|ln|col|column|pid|process|thread|goroutine|seed)[ =:#-]{1,2}\d+", r"\1 #"),
         (r"(?<=[A-Za-z>])(?::\d+){2}|(\.[A-Za-z]{1,5}|<tmp>)(?::\d+|\(\d+(?:, ?\d+)?\))", r"\1"),
+        (r"^#\d+ \d+\.\d+ |^\d+:\d+ |^\|[ ^~-]+", ""),
         (r"\b\d+(?:\.\d+)? ?(?:ms|s|sec|seconds?|µs|ns)\b", "#s"),
     )
 ]
 _STATES_ERROR = re.compile(
-    r"(?:[a-z]Error|Exception|Panic)\b|\bERR_|\bE[A-Z]{4,}:|\bE(?:CONN|ADDR|NO|ACC|RES)[A-Z]+\b|^E {2,}\S"
+    r"(?:[a-z]Error|Exception|Panic)\b|\bERR_|\bE[A-Z]{4,}:|\bE(?:CONN|ADDR|NO|ACC|RES)[A-Z]+\b|^E(?: {2,}|: )\S"
+    r"|^● |^(?:Expected|Received)\b|\bexpected .{1,80}(?:found|but|got)\b"
     r"|(?i:\b(?:error|fatal|panic(?:ked)?|failed|failure|fail|cannot|can't|could not|couldn't|unable to"
     r"|not found|no such|denied|refused|undefined|unresolved|invalid|timed out|segmentation fault"
     r"|no module named|does not exist|rejected)\b|\berr!)"
@@ -42,7 +44,8 @@ _SAYS_NOTHING = re.compile(
     r"|npm (?:err!|error) (?:a complete log|command|path|lifecycle|$)|error: could not compile"
     r"|(?:error:? )?(?:command|process|build) (?:failed|completed|exited)(?: with exit code \d+)?\.?$)"
 )
-_TEST_PREFIX = re.compile(r"^(?:E {2,}|FAILED \S+ - |[\[\]() |:-]+)")
+_SPECIFIC = re.compile(r"_[A-Z]|\bE(?!RROR)[A-Z]{4,}\b|[A-Z]\d{4}|: \S")
+_TEST_PREFIX = re.compile(r"^(?:E {2,}|FAILED \S+ - (?!assert )|[\[\]() |:-]+)")
 
 
 @dataclass(frozen=True)
@@ -65,7 +68,7 @@ class Signature:
         if self.key == seen.key:
             return True
         # An exception's type alone, or a word or two, would match far too much.
-        if sum(len(line.split()) for line in self.lines) < 3 and not re.search(r"_[A-Z]", self.lines[0]):
+        if sum(len(line.split()) for line in self.lines) < 3 and not _SPECIFIC.search(self.lines[0]):
             return False
         whole = "\n".join(seen.everything)
         return all(re.search(rf"(?<!\w){re.escape(line)}(?![\w-]|\.\w)", whole) for line in self.lines)
@@ -83,7 +86,9 @@ def signature(output: str) -> Signature:
         printed = printed[:100] + printed[-300:]
     lines = [(line, steady(line)) for line in printed]
     said = [(line, calm) for line, calm in lines if calm and not _SAYS_NOTHING.match(calm)]
-    telling = [(line, calm) for line, calm in said if _STATES_ERROR.search(line)] or said[-3:]
+    telling = [
+        (line, calm) for line, calm in said if _STATES_ERROR.search(line) or _STATES_ERROR.search(calm)
+    ] or said[-3:]
     named = [line for line, calm in telling if re.match(r"[\w.]*(?:Error|Exception)\b", calm)]
     headline = named[-1] if named else telling[0][0] if telling else "".join(printed[:1])
     unique = list(dict.fromkeys(calm for _, calm in telling))
