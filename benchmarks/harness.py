@@ -4,6 +4,7 @@ import json
 import os
 import platform
 import re
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -160,6 +161,9 @@ class Sandbox:
                 time.sleep(0.05)
             yield agent
 
+    def exported(self, *options, **how):
+        return [json.loads(line) for line in self.run("export", *options, **how).stdout.splitlines()]
+
     def agent(self, cwd=None, **options):
         return connect([*MEMSERVER, "serve"], self.env, cwd or self.project, **options)
 
@@ -168,6 +172,20 @@ class Sandbox:
 def sandbox(**settings):
     with tempfile.TemporaryDirectory(prefix="memserver-", ignore_cleanup_errors=True) as folder:
         yield Sandbox(folder, **settings)
+
+
+@contextmanager
+def unpacked(source):
+    """The folders in an archive or a folder, below any single wrapping one."""
+    with tempfile.TemporaryDirectory() as folder:
+        top = Path(folder, "data")
+        if source.is_dir():
+            shutil.copytree(source, top, symlinks=True)
+        else:
+            shutil.unpack_archive(source, top, filter="data")
+        while len(inside := sorted(path for path in top.iterdir() if path.is_dir())) == 1:
+            top = inside[0]
+        yield inside
 
 
 def print_table(headers, rows):

@@ -10,6 +10,9 @@ from memory_server.core import briefing, browse, lifecycle, recall, remember
 from memory_server.core.check import Checked, check
 from memory_server.core.context import Core
 from memory_server.core.handoff import hand_off
+from memory_server.core.undo import Undone, undo
+from memory_server.core.upkeep.journal import Report
+from memory_server.core.upkeep.run import upkeep
 from memory_server.inputs import Draft, Handoff, Query, Step, Task
 from memory_server.model import STATUSES, Memory, utc_now
 from memory_server.settings import load_settings
@@ -58,6 +61,12 @@ class Memories:
 
     def restore(self, id: str) -> Memory:
         return lifecycle.restore(self._core(), id)
+
+    def upkeep(self, *, dry_run: bool = False) -> Report:
+        return upkeep(self._core(), dry_run=dry_run)
+
+    def undo(self, run: str | None = None) -> Undone:
+        return undo(self._core(), run)
 
     def list(self, *, all: bool = False, **filters: Any) -> list[Memory]:
         """The newest first; with `all`, of every status. Filters: kind, tags, paths."""

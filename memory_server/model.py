@@ -90,11 +90,6 @@ class Memory:
         """What is embedded. Passage offsets count in this string."""
         return "\n".join(value for _, value in self.parts)
 
-    @property
-    def fingerprint(self) -> str:
-        """Equal for memories that state the same text."""
-        return digest(self.text.strip())
-
     def expired(self, now: datetime) -> bool:
         return self.expires_at is not None and parse_time(self.expires_at) <= now
 

@@ -5,7 +5,8 @@ from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from datetime import datetime
-from typing import Any
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 from memory_server.errors import InvalidInput, NoProject, NotFound
 from memory_server.model import Memory, new_id, stamp
@@ -15,9 +16,13 @@ from memory_server.project import Checkout
 from memory_server.settings import Settings
 from memory_server.store import Store, Transaction
 from memory_server.store.conversations import Conversations
+from memory_server.store.engine import GLOBAL
 from memory_server.store.memories import Cause, Filter
 from memory_server.store.rows import space_of
 from memory_server.text.escape import one_line
+
+if TYPE_CHECKING:
+    from memory_server.core.references import WorkingTree
 
 #: Called with how much is done, and of how much.
 Progress = Callable[[int, int], None]
@@ -65,6 +70,16 @@ class Core:
     def all_spaces(self, tx: Transaction) -> list[str]:
         """Every project, and this user's global scope."""
         return [*tx.projects.names(), self.global_space]
+
+    def may_see(self, space: str) -> bool:
+        """All but other people's global memories."""
+        return space == self.global_space or not space.startswith(f"{GLOBAL}:")
+
+    @cached_property
+    def tree(self) -> "WorkingTree | None":
+        from memory_server.core.references import WorkingTree
+
+        return WorkingTree(self.checkout) if self.checkout else None
 
     def space_of(self, memory: Memory) -> str:
         return space_of(self.store.engine, memory)

@@ -45,7 +45,7 @@ def probe(core: Core, text: str) -> Probe:
     except ModelUnavailable as error:
         return replace(plain, notice=str(error))
     vector = model.embed([text], query=True)[0].tobytes()
-    return replace(plain, vector=vector, baseline=vectors.baseline(core, model))
+    return replace(plain, vector=vector, baseline=vectors.baseline(core))
 
 
 def gather(

@@ -8,6 +8,7 @@ from memory_server.core.context import Core
 from memory_server.model import Memory
 from memory_server.settings import Settings
 from memory_server.store import Transaction
+from memory_server.store.engine import GLOBAL
 
 #: Starts the `origin` of a memory that was imported from one of the project's own files.
 FROM_FILE = "file:"
@@ -39,7 +40,7 @@ def fades(memory: Memory) -> bool:
 
 def fading_in(core: Core, tx: Transaction, space: str) -> Fading:
     """A global memory counts the days of every project."""
-    return Fading(core.settings, tx.projects.days(None if space == core.global_space else space))
+    return Fading(core.settings, tx.projects.days(None if space.partition(":")[0] == GLOBAL else space))
 
 
 def present(core: Core, tx: Transaction, memories: Iterable[Memory]) -> list[Memory]:

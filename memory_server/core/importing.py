@@ -11,11 +11,13 @@ from memory_server.core.context import Core, Progress, no_progress
 from memory_server.core.drafts import admit, build, guards
 from memory_server.core.lifecycle import UNDONE, tombstones
 from memory_server.core.records import Document, Entry, Extra, Imported
+from memory_server.core.references import noted
 from memory_server.errors import BadFile, InvalidInput, ModelUnavailable
 from memory_server.inputs import Fields, Record
 from memory_server.model import LIST_FIELDS, Memory, new_id, parse_time
 from memory_server.store import Transaction
 from memory_server.store.history import Run
+from memory_server.text.sameness import fingerprint
 
 T = TypeVar("T")
 _BATCH = 250
@@ -64,6 +66,8 @@ class Importer:
         except InvalidInput as error:
             raise BadFile(document.path, str(error), entry.line) from None
         self.report.redacted += redacted
+        if memory.paths and not (record.id or document.living) and memory.project == core.project:
+            memory = noted(memory, core.tree)
         # Without an id, a memory is known by what it says and never by where in the file it stands.
         said = memory.kind, memory.text.strip(), memory.parts[1:], [getattr(memory, n) for n in LIST_FIELDS]
         memory.id = memory.id or new_id(core.space_of(memory), said, record.source and memory.source)
@@ -132,7 +136,7 @@ class Importer:
                     memory.replaced_by = new_id(other.id, space_of(memory))
         stored |= tx.memories.get(memory.id for _, memory in entries if memory.id not in stored)
         nameless = [memory for record, memory in entries if not (record.id or record.source)]
-        twins = tx.memories.having("fingerprint", [m.fingerprint for m in nameless], self.core.spaces)
+        twins = tx.memories.having("fingerprint", [fingerprint(m.text) for m in nameless], self.core.spaces)
         graves = {
             m.id: tombstones(space_of(m), m.id, [] if r.id and not logged else [m.text]) for r, m in entries
         }

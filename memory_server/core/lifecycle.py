@@ -10,6 +10,8 @@ from memory_server.core import vectors
 from memory_server.core.context import Core
 from memory_server.core.drafts import admit, build
 from memory_server.core.fading import note_work, present
+from memory_server.core.questions import question
+from memory_server.core.references import noted
 from memory_server.errors import InvalidInput, ModelUnavailable
 from memory_server.inputs import Fields
 from memory_server.model import Memory, digest
@@ -39,6 +41,8 @@ def edit(core: Core, key: str, changes: Mapping[str, Any]) -> tuple[Memory, bool
         if new.scope != old.scope:
             project = core.require_project()[0] if new.scope == "project" else None
             new = replace(new, project=project, author=core.author, shared=None)
+        if (new.body, new.paths) != (old.body, old.paths):
+            new = noted(new, core.tree)
         new, redacted = admit(new)
         if new != old or old.damage:
             new = replace(new, updated_at=cause.at, damage=None)
@@ -82,6 +86,8 @@ def restore(core: Core, key: str) -> Memory:
             if memory.expired(core.clock()):
                 new = replace(new, expires_at=None)
             tx.memories.update(memory, new, cause, "restored")
+            for other in tx.memories.get([memory.replaced_by or ""]).values():
+                tx.reviews.answer(replace(question(core, "duplicate", memory, other), verdict="both"))
             note_work(core, tx, cause.at)
             memory = new
         return present(core, tx, [memory])[0]

@@ -1,5 +1,6 @@
 """Finding memories."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -10,6 +11,7 @@ from memory_server.core.context import Core
 from memory_server.core.evidence import Probe, gather, probe
 from memory_server.core.fading import note_work, present
 from memory_server.core.ranking import Evidence, Score, rank, relevance
+from memory_server.core.references import checked
 from memory_server.errors import InvalidInput, ModelUnavailable, StoreError
 from memory_server.inputs import Query
 from memory_server.model import STATUSES, Memory, stamp
@@ -68,7 +70,8 @@ def search(
     best = [seq for seq in order if seq in active][: count + _SPARE + len(wanted.shown_as)]
     best += [seq for seq in order if seq in active and active[seq].sure][:1]
     stored = tx.memories.at([*best, *[seq for seq in order if seq in retired][:_SPARE]])
-    memories = dict(zip(stored, present(core, tx, stored.values()), strict=True))
+    current = (checked(memory, core.tree) for memory in stored.values())
+    memories = dict(zip(stored, present(core, tx, current), strict=True))
 
     now, standing_in, archived = core.clock(), {}, None
     for seq in (seq for seq in order if seq in memories):
@@ -95,7 +98,13 @@ def recall(core: Core, query: Query) -> Recalled:
     """Search, or fetch by id. The caller reports with `mark_used` what it then shows."""
     if query.ids:
         with core.store.read() as tx:
-            return Recalled(query, [Hit(m) for m in present(core, tx, [core.find(tx, i) for i in query.ids])])
+            return Recalled(
+                query,
+                [
+                    Hit(m)
+                    for m in present(core, tx, [checked(core.find(tx, i), core.tree) for i in query.ids])
+                ],
+            )
     if not (query.query or query.kind or query.tags or query.paths):
         raise InvalidInput("Give a `query`, or `ids`, or a filter: `kind`, `tags` or `paths`.")
     notices = [] if core.project else ["No project is known here, so only global memories were searched."]
@@ -116,8 +125,54 @@ def recall(core: Core, query: Query) -> Recalled:
             listed = core.live(
                 tx.memories.find(narrowed(core, tx, **filters, valid_at=stamp(core.clock())), end + 1)
             )
-            hits = [Hit(memory) for memory in present(core, tx, listed)]
-    return Recalled(query, hits[query.offset : end], len(hits) > end, None if hits else archived, notices)
+            hits = [Hit(memory) for memory in present(core, tx, (checked(m, core.tree) for m in listed))]
+    shown = _with_conflicts(core, hits[query.offset : end])
+    _keep_marks(core, [hit.memory for hit in shown if hit.memory.refers_to and not hit.memory.shared])
+    return Recalled(query, shown, len(hits) > end, None if hits else archived, notices)
+
+
+def _with_conflicts(core: Core, hits: list[Hit]) -> list[Hit]:
+    """Until a conflict is settled, both sides come together, the newer first."""
+    if not hits:
+        return hits
+    with core.store.read() as tx:
+        asked = [
+            q
+            for q in tx.reviews.about([hit.memory.id for hit in hits])
+            if q.kind == "conflict" and not q.verdict
+        ]
+        sides = (
+            tx.memories.get(key for q in asked for key in (q.first, q.second or "")).values() if asked else []
+        )
+        live = {m.id: m for m in present(core, tx, core.live(sides)) if core.space_of(m) in core.spaces}
+    rivals = defaultdict(list)
+    for first, second in ((q.first, q.second) for q in asked if q.first in live and q.second in live):
+        rivals[first].append(second)
+        rivals[second].append(first)
+    found, ordered = {hit.memory.id: hit for hit in hits}, dict[str, Hit]()
+    for key in found:
+        group = [found.get(member) or Hit(live[member]) for member in (key, *rivals[key][:2])]
+        for hit in sorted(group, key=lambda hit: hit.memory.created_at, reverse=True):
+            ordered.setdefault(hit.memory.id, replace(hit, conflicts=tuple(rivals[hit.memory.id][:3])))
+    return list(ordered.values())
+
+
+def _keep_marks(core: Core, seen: list[Memory]) -> None:
+    """Store what this recall noticed about the files, so that fading and review know of it too."""
+    if not (seen and core.settings.upkeep):
+        return
+    with core.store.read() as tx:
+        stored = tx.memories.get(memory.id for memory in seen)
+    if changed := [
+        m.id
+        for m in seen
+        if m.id in stored and (m.stale, m.paths) != (stored[m.id].stale, stored[m.id].paths)
+    ]:
+        with suppress(StoreError), core.store.write(core.spaces, durable=False, wait=1) as tx:
+            for old in tx.memories.get(changed).values():
+                new = checked(old, core.tree)
+                action = "stale" if new.stale else "renamed" if new.paths != old.paths else "current"
+                tx.memories.update(old, new, core.cause(), action, new.stale)
 
 
 def _catch_up(core: Core) -> list[str]:

@@ -10,12 +10,14 @@ from memory_server.core.evidence import gather, keyword_probe
 from memory_server.core.fading import note_work, present
 from memory_server.core.questions import question
 from memory_server.core.recall import successor
+from memory_server.core.references import noted
 from memory_server.errors import Declined, InvalidInput, ModelUnavailable
 from memory_server.inputs import Draft, Fields
 from memory_server.model import GUARD_FIELDS, LIST_FIELDS, MIN_SALIENCE, Memory, new_id
 from memory_server.store import Transaction
 from memory_server.store.index import Passage
 from memory_server.store.memories import Cause
+from memory_server.text.sameness import fingerprint
 from memory_server.text.terms import terms
 
 _RESTATED = 0.05
@@ -42,14 +44,14 @@ def remember(core: Core, draft: Draft, **given: Any) -> Remembered:
         )
     with core.store.read() as tx:
         old = [core.find(tx, key) for key in draft.replaces]
-    memory, redacted = admit(_new_memory(core, draft, old, given))
+    memory, redacted = admit(noted(_new_memory(core, draft, old, given), core.tree))
     notices: list[str] = []
     embedded, baseline = {}, 0.0
     if memory.expired(core.clock()):
         notices.append(f"It expired at {memory.expires_at}, so it is neither recalled nor enforced.")
     try:
         model = vectors.embedder(core)
-        embedded, baseline = vectors.embed(model, [memory]), vectors.baseline(core, model)
+        embedded, baseline = vectors.embed(model, [memory]), vectors.baseline(core)
     except ModelUnavailable as error:
         notices.append(f"Found by keyword only for now. {error}")
 
@@ -102,7 +104,7 @@ def _new_memory(core: Core, draft: Draft, old: list[Memory], given: dict[str, An
 
 def _twin(core: Core, tx: Transaction, new: Memory, draft: Draft, replaced: list[Memory]) -> Memory | None:
     """The live memory that this repeats exactly. A repeat may add to it, but never contradict it."""
-    for old in tx.memories.having("fingerprint", [new.fingerprint], [core.space_of(new)]):
+    for old in tx.memories.having("fingerprint", [fingerprint(new.text)], [core.space_of(new)]):
         if old.id in core.versions or old.text.strip() != new.text.strip() or len(core.live([old, new])) < 2:
             continue
         if old in replaced:

@@ -42,9 +42,9 @@ def embedder(core: Core) -> Embedder:
     return core.embedder.get(patient=core.patient)
 
 
-def baseline(core: Core, model: Embedder) -> float:
+def baseline(core: Core) -> float:
     """The cosine of unrelated texts. Thresholds are stated for the default model, where it is near 0."""
-    return 0.0 if core.settings.model_name in DEFAULT_MODELS.values() else _measured_baseline(model)
+    return 0.0 if core.settings.model_name in DEFAULT_MODELS.values() else _measured_baseline(embedder(core))
 
 
 @lru_cache(maxsize=2)

@@ -4,21 +4,23 @@ Nothing here is imported or started until the client has had its first answer.
 """
 
 import logging
+import sys
 import threading
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from memory_server.errors import MemoryServerError, ModelUnavailable
 from memory_server.faults import describe
 from memory_server.project import Checkout
-from memory_server.settings import Settings
+from memory_server.settings import Settings, load_settings
 
 if TYPE_CHECKING:
     from memory_server.app import App
     from memory_server.hooks.channel import Channel
 
-_ROUND_SECONDS = 60
+_SETTLE_SECONDS, _ROUND_SECONDS, _RETRY_SECONDS = 3, 60, 600
 log = logging.getLogger(__name__)
 
 
@@ -47,6 +49,8 @@ class Backend:
         return self.app.served_checkout() or (self.app.checkout(self.root) if self.root else None)
 
     def start(self) -> None:
+        # A tool call gives up the GIL at every query. At the default 5 ms, upkeep would slow it tenfold.
+        sys.setswitchinterval(0.0005)
         threading.Thread(target=self._work, daemon=True, name="background").start()
 
     def stop(self) -> None:
@@ -58,18 +62,21 @@ class Backend:
     def _work(self) -> None:
         self.greeted.wait(1)
         self._quietly(self._warm_up)
-        time.sleep(1)
+        time.sleep(_SETTLE_SECONDS)
         while True:
             self._quietly(self._fill_vectors)
-            time.sleep(_ROUND_SECONDS)
+            worked = self._quietly(self._upkeep)
+            time.sleep(min(_ROUND_SECONDS, self.settings.upkeep_hours * 3600) if worked else _RETRY_SECONDS)
 
-    def _quietly(self, job: Callable[[], object]) -> None:
+    def _quietly(self, job: Callable[[], object]) -> bool:
         try:
             job()
         except ModelUnavailable:
-            pass  # Logged where it failed, and told to every caller.
+            return False  # Logged where it failed, and told to every caller.
         except Exception as error:  # noqa: BLE001 - the thread's edge
             log.warning("server: %s", describe(error))
+            return False
+        return True
 
     def _warm_up(self) -> None:
         app = self.app
@@ -92,10 +99,20 @@ class Backend:
         from memory_server.core import vectors
 
         core = self.app.core(self.checkout())
-        self.app.embedder.get(patient=True)
         with core.store.read() as tx:
             missing = tx.index.count_unembedded(core.spaces)
         if missing:
+            self.app.embedder.get()
             with core.store.engine.lease("vectors") as ours:
                 if ours:
                     vectors.fill(core, core.spaces)
+
+    def _upkeep(self) -> None:
+        from memory_server.core.upkeep.run import is_due, upkeep
+
+        # Read again, so that switching upkeep off needs no restart.
+        wanted = load_settings(home=self.settings.home)
+        settings = replace(self.settings, upkeep=wanted.upkeep)
+        if is_due(core := self.app.core(self.checkout(), settings)):
+            for problem in upkeep(core, if_due=True).problems[:5]:
+                log.warning("upkeep: %s", problem)

@@ -121,7 +121,10 @@ TOOLS = [
 ]
 
 BRIEFING_URI = "memory://briefing"
-PROMPTS = {"handoff": "Record the state of the work, ready for /clear"}
+PROMPTS = {
+    "handoff": "Record the state of the work, ready for /clear",
+    "review": "Settle duplicate, conflicting and stale memories",
+}
 HANDOFF_PROMPT = """\
 Call the memory-server tool `handoff` now, so that an agent with an empty context can carry on. Give the \
 goal, what is done, the next steps in order, the exact text of each open error, and the files in play. \

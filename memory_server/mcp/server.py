@@ -104,10 +104,16 @@ class Handlers:
     ) -> types.GetPromptResult:
         if params.name not in catalog.PROMPTS:
             raise MCPError(types.INVALID_PARAMS, f"The prompts are {', '.join(catalog.PROMPTS)}.")
-        text = catalog.HANDOFF_PROMPT
+        text = catalog.HANDOFF_PROMPT if params.name == "handoff" else await _or_protocol_error(self._review)
         return types.GetPromptResult(
             messages=[types.PromptMessage(role="user", content=types.TextContent(text=text))]
         )
+
+    def _review(self) -> str:
+        core = self._backend.app.core(self._backend.checkout())
+        from memory_server.core.review import for_agent, queue
+
+        return for_agent(queue(core, for_agent=True), core.clock())
 
     async def _ask_for_roots(self, context: Context) -> None:
         try:

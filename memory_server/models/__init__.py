@@ -1,14 +1,13 @@
 """Embedding, reranking and entailment: one protocol each."""
 
 from collections.abc import Hashable, Sequence
-from typing import TYPE_CHECKING, Literal, Protocol, TypeAlias
+from typing import TYPE_CHECKING, Protocol, TypeAlias
 
 if TYPE_CHECKING:
     import numpy as np
     from numpy.typing import NDArray
 
 Vectors: TypeAlias = "NDArray[np.float32]"
-Relation = Literal["same", "contradiction", "unsure"]
 
 
 class Embedder(Hashable, Protocol):
@@ -22,5 +21,5 @@ class Reranker(Protocol):
 
 
 class Entailer(Protocol):
-    def compare(self, pairs: Sequence[tuple[str, str]]) -> list[Relation]:
-        """`same` where each statement entails the other."""
+    def equivalent(self, pairs: Sequence[tuple[str, str]]) -> list[bool]:
+        """For each pair, whether each statement entails the other."""

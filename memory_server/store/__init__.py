@@ -13,6 +13,7 @@ from memory_server.store.meta import Meta
 from memory_server.store.projects import Projects
 from memory_server.store.reviews import Reviews
 from memory_server.store.search import Search
+from memory_server.store.sweep import Sweep
 
 
 class Transaction:
@@ -24,6 +25,7 @@ class Transaction:
         self.history = History(engine, connection)
         self.memories = MemoryTable(engine, connection)
         self.projects = Projects(engine, connection)
+        self.sweep = Sweep(engine, connection)
         self.reviews = Reviews(engine, connection)
 
 

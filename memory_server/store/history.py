@@ -49,14 +49,15 @@ class History(Part):
         ]
         self._insert(history.insert(), rows)
 
-    def _where(self, *conditions: ColumnElement[bool]) -> list[Change]:
-        return [_change(r) for r in self._run(select(history).where(*conditions).order_by(history.c.seq))]
+    def _where(self, condition: ColumnElement[bool], limit: int | None = None) -> list[Change]:
+        query = select(history).where(condition).order_by(history.c.seq).limit(limit)
+        return [_change(row) for row in self._run(query)]
 
     def of_memories(self, ids: Iterable[str]) -> list[Change]:
         return self._where(self._among(history.c.memory, ids))
 
-    def of_run(self, run: str) -> list[Change]:
-        return self._where(history.c.run == run)
+    def of_run(self, run: str, limit: int | None = None) -> list[Change]:
+        return self._where(history.c.run == run, limit)
 
     def latest(self, spaces: Sequence[str], limit: int) -> list[Change]:
         query = select(history).where(self._among(history.c.space, spaces))

@@ -110,8 +110,11 @@ class MemoryTable(Part):
     def count(self, wanted: Filter) -> int:
         return self._run(select(func.count()).where(*self._conditions(wanted))).scalar_one()
 
-    def each(self, spaces: Sequence[str]) -> Iterator[Memory]:
+    def each(self, spaces: Sequence[str], status: str | None = None) -> Iterator[Memory]:
+        """In the order they were stored; or those of one status, in any order."""
         query = _SELECT.where(self._among(_c.space + "", spaces)).order_by(_c.seq)
+        if status:
+            query = _SELECT.where(self._among(_c.space, spaces), _c.status == status)
         return map(from_row, self._run(query.execution_options(yield_per=1000)))
 
     def having(self, column: str, values: Iterable[str] | None, spaces: Sequence[str]) -> list[Memory]:

@@ -7,6 +7,7 @@ from typing import Any
 from memory_server.model import KINDS, LIST_FIELDS, STORED_FIELDS, TIME_FIELDS, Memory, parse_time
 from memory_server.store.engine import Engine
 from memory_server.store.schema import memories
+from memory_server.text.sameness import fingerprint
 from memory_server.text.signature import signature
 
 COLUMNS = [memories.c[name] for name in STORED_FIELDS]
@@ -24,7 +25,7 @@ def to_row(engine: Engine, memory: Memory) -> dict[str, Any]:
     row |= {name: json.dumps(row[name], ensure_ascii=False) if row[name] else None for name in _JSON}
     return row | {
         "space": space_of(engine, memory),
-        "fingerprint": memory.fingerprint,
+        "fingerprint": fingerprint(memory.text),
         "signature": signature(memory.error).key if memory.error else None,
         "standing": memory.status == "active" and (memory.pinned or memory.guards),
     }

@@ -51,7 +51,7 @@ def upgrade() -> None:
     index("memories", "space", "status", "kind", "salience")
     index("memories", "fingerprint")
     index("memories", "space", "standing", where="standing")
-    for column in ("origin", "signature", "shared"):
+    for column in ("origin", "signature", "shared", "stale"):
         index("memories", "space", column, where=f"{column} IS NOT NULL")
     index("memories", "replaced_by", where="replaced_by IS NOT NULL")
 

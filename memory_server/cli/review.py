@@ -1,0 +1,88 @@
+"""Walking through the review queue."""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from memory_server.cli import output
+from memory_server.cli.base import Json, Project, cli, open_core, option
+from memory_server.errors import InvalidInput
+from memory_server.text.escape import indented
+
+if TYPE_CHECKING:
+    from memory_server.core.context import Core
+    from memory_server.core.review import Item
+
+_LABELS = {"both": "keep [b]oth", "newer": "keep the [n]ewer", "older": "keep the [o]lder"}
+
+
+@cli.command()
+def review(
+    key: Annotated[
+        str | None, typer.Argument(metavar="[ITEM]", help="Settle this item without asking.")
+    ] = None,
+    choice: Annotated[
+        str | None, typer.Argument(metavar="[CHOICE]", help="One of the item's choices.")
+    ] = None,
+    only_list: Annotated[bool, option("--list", help="Print the queue and ask nothing.")] = False,
+    project: Project = None,
+    as_json: Json = False,
+) -> None:
+    """Settle duplicates, conflicts, stale entries and waiting rules."""
+    from memory_server.core.review import CHOICES, find_item, queue, settle
+
+    core = open_core(project)
+    if key:
+        settle(core, item := find_item(core, key), choice or "")
+        output.result(as_json, {"id": item.question.id, "choice": choice}, "Settled.")
+        return
+    items = queue(core)
+    if as_json or not items:
+        output.result(as_json, {"items": [item.to_json() for item in items]}, "Nothing to review.")
+        return
+    for number, item in enumerate(items, 1):
+        _show(core, item, f"{number} of {len(items)}")
+        if only_list:
+            output.say(f"memserver review {item.question.id} {'|'.join(CHOICES[item.question.kind])}")
+            continue
+        try:
+            _ask(core, item)
+        except typer.Abort:
+            output.tell("\nThe rest stays in the queue; `memserver review --list` prints it.")
+            return
+        except InvalidInput as error:
+            output.tell(str(error))
+
+
+def _show(core: "Core", item: "Item", place: str) -> None:
+    from memory_server.core.entries import entry
+
+    output.say(f"\n{place}, {item.question.kind}: {item.reason}")
+    for memory, mark in zip(item.memories, (["newer"], ["older"]), strict=False):
+        output.say(entry(memory, core.clock(), mark if len(item.memories) == 2 else []))
+    if item.text:
+        output.say(f"  {indented(item.text)}")
+
+
+def _ask(core: "Core", item: "Item") -> None:
+    from memory_server.cli.change import in_editor
+    from memory_server.core import lifecycle
+    from memory_server.core.review import CHOICES, settle
+
+    choices = CHOICES[item.question.kind]
+    offered = [*choices, *(["edit"] if choices[0] != "accept" else []), "skip", "quit"]
+    prompt, chosen = ", ".join(_LABELS.get(name, f"[{name[0]}]{name[1:]}") for name in offered), None
+    while chosen is None:
+        typed = typer.prompt(prompt, "s", show_default=False, err=True).strip().lower()
+        chosen = next((name for name in offered if name.startswith(typed)), None)
+    if chosen == "quit":
+        raise typer.Abort
+    if chosen == "edit":
+        older = len(item.memories) == 2 and typer.prompt(
+            "Edit the [n]ewer or the [o]lder", "n", err=True
+        ).startswith("o")
+        lifecycle.edit(core, item.memories[older].id, in_editor(item.memories[older]))
+        output.say("Edited.")
+        _ask(core, item)
+    elif chosen != "skip":
+        settle(core, item, chosen)

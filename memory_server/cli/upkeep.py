@@ -1,0 +1,88 @@
+"""Upkeep, and the commands that look at or revert what it did."""
+
+from typing import Annotated
+
+import typer
+
+from memory_server.cli import output
+from memory_server.cli.base import DryRun, Json, Project, cli, open_core, option
+from memory_server.text.escape import one_line, plural
+
+_ROWS = 100
+Run = Annotated[str | None, typer.Argument(metavar="[RUN]", help="A run's id, or the start of it.")]
+
+
+@cli.command()
+def upkeep(dry_run: DryRun = False, project: Project = None, as_json: Json = False) -> None:
+    """Prune, merge and back up. `serve` does this daily."""
+    from memory_server.core.upkeep.run import upkeep
+
+    with output.progress("Upkeep") as progress:
+        report = upkeep(open_core(project), progress, dry_run=dry_run)
+    for problem in report.problems:
+        output.tell(f"Warning: {problem}")
+    if as_json or report.skipped:
+        output.result(as_json, report.to_json(), report.skipped or "")
+        return
+    if report.actions:
+        output.table(
+            ["WHAT", "ID", "TEXT, AND WHY"],
+            [(a.action, a.id, f"{a.text}\n({a.reason})") for a in report.actions[:_ROWS]],
+        )
+    if len(report.actions) > _ROWS:
+        output.say(f"... and {len(report.actions) - _ROWS:,} more; --json has all.")
+    counts = ", ".join(f"{count:,} {name}" for name, count in report.counts.items())
+    output.say(f"Dry run, so nothing changed. Would be: {counts}." if dry_run else f"{counts}.")
+    if report.run:
+        output.say(f"`memserver undo {report.run}` reverts this run.")
+    if report.counts["queued"] and not dry_run:
+        output.say("`memserver review` goes through the queue.")
+
+
+@cli.command()
+def history(
+    run: Run = None,
+    limit: Annotated[int, option("--limit", "-n", min=1, help="Most changes.", show_default=True)] = 30,
+    project: Project = None,
+    as_json: Json = False,
+) -> None:
+    """List runs and changes, or those of one run."""
+    from dataclasses import asdict
+
+    from memory_server.core import undo
+
+    core = open_core(project)
+    runs, changes = [] if run else undo.runs(core), undo.changes(core, run, limit)
+    if as_json:
+        listed = [asdict(each) | {"actions": actions} for each, actions in runs]
+        output.show_json({"runs": listed, "changes": [asdict(change) for change, _ in changes]})
+        return
+    if runs:
+        rows = [
+            (
+                r.id,
+                r.at[:19],
+                r.kind,
+                ", ".join(f"{n:,} {name}" for name, n in actions.items()) + " (undone)" * bool(r.undone_at),
+            )
+            for r, actions in runs
+        ]
+        output.table(["RUN", "WHEN (UTC)", "KIND", "CHANGES"], rows)
+        output.say()
+    if changes:
+        lines = [(c.run, c.at[:19], c.author or "", c.action, m.id, one_line(m.text, 70)) for c, m in changes]
+        output.table(["RUN", "WHEN (UTC)", "WHO", "WHAT", "ID", "TEXT"], lines)
+    else:
+        output.say("Nothing has changed yet.")
+
+
+@cli.command()
+def undo(run: Run = None, project: Project = None, as_json: Json = False) -> None:
+    """Revert the latest upkeep or import, or a named run."""
+    from memory_server.core.undo import undo
+
+    done = undo(open_core(project), run)
+    kept = f" Later changes to {plural(len(done.kept), 'memory')} were kept." if done.kept else ""
+    output.result(
+        as_json, vars(done), f"Undid run {done.run}: {plural(len(done.reverted), 'memory')} reverted.{kept}"
+    )

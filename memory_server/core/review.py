@@ -1,0 +1,142 @@
+"""The queue of what upkeep may not settle, and the user's answers."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from typing import Any
+
+from memory_server.core import lifecycle
+from memory_server.core.briefing import Page
+from memory_server.core.context import Core
+from memory_server.core.entries import shortened
+from memory_server.core.fading import present
+from memory_server.core.questions import question
+from memory_server.core.references import checked, noted
+from memory_server.core.remember import remember, supersede
+from memory_server.core.upkeep.duplicates import verdict
+from memory_server.errors import InvalidInput, NotFound
+from memory_server.inputs import Draft
+from memory_server.model import MAX_CONSTRAINT, Memory, new_id
+from memory_server.store.reviews import Question
+from memory_server.text.prompts import firmness, statements
+from memory_server.text.sameness import fingerprint
+
+_PAIR = ("both", "newer", "older")
+CHOICES = {
+    "conflict": _PAIR,
+    "duplicate": _PAIR,
+    "stale": ("keep", "forget"),
+    "typed": ("accept", "decline"),
+    "shared": ("accept", "decline"),
+}
+
+
+@dataclass(frozen=True)
+class Item:
+    question: Question
+    reason: str
+    #: The newer first.
+    memories: list[Memory] = field(default_factory=list)
+    #: A rule that the user typed.
+    text: str | None = None
+
+    def to_json(self) -> dict[str, Any]:
+        about = {"id": self.question.id, "kind": self.question.kind, "reason": self.reason, "text": self.text}
+        return about | {
+            "choices": CHOICES[self.question.kind],
+            "memories": [m.to_json() for m in self.memories],
+        }
+
+
+def queue(core: Core, *, for_agent: bool = False) -> list[Item]:
+    """What the user typed, and whether to trust a shared rule, are never the agent's to see or settle."""
+    with core.store.read() as tx:
+        asked = tx.reviews.in_spaces(core.spaces)
+        stored = tx.memories.get(key for q in asked for key in (q.first, q.second) if key)
+        live = {memory.id: memory for memory in present(core, tx, core.live(stored.values()))}
+        marked = core.live(tx.memories.having("stale", None, core.spaces))
+        stale = [m for m in present(core, tx, (checked(memory, core.tree) for memory in marked)) if m.stale]
+    items = [
+        Item(q, verdict(live[q.first], live[q.second])[1], [live[q.first], live[q.second]])
+        for q in sorted(asked, key=lambda q: q.kind)
+        if q.first in live and q.second in live
+    ]
+    items += [Item(question(core, "stale", m), m.stale or "", [m]) for m in stale]
+    return items if for_agent else [*_typed_rules(core), *items]
+
+
+def _typed_rules(core: Core) -> list[Item]:
+    if not (core.project and core.conversations.exists()):
+        return []
+    where: dict[str, set[str]] = defaultdict(set)
+    wording = {}
+    with core.conversations.open() as ledger:
+        for conversation in ledger.overviews(core.project):
+            for record in ledger.records(conversation.id, "prompt"):
+                for said in statements(record.text):
+                    if len(said) <= MAX_CONSTRAINT and len(said.split()) > 2 and firmness(said) == 2:
+                        where[key := fingerprint(said)].add(conversation.id)
+                        wording[key] = said
+    ids = {key: new_id("typed", core.project, key) for key, seen in where.items() if len(seen) > 1}
+    with core.store.read() as tx:
+        known = {fingerprint(m.text) for m in tx.memories.having("fingerprint", ids, core.spaces)}
+        answered = tx.reviews.get(ids.values())
+    asked = Question(id="", space=core.project, kind="typed", first="", at=core.cause().at)
+    return [
+        Item(replace(asked, id=item), f"you typed this in {len(where[key])} conversations", text=wording[key])
+        for key, item in ids.items()
+        if key not in known and item not in answered
+    ]
+
+
+def find_item(core: Core, key: str) -> Item:
+    found = [item for item in queue(core) if item.question.id.startswith(key)]
+    if len(found) != 1:
+        raise NotFound(
+            "No single review item has that id; it may be settled already. `memserver review --list` shows them."
+        )
+    return found[0]
+
+
+def settle(core: Core, item: Item, choice: str) -> None:
+    kind = item.question.kind
+    if choice not in CHOICES[kind]:
+        raise InvalidInput(f"The choices for this item are {', '.join(CHOICES[kind])}.")
+    if kind == "typed" and choice == "accept":
+        remember(core, Draft.read({"text": item.text, "kind": "constraint"}), source="review")
+    elif choice == "forget":
+        lifecycle.forget(core, item.memories[0].id, f"stale: {item.reason}")
+    with core.write() as tx:
+        cause, stored = core.cause(), [core.find(tx, memory.id) for memory in item.memories]
+        if choice in ("newer", "older"):
+            winner, loser = stored if choice == "newer" else reversed(stored)
+            if winner.status != "active" or loser.status != "active":
+                raise InvalidInput("One of the two has changed meanwhile. Look at the queue again.")
+            supersede(tx, loser, winner, cause, "replaced")
+            if kind == "duplicate" and loser.pinned:
+                tx.memories.update(
+                    winner, replace(winner, pinned=True, updated_at=cause.at), cause, "absorbed"
+                )
+        elif choice == "keep":
+            # It holds as the code is now, so that is what it is measured against from here on.
+            tx.memories.update(
+                stored[0], replace(noted(stored[0], core.tree), origin=None), cause, "reviewed"
+            )
+        tx.reviews.answer(replace(item.question, verdict=choice))
+
+
+def for_agent(items: list[Item], now: datetime) -> str:
+    if not items:
+        return "The memory-server review queue is empty. Tell me so."
+    page = Page(12_000)
+    page.add(
+        "Settle these memory-server entries against the code and what you know. If two say the same or one "
+        "is out of date, `remember` the right wording with `replaces` naming both. If a stale one no longer "
+        "holds, `forget` it; if its code has moved, replace it. If both hold, or you are unsure, leave them "
+        "and tell me."
+    )
+    left = 0
+    for item in items:
+        entries = (shortened(memory, now, 2400) for memory in item.memories)
+        left += not page.add(f"\n{item.question.kind}: {item.reason}", *entries, keep=60)
+    return page.text + (f"\n\n{left} more wait. Ask again after these." if left else "")

@@ -1,0 +1,79 @@
+"""Going through a space once: what has faded, expired or gone stale."""
+
+import re
+from dataclasses import replace
+
+from memory_server.core.fading import FROM_FILE, Fading, fades, fading_in
+from memory_server.core.questions import spared
+from memory_server.core.references import WorkingTree, checked
+from memory_server.core.upkeep.journal import Action, Journal, Step
+from memory_server.model import MIN_SALIENCE, Memory
+from memory_server.store.reviews import Question
+from memory_server.text.escape import one_line
+
+
+def prune(journal: Journal, space: str, tree: WorkingTree | None) -> None:
+    core, steps = journal.core, []
+    with core.store.read() as tx:
+        fading = fading_in(core, tx, space)
+        answers = {question.id: question for question in tx.reviews.in_spaces([space], answered=True)}
+        for memory in tx.memories.each([space], "active"):
+            if memory.damage:
+                journal.report.problems.append(f"[{memory.id}] has a {memory.damage}, and was left alone.")
+            elif step := _archived(journal, memory, fading, answers) or _followed(
+                journal, memory, tree, answers
+            ):
+                steps.append(step)
+    journal.write(space, steps)
+
+
+def _step(old: Memory, new: Memory, action: str, reason: str) -> Step:
+    return Step(Action(action, old.id, reason, one_line(old.text, 100)), [(old, new, action)])
+
+
+def _archived(journal: Journal, memory: Memory, fading: Fading, answers: dict[str, Question]) -> Step | None:
+    if (
+        memory.expired(journal.core.clock())
+        and spared(memory.id, "expired", memory.expires_at) not in answers
+    ):
+        reason = f"expired on {(memory.expires_at or '')[:10]}"
+    elif fades(memory) and fading.salience(memory) < MIN_SALIENCE:
+        # After an undo it fades afresh.
+        undone = answers.get(spared(memory.id, "faded"))
+        if undone and fading.salience(replace(memory, fades_from=undone.at)) >= MIN_SALIENCE:
+            return None
+        reason = f"faded to {fading.salience(memory):.3f} after {fading.idle_days(memory)} working days without use"
+    else:
+        return None
+    return _step(
+        memory,
+        replace(memory, status="archived", status_reason=reason, updated_at=journal.cause.at),
+        "archived",
+        reason,
+    )
+
+
+def _followed(
+    journal: Journal, memory: Memory, tree: WorkingTree | None, answers: dict[str, Question]
+) -> Step | None:
+    if tree is None or memory.shared:
+        return None
+    if (memory.origin or "").startswith(FROM_FILE):
+        path = (memory.origin or "").removeprefix(FROM_FILE)
+        words = re.findall(r"\w+", memory.text)[-40:]
+        said = sum(tree.holds(path, word) is not False for word in words) >= 0.8 * len(words)
+        new = replace(memory, fades_from=None if said else memory.fades_from or journal.cause.at)
+        new = replace(new, stale=None if said else f"{path} no longer says this")
+    elif memory.refers_to:
+        new = checked(memory, tree)
+    else:
+        return None
+    if (new.stale, new.paths) == (memory.stale, memory.paths) or spared(
+        memory.id, "stale", new.stale
+    ) in answers:
+        return None
+    if new.paths != memory.paths and not new.stale:
+        return _step(memory, new, "renamed", f"now about {', '.join(new.paths)}")
+    return _step(
+        memory, new, "stale" if new.stale else "current", new.stale or "what it names is there again"
+    )

@@ -1,0 +1,112 @@
+"""One run of upkeep, over the whole store."""
+
+import os
+import socket
+import time
+from contextlib import ExitStack, suppress
+from datetime import timedelta
+
+from memory_server.core import vectors
+from memory_server.core.context import Core, Progress, no_progress
+from memory_server.core.identity import SEEN_AT
+from memory_server.core.references import WorkingTree
+from memory_server.core.upkeep.journal import Journal, Report
+from memory_server.core.upkeep.merge import Merger
+from memory_server.core.upkeep.prune import prune
+from memory_server.errors import ModelUnavailable
+from memory_server.model import digest, parse_time, stamp
+from memory_server.models.entailment import entailer
+from memory_server.project import find_checkout
+from memory_server.store import backups
+
+
+def _own_stamp(core: Core) -> str:
+    """Each machine has files to check and records to expire, so each keeps its own schedule."""
+    return "upkeep:" + digest(socket.gethostname(), str(core.settings.home))
+
+
+def is_due(core: Core) -> bool:
+    with core.store.read() as tx:
+        last = tx.meta.get(_own_stamp(core))
+    hours = abs((core.clock() - parse_time(last)).total_seconds()) / 3600 if last else None
+    return core.settings.upkeep and (hours is None or hours >= core.settings.upkeep_hours)
+
+
+def upkeep(
+    core: Core, progress: Progress = no_progress, *, dry_run: bool = False, if_due: bool = False
+) -> Report:
+    if not core.settings.upkeep:
+        return Report(dry_run=dry_run, skipped="Upkeep is switched off by the setting `upkeep`.")
+    journal = Journal(core, dry_run)
+    report = journal.report
+    with ExitStack() as stack:
+        if not (dry_run or stack.enter_context(core.store.engine.lease("upkeep"))):
+            return Report(skipped="Upkeep is already running in another process.")
+        if if_due and not is_due(core):
+            return Report(skipped="Upkeep is not due.")
+        with core.store.read() as tx:
+            spaces = sorted({shelf.space for shelf in tx.search.shelves() if not shelf.retired})
+            marks = tx.projects.by_marks()
+        if not dry_run:
+            report.conversations_expired = expire_records(core)
+            report.backup = _back_up(core) if spaces else None
+            try:
+                report.embedded = vectors.fill(core)
+            except ModelUnavailable as error:
+                report.problems.append(str(error))
+        judge = (
+            stack.enter_context(entailer(core.settings.entailment_model))
+            if core.settings.entailment
+            else None
+        )
+        for done, space in enumerate(spaces, 1):
+            # Merging comes first: an entry that was just restated in other words has not faded.
+            merger = Merger(journal, space, judge)
+            merger.run()
+            judge = merger.entailer
+            prune(journal, space, _tree(core, space, marks))
+            progress(done, len(spaces))
+        if not dry_run:
+            core.store.engine.reclaim()
+            with core.store.write(core.spaces) as tx:
+                for key in ("upkeep", _own_stamp(core)):
+                    tx.meta.set(key, journal.cause.at)
+    return report
+
+
+def _tree(core: Core, project: str, marks: dict[str, str]) -> WorkingTree | None:
+    """Where the project was last seen on this machine, if it is still there."""
+    if project == core.project:
+        return core.tree
+    here = f"{SEEN_AT}{socket.gethostname()}:"
+    for folder in sorted(
+        mark.removeprefix(here) for mark, key in marks.items() if key == project and mark.startswith(here)
+    ):
+        if os.path.isdir(folder) and (checkout := find_checkout(folder, chosen=True)):
+            if any(marks.get(mark) == project for mark in checkout.marks or [f"folder:{checkout.place}"]):
+                return WorkingTree(checkout)
+    return None
+
+
+def expire_records(core: Core) -> int:
+    """Old conversations, the logs of `run`, and what a killed backup left."""
+    home, age = core.settings.home, timedelta(days=min(core.settings.conversation_days, 100_000))
+    for pattern, seconds in (("logs/runs/*.log", age.total_seconds()), ("backups/*.partial*", 3600)):
+        for path in home.glob(pattern):
+            with suppress(OSError):
+                if time.time() - path.stat().st_mtime > seconds:
+                    path.unlink()
+    if not core.conversations.exists():
+        return 0
+    with core.conversations.open(write=True) as ledger:
+        return ledger.expire(stamp(core.clock() - age))
+
+
+def _back_up(core: Core) -> str | None:
+    """Backups made by hand or before a migration are never rotated away."""
+    if not (core.settings.backups and (path := core.store.engine.backup("upkeep"))):
+        return None
+    ours = [old for old in backups.backups(core.settings.home) if old.stem.endswith("-upkeep")]
+    for old in ours[: -core.settings.backups]:
+        old.unlink(missing_ok=True)
+    return str(path)
