@@ -10,9 +10,11 @@ from memory_server.core import briefing, browse, lifecycle, recall, remember
 from memory_server.core.check import Checked, check
 from memory_server.core.context import Core
 from memory_server.core.handoff import hand_off
+from memory_server.core.records import Imported
 from memory_server.core.undo import Undone, undo
 from memory_server.core.upkeep.journal import Report
 from memory_server.core.upkeep.run import upkeep
+from memory_server.formats.importer import import_paths
 from memory_server.inputs import Draft, Handoff, Query, Step, Task
 from memory_server.model import STATUSES, Memory, utc_now
 from memory_server.settings import load_settings
@@ -61,6 +63,14 @@ class Memories:
 
     def restore(self, id: str) -> Memory:
         return lifecycle.restore(self._core(), id)
+
+    def import_paths(
+        self, *paths: str | Path, keep_projects: bool = False, dry_run: bool = False
+    ) -> Imported:
+        """A bad file does not raise; it is named in the result's `errors`."""
+        return import_paths(
+            self._core(), list(map(Path, paths)), keep_projects=keep_projects, dry_run=dry_run
+        )
 
     def upkeep(self, *, dry_run: bool = False) -> Report:
         return upkeep(self._core(), dry_run=dry_run)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from memory_server.core.context import Core, author_of
 from memory_server.core.identity import resolve_project
-from memory_server.model import utc_now
+from memory_server.model import SHARED_FOLDER, utc_now
 from memory_server.models import Embedder, Reranker, transformer
 from memory_server.models.lazy import Lazy
 from memory_server.project import Checkout, client_folder, find_checkout
@@ -66,7 +66,7 @@ class App:
         """For one operation. A hook's event brings settings of its own."""
         settings = settings or self.settings
         author = author_of(settings, checkout)
-        return Core(
+        core = Core(
             settings=settings,
             conversations=self.conversations,
             store=self.store,
@@ -78,6 +78,14 @@ class App:
             project=resolve_project(self.store, checkout, author) if checkout else None,
             author=author,
         )
+        if checkout and core.project:
+            with self.store.read() as tx:
+                shared = tx.memories.having("shared", None, [core.project])
+            if shared or (checkout.root / SHARED_FOLDER).is_dir():
+                from memory_server.core.syncing import sync
+
+                sync(core, shared)
+        return core
 
     def close(self) -> None:
         self.store.engine.close()

@@ -20,6 +20,7 @@ MAX_CONSTRAINT = 2_000
 MAX_ITEMS = 200
 MAX_ITEM = 2_000
 BYTES_PER_TOKEN = 4
+SHARED_FOLDER = ".memory"
 
 GUARD_FIELDS = ("forbid_commands", "forbid_paths", "forbid_content")
 LIST_FIELDS = ("tags", "paths", "rejected", *GUARD_FIELDS)

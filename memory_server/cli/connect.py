@@ -7,6 +7,7 @@ import typer
 from memory_server.cli import output
 from memory_server.cli.base import DryRun, Json, Project, cli, open_app, option, settings
 from memory_server.errors import MemoryServerError
+from memory_server.text.escape import plural
 
 if TYPE_CHECKING:
     from memory_server.app import App
@@ -53,8 +54,17 @@ def install(
 
 
 def _prepare(app: "App") -> None:
-    with app.core(app.checkout()).store.read():
-        pass
+    from memory_server.formats.discover import Finder
+
+    core = app.core(app.checkout())
+    with core.store.read() as tx:
+        imported = tx.memories.origins(core.spaces[0])
+    if core.checkout and not imported and (core.checkout.git_dir or any(core.checkout.root.glob("[AC]*.md"))):
+        (finder := Finder(core.checkout.root)).add(core.checkout.root)
+        if count := len(finder.documents()):
+            output.tell(
+                f"This project has {plural(count, 'file')} of rules or decisions. `memserver import .` reads them."
+            )
 
 
 @cli.command()

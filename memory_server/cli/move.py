@@ -1,17 +1,33 @@
 """Commands that move memories in and out."""
 
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
 from memory_server.cli import output
-from memory_server.cli.base import DryRun, Json, Project, cli, open_core, option
+from memory_server.cli.base import DryRun, Json, KindFilter, Project, Tags, cli, items, open_core, option
+from memory_server.errors import BadFile, InvalidInput
+from memory_server.text.escape import one_line, plural
+
+if TYPE_CHECKING:
+    from memory_server.core.records import Imported
+
+_LISTED = 25
+_RULE_FILES = (
+    "agents.md",
+    "claude.md",
+    "claude.local.md",
+    "gemini.md",
+    ".cursorrules",
+    "copilot-instructions.md",
+)
 
 
 @cli.command("import")
 def import_files(
-    paths: Annotated[list[Path], typer.Argument(metavar="PATH...")],
+    paths: Annotated[list[Path], typer.Argument(metavar="PATH...", help="Files or folders.")],
     keep_projects: Annotated[
         bool, option("--keep-projects", help="Each memory to the project it names.")
     ] = False,
@@ -19,37 +35,175 @@ def import_files(
     project: Project = None,
     as_json: Json = False,
 ) -> None:
-    """Import JSON Lines."""
+    """Import rule files, decision records, JSON Lines or another product's memories."""
     from dataclasses import asdict
-    from functools import partial
 
-    from memory_server.core.importing import Importer
-    from memory_server.core.records import Document
-    from memory_server.formats import jsonl
+    from memory_server.formats.importer import import_paths
 
-    importer = Importer(open_core(project), keep_projects=keep_projects, dry_run=dry_run)
-    for path in paths:
-        with output.progress("Storing") as progress:
-            importer.stream(Document(path, "jsonl", partial(jsonl.read, path)), progress)
-    if not dry_run:
-        with output.progress("Embedding") as progress:
-            importer.embed(progress)
-    report = importer.report
-    output.result(
-        as_json, asdict(report), f"{report.added} added, {report.changed} changed, {report.skipped} skipped."
+    with output.progress("Importing") as progress:
+        report = import_paths(
+            open_core(project), paths, progress, keep_projects=keep_projects, dry_run=dry_run
+        )
+    if as_json:
+        output.show_json(asdict(report))
+    elif report.files or report.archived:
+        _describe(report)
+    elif not report.errors:
+        output.say("Found nothing to import. To read any Markdown file as rules, name the file itself.")
+    secrets = (
+        [f"A secret was replaced by [REDACTED] in {plural(report.redacted, 'memory')}."]
+        if report.redacted
+        else []
     )
+    for line in (
+        *secrets,
+        *report.notices,
+        *(f"Error: {error} Nothing of it was imported." for error in report.errors),
+    ):
+        output.tell(line)
+    if report.errors:
+        raise typer.Exit(1)
+
+
+def _describe(report: "Imported") -> None:
+    for file in report.files[:_LISTED]:
+        output.say(f"{file['path']}: {plural(file['entries'], 'entry')} ({file['format']})")
+    if len(report.files) > _LISTED:
+        output.say(f"... and {plural(len(report.files) - _LISTED, 'more file')}")
+    if report.dry_run and report.preview:
+        output.table(["", ""], [(outcome, one_line(text, 110)) for outcome, text in report.preview])
+    counts = ", ".join(
+        f"{getattr(report, name):,} {name}"
+        for name in ("added", "changed", "archived", "unchanged", "skipped")
+    )
+    output.say(f"Dry run, so nothing changed. Would be: {counts}." if report.dry_run else f"{counts}.")
+    if report.skipped:
+        output.say("Skipped entries were forgotten, replaced or purged here, or are newer in the store.")
+    if report.run:
+        output.say(f"`memserver undo {report.run}` reverts this import.")
 
 
 @cli.command()
 def export(
+    target: Annotated[Path | None, typer.Argument(metavar="[FILE]", help="Default: stdout.")] = None,
+    form: Annotated[
+        Literal["jsonl", "markdown", "rules"] | None,
+        option(
+            "--format",
+            "-f",
+            help="Default: by the file's name. `rules` is a block inside AGENTS.md or the like.",
+        ),
+    ] = None,
+    into: Annotated[Path | None, option("--output", "-o", metavar="FILE", help="The same as FILE.")] = None,
     everything: Annotated[
         bool, option("--all", help="Every project, the global scope and the history.")
     ] = False,
+    everyone: Annotated[
+        bool, option("--everyone", help="With PostgreSQL: others' global memories too.")
+    ] = False,
     project: Project = None,
+    as_json: Json = False,
 ) -> None:
-    """Print this project's memories as JSON Lines."""
+    """Write JSON Lines, readable Markdown, or a block of rules."""
     from memory_server.core import whole_store
     from memory_server.formats import jsonl
+    from memory_server.model import Memory
 
-    for item in whole_store.export(open_core(project), everything=everything):
-        print(output.dumps(jsonl.to_json(item)))
+    target, core = target or into, open_core(project)
+    loaded = target and (
+        target.name.lower() in _RULE_FILES or target.suffix == ".mdc" or "rules" in target.parts[-2:-1]
+    )
+    form = (
+        "rules"
+        if loaded and form != "jsonl"
+        else form or ("markdown" if target and target.suffix == ".md" else "jsonl")
+    )
+    if (form == "rules" and (everything or everyone)) or (loaded and form == "jsonl"):
+        raise InvalidInput(
+            "A rule file takes only this project's constraints and decisions. Leave out --all and --format."
+        )
+    found = whole_store.export(core, everything=everything, everyone=everyone)
+    if form == "jsonl" and as_json and not target:
+        output.show_json({"records": list(map(jsonl.to_json, found))})
+        return
+    lines: Iterable[str] = (output.dumps(jsonl.to_json(item)) for item in found)
+    if form != "jsonl":
+        from memory_server.formats import readable
+
+        memories = [core.view(item) for item in found if isinstance(item, Memory)]
+        # What came from a rule file would be loaded twice.
+        rules = [
+            m
+            for m in core.live(memories)
+            if not (m.kind == "constraint" and (m.origin or "").startswith("file:"))
+        ]
+        lines = [readable.block(rules)] if form == "rules" else readable.document(memories)
+        if form == "rules" and target:
+            changed = readable.write_block(target, rules)
+            output.result(
+                as_json,
+                {"path": target, "changed": changed},
+                f"{'Updated' if changed else 'Unchanged:'} {target}",
+            )
+            return
+    if target:
+        _save(target, lines)
+        output.result(as_json, {"path": target, "changed": True}, f"Wrote {target}")
+    else:
+        for line in lines:
+            print(line)
+
+
+def _save(target: Path, lines: Iterable[str]) -> None:
+    partial = target.with_name(f"{target.name}.partial")
+    try:
+        with partial.open("w", encoding="utf-8", newline="\n") as stream:
+            stream.writelines(f"{line}\n" for line in lines)
+        partial.replace(target)
+    except OSError as error:
+        raise BadFile(target, f"cannot be written ({error.strerror}).") from error
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+@cli.command()
+def share(
+    keys: Annotated[
+        list[str] | None, typer.Argument(metavar="[ID...]", help="None: only update the files.")
+    ] = None,
+    everything: Annotated[
+        bool, option("--all", help="All active memories, but for handoffs and imported files.")
+    ] = False,
+    kind: KindFilter = None,
+    tags: Tags = None,
+    remove: Annotated[bool, option("--remove", help="Stop sharing these, and keep them here.")] = False,
+    dry_run: DryRun = False,
+    project: Project = None,
+    as_json: Json = False,
+) -> None:
+    """Keep memories in the repository, under .memory/."""
+    from memory_server.core import browse, sharing
+    from memory_server.inputs import Query
+
+    core, keys = open_core(project), keys or []
+    if everything or kind or tags:
+        wanted = Query.read({"kind": kind, "tags": items(tags)})
+        listed, _ = browse.listing(
+            core, spaces=[core.require_project()[0]], kind=wanted.kind, tags=wanted.tags
+        )
+        keys += [m.id for m in listed if m.kind != "handoff" and not (m.origin or "").startswith("file:")]
+    done = (sharing.unshare if remove else sharing.share)(core, keys, dry_run=dry_run)
+    verbs = ("Would write", "Would remove") if dry_run else ("Wrote", "Removed")
+    lines = [
+        f"{verb} {path}"
+        for verb, paths in zip(verbs, (done.written, done.removed), strict=True)
+        for path in paths
+    ]
+    advice = (
+        "Commit .memory/ for your teammates."
+        if lines
+        else "Nothing to write. To share more, name ids or pass --all."
+    )
+    output.result(as_json, vars(done), "\n".join([*lines, *([] if dry_run and lines else [advice])]))
+    for message in done.skipped:
+        output.tell(f"Skipped {message}")

@@ -6,6 +6,7 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from memory_server.errors import InvalidInput, NoProject, NotFound
@@ -54,7 +55,10 @@ class Core:
     author: str
     #: Shared memories that this checkout has in another version than the store, or not at all.
     versions: dict[str, Memory] = field(default_factory=dict)
-    #: Shared memories whose pins or guards wait for the user, as their files have them.
+    #: The file of each shared memory that this checkout holds.
+    held: dict[str, Path] = field(default_factory=dict)
+    #: Shared memories whose pins or guards are not accepted, as their files have them; and those not yet declined.
+    withheld: dict[str, Memory] = field(default_factory=dict)
     waiting: dict[str, Memory] = field(default_factory=dict)
     #: Shared files that were skipped, each with the reason.
     skipped: list[str] = field(default_factory=list)

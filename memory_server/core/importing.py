@@ -59,6 +59,8 @@ class Importer:
         if record.scope == "global" and not (self.keep_projects and record.author):
             if core.store.engine.global_space(record.author) != core.global_space:
                 given["author"] = core.author
+        if document.foreign:
+            given["fades_from"] = self.cause.at
         created = given.setdefault("created_at", record.updated_at or self.cause.at)
         memory = build(record, core.checkout, **{"id": "", "updated_at": created} | given)
         try:
@@ -74,7 +76,7 @@ class Importer:
         return memory
 
     def label(self, document: Document) -> str:
-        inside = self.core.checkout and self.core.checkout.relative(str(document.path.absolute()))
+        inside = self.core.checkout and self.core.checkout.relative(str(document.path))
         return inside or document.path.name
 
     def add(self, tx: Transaction, new: Sequence[Memory], *, logged: bool = True) -> None:
@@ -103,7 +105,7 @@ class Importer:
         run = Run(id=self.cause.run, kind="import", at=self.cause.at, project=self.core.project)
         tx.history.add_run(replace(run, author=self.cause.author))
 
-    def stream(self, document: Document, progress: Progress = no_progress) -> None:
+    def stream(self, document: Document, progress: Progress = no_progress) -> int:
         """Check the whole file, so that a bad one stores nothing; then store it in short transactions."""
         total, has_history, redacted = 0, False, self.report.redacted
         for item in document.read():
@@ -123,6 +125,7 @@ class Importer:
                     whole_store.restore(self.core, tx, [item for item in batch if isinstance(item, Extra)])
             done += len(batch)
             progress(done, total)
+        return total
 
     def _store(self, tx: Transaction, entries: list[tuple[Record, Memory]], logged: bool) -> None:
         space_of = self.core.space_of

@@ -14,7 +14,7 @@ from memory_server.core.questions import question
 from memory_server.core.references import noted
 from memory_server.errors import InvalidInput, ModelUnavailable
 from memory_server.inputs import Fields
-from memory_server.model import Memory, digest
+from memory_server.model import SHARED_FOLDER, Memory, digest
 from memory_server.store import Transaction, backups
 from memory_server.store.memories import Cause
 from memory_server.text.redact import redact
@@ -83,6 +83,11 @@ def restore(core: Core, key: str) -> Memory:
         if not core.live([memory]):
             new = replace(memory, status="active", status_reason=None, replaced_by=None)
             new = replace(new, updated_at=cause.at, fades_from=cause.at)
+            if memory.shared and memory.id not in core.held:
+                new = replace(new, shared=None)  # Its file is gone, so it comes back as this store's own.
+            elif memory.shared and SHARED_FOLDER in (core.view(memory).status_reason or ""):
+                raise InvalidInput(f"{core.held[memory.id]} retires it. Remove the status from that file.")
+            core.versions.pop(memory.id, None)
             if memory.expired(core.clock()):
                 new = replace(new, expires_at=None)
             tx.memories.update(memory, new, cause, "restored")
@@ -110,6 +115,8 @@ def purge(core: Core, keys: Sequence[str]) -> Purged:
         tx.meta.bury(t for key in ids for t in tombstones(core.space_of(doomed[key]), key, texts[key]))
         tx.memories.erase(ids)
         tx.reviews.erase(ids)
+        for key in ids:
+            tx.holdings.drop(key)
         tx.index.rebuild_bits()
     core.store.engine.scrub()
     if core.conversations.exists():
@@ -117,4 +124,8 @@ def purge(core: Core, keys: Sequence[str]) -> Purged:
             ledger.erase(ids, {text.strip(" .\n") or text for text in prose.union(*texts.values())})
         core.conversations.scrub()
     copies = backups.backups(core.settings.home) + sorted((core.settings.home / "set-aside").glob("*.db"))
-    return Purged(ids, [path for path in copies if backups.holds(path, ids)], [])
+    return Purged(
+        ids,
+        [path for path in copies if backups.holds(path, ids)],
+        [core.held[key] for key in ids if key in core.held],
+    )

@@ -32,6 +32,8 @@ class Document:
     read: Callable[[], Iterable[Entry | Extra]]
     #: The file goes on saying these things, and importing it again follows its edits.
     living: bool = False
+    #: It comes from another product, so its memories start to fade on the day of import.
+    foreign: bool = False
 
 
 @dataclass

@@ -13,6 +13,7 @@ from memory_server.core.fading import present
 from memory_server.core.questions import question
 from memory_server.core.references import checked, noted
 from memory_server.core.remember import remember, supersede
+from memory_server.core.syncing import acceptance
 from memory_server.core.upkeep.duplicates import verdict
 from memory_server.errors import InvalidInput, NotFound
 from memory_server.inputs import Draft
@@ -54,6 +55,7 @@ def queue(core: Core, *, for_agent: bool = False) -> list[Item]:
         asked = tx.reviews.in_spaces(core.spaces)
         stored = tx.memories.get(key for q in asked for key in (q.first, q.second) if key)
         live = {memory.id: memory for memory in present(core, tx, core.live(stored.values()))}
+        shared = tx.memories.get(core.waiting)
         marked = core.live(tx.memories.having("stale", None, core.spaces))
         stale = [m for m in present(core, tx, (checked(memory, core.tree) for memory in marked)) if m.stale]
     items = [
@@ -62,7 +64,18 @@ def queue(core: Core, *, for_agent: bool = False) -> list[Item]:
         if q.first in live and q.second in live
     ]
     items += [Item(question(core, "stale", m), m.stale or "", [m]) for m in stale]
-    return items if for_agent else [*_typed_rules(core), *items]
+    if for_agent:
+        return items
+    arrived = [
+        Item(acceptance(core, m), f"{m.source} asks to pin or enforce this", [m])
+        for m in core.waiting.values()
+    ]
+    arrived = [
+        item
+        for item in arrived
+        if core.view(shared.get(item.question.first, item.memories[0])).status == "active"
+    ]
+    return [*arrived, *_typed_rules(core), *items]
 
 
 def _typed_rules(core: Core) -> list[Item]:

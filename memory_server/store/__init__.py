@@ -7,6 +7,7 @@ from sqlalchemy import Connection
 
 from memory_server.store.engine import LOCK_SECONDS, Engine
 from memory_server.store.history import History
+from memory_server.store.holdings import Holdings
 from memory_server.store.index import Index
 from memory_server.store.memories import MemoryTable
 from memory_server.store.meta import Meta
@@ -26,6 +27,7 @@ class Transaction:
         self.memories = MemoryTable(engine, connection)
         self.projects = Projects(engine, connection)
         self.sweep = Sweep(engine, connection)
+        self.holdings = Holdings(engine, connection)
         self.reviews = Reviews(engine, connection)
 
 

@@ -6,7 +6,7 @@ from sqlalchemy import BigInteger, Boolean, Column, Double, Integer, LargeBinary
 
 from memory_server.model import STORED_FIELDS
 
-HEAD = "0001"
+HEAD = "0002"
 
 _metadata = MetaData()
 _TYPES: dict[str, Any] = {"salience": Double, "vector": LargeBinary}
@@ -29,6 +29,7 @@ labels = _table("labels", "space kind value seq")
 history = _table("history", "run memory space at action author reason changes", "seq")
 runs = _table("runs", "id kind at project author undone_at")
 reviews = _table("reviews", "id space kind first second at verdict")
+holdings = _table("holdings", "memory place version status")
 shelves = _table("shelves", "space retired documents length", "id")
 documents = _table("documents", "shelf length stage terms", "seq")
 passages = _table("passages", "start stop vector", "id")

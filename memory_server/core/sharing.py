@@ -1,0 +1,100 @@
+"""Writing memories to .memory/. Only the user's request leads here."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from memory_server.core.context import Core
+from memory_server.core.recall import successor
+from memory_server.core.syncing import NO_POWERS, RETIRED, acceptance, content, follows_files
+from memory_server.errors import BadFile, InvalidInput
+from memory_server.model import Memory
+from memory_server.store import Transaction, shared_folder
+
+
+@dataclass
+class Shared:
+    written: list[Path] = field(default_factory=list)
+    removed: list[Path] = field(default_factory=list)
+    #: Files that were left alone, each with the reason.
+    skipped: list[str] = field(default_factory=list)
+
+
+def share(core: Core, keys: Sequence[str] = (), *, dry_run: bool = False) -> Shared:
+    """Share these, and bring the files of what is shared already up to date with edits made here."""
+    project, checkout = core.require_project()
+    result = Shared(skipped=list(core.skipped))
+    unreadable = {
+        name for name, file in shared_folder.read_all(checkout.root).items() if isinstance(file, BadFile)
+    }
+    with core.write() as tx:
+        chosen = {memory.id: memory for memory in (core.find(tx, key) for key in keys)}
+        for memory in chosen.values():
+            if memory.scope == "global" or memory.kind == "handoff" or not follows_files(memory):
+                what = (
+                    "global"
+                    if memory.scope == "global"
+                    else "a handoff"
+                    if memory.kind == "handoff"
+                    else memory.status
+                )
+                raise InvalidInput(f"[{memory.id}] is {what}, so it is not shared. Nothing was written.")
+        due = {key: memory for key, memory in chosen.items() if not memory.shared or key not in core.held}
+        for row in tx.memories.having("shared", None, [project]):
+            if row.id in core.held and core.held[row.id].stem not in unreadable:
+                due |= _news(core, tx, row)
+        for key, memory in due.items():
+            path = core.held.get(key) or shared_folder.path_of(checkout.root, key)
+            removed = memory.status == "archived" and not follows_files(memory)
+            (result.removed if removed else result.written).append(path)
+            if not dry_run:
+                _publish(core, tx, memory, path, removed)
+    return result
+
+
+def _news(core: Core, tx: Transaction, row: Memory) -> dict[str, Memory]:
+    """A replacement goes with what it replaced, or teammates would be left with neither."""
+    if follows_files(row):
+        return {row.id: row} if content(row) != row.shared else {}
+    last = successor(core, tx, row)
+    if last.status != "active" or last.scope == "global":
+        return {row.id: replace(row, status="archived")}
+    return {row.id: replace(row, replaced_by=last.id)} | ({} if last.id in core.held else {last.id: last})
+
+
+def _publish(core: Core, tx: Transaction, memory: Memory, path: Path, removed: bool) -> None:
+    row, cause = tx.memories.get([memory.id])[memory.id], core.cause()
+    if removed:
+        path.unlink(missing_ok=True)
+        return
+    if follows_files(memory):
+        memory = replace(memory, status="active", status_reason=None, replaced_by=None)
+    else:
+        memory = replace(memory, status_reason=RETIRED)
+    written = memory
+    if theirs := core.withheld.get(memory.id):
+        # Editing the words must neither accept nor remove a teammate's pin or guard.
+        written = replace(
+            memory, **{name: getattr(memory, name) or getattr(theirs, name) for name in NO_POWERS}
+        )
+    elif memory.pinned or memory.guards:
+        tx.reviews.answer(replace(acceptance(core, memory), verdict="accept"))
+    if written.replaced_by in core.held:
+        written = replace(written, replaced_by=core.held[written.replaced_by].stem)
+    shared_folder.write(path.parent.parent, path.stem, written)
+    tx.memories.update(row, replace(memory, shared=content(memory)), cause, "shared")
+
+
+def unshare(core: Core, keys: Sequence[str], *, dry_run: bool = False) -> Shared:
+    """Remove the files, and keep the memories as this store's own."""
+    with core.write() as tx:
+        rows = [row for row in (core.find(tx, key) for key in keys) if row.shared]
+        result = Shared(removed=[core.held[row.id] for row in rows if row.id in core.held])
+        if not dry_run:
+            for row in rows:
+                own = replace(core.view(row) if row.id in core.held else row, shared=None)
+                tx.memories.update(row, own, core.cause(), "unshared")
+                tx.holdings.drop(row.id)
+            for path in result.removed:
+                path.unlink(missing_ok=True)
+    return result

@@ -1,0 +1,28 @@
+"""The version of each shared memory that a checkout had when it was last looked at."""
+
+from collections.abc import Iterable
+
+from sqlalchemy import select
+
+from memory_server.store.engine import Part
+from memory_server.store.schema import holdings
+
+
+class Holdings(Part):
+    def versions(self, place: str, ids: Iterable[str]) -> dict[str, str]:
+        query = select(holdings).where(self._among(holdings.c.memory, ids), holdings.c.place == place)
+        return {row.memory: row.version for row in self._run(query)}
+
+    def statuses(self, memory: str) -> dict[str, str]:
+        """By place."""
+        return {
+            row.place: row.status for row in self._run(select(holdings).where(holdings.c.memory == memory))
+        }
+
+    def drop(self, memory: str, place: str | None = None) -> None:
+        where = [holdings.c.place == place] if place else []
+        self._run(holdings.delete().where(holdings.c.memory == memory, *where))
+
+    def set(self, memory: str, place: str, version: str, status: str) -> None:
+        self.drop(memory, place)
+        self._run(holdings.insert(), {"memory": memory, "place": place, "version": version, "status": status})
