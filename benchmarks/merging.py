@@ -61,6 +61,22 @@ def outcomes(groups, **settings):
     return [(len(touched[f"p{n}", "merged"]), len(touched[f"p{n}", "queued"])) for n in range(len(groups))]
 
 
+def in_one_project(**settings):
+    """Freely worded pairs, all together as a real store would hold them."""
+    lines = [
+        line.split(" | ")
+        for line in Path(__file__).with_name("free_pairs.txt").read_text("utf-8").splitlines()[1:]
+    ]
+    with sandbox(**settings) as box:
+        box.load({"text": text} for _, *texts in lines for text in texts)
+        ids = {memory["text"]: memory["id"] for memory in box.json("list")}
+        done = {frozenset((a["id"], a["other"])): a["action"] for a in box.json("upkeep")["actions"]}
+    counts = Counter((kind, done.get(frozenset(map(ids.get, texts)), "left")) for kind, *texts in lines)
+    for kind in ("paraphrase", "contradiction", "different"):
+        figures = [counts[kind, outcome] for outcome in ("merged", "queued", "left")]
+        yield [f"free wording: {kind}", sum(figures), *figures]
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("rule_files", type=Path)
@@ -87,7 +103,9 @@ def main():
             [kind, counts[kind], *(counts[kind, outcome] for outcome in ("merged", "queued", "left"))]
             for kind in TYPES
         ]
-        print_table(["Pairs", "Count", "Merged", "Queued", "Left"], rows)
+        print_table(
+            ["Pairs", "Count", "Merged", "Queued", "Left"], [*rows, *in_one_project(entailment=entailment)]
+        )
     shares = [(queued, len(rules)) for rules, (_, queued) in zip(own, outcomes(own), strict=True) if rules]
     print(
         f"Repositories' own rules, as bare list items: {sum(q for q, _ in shares)} of {sum(n for _, n in shares)} queued"

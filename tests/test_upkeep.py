@@ -274,3 +274,34 @@ def test_entailment_merges_a_paraphrase_and_never_its_reverse(box):
     box.set(entailment=True)
     assert box.json("upkeep")["problems"] == []
     assert sorted(box.texts()) == sorted([texts[0], texts[2]])
+
+
+def test_a_renamed_folder_is_followed_and_stays_guarded(box):
+    box.write("lib/a.py", "x = 1\n" * 20)
+    box.commit()
+    box.add("Frozen.", "--path", "lib/*.py", "--forbid-path", "lib/*.py")
+    box.git("mv", "lib", "core")
+    box.commit()
+    box.cli("upkeep")
+    assert (
+        box.json("list")[0]["paths"] == ["core/*.py"] and box.bash("PreToolUse", "rm core/a.py")[0] == "deny"
+    )
+
+
+def test_choosing_a_wording_keeps_the_guard_and_can_be_undone(box):
+    box.add("Never force-push to main.", "--forbid-command", "git push -f", "--why", "Shared.")
+    box.add("Don't force-push to the main branch.", "-k", "constraint")
+    box.cli("upkeep")
+    assert "may conflict" in box.cli("briefing").out
+    box.cli("review", stdin="n\n")
+    assert "Shared." in box.bash("PreToolUse", "git push --force")[1] and len(box.texts()) == 1
+    box.cli("undo", box.json("history")["changes"][0]["run"])
+    assert len(box.json("review")["items"]) == 1
+
+
+def test_one_message_from_two_files_is_two_failures(box):
+    box.load(
+        {"text": name, "error": f"test_{name}.py:3: in check\nValueError: bad total"}
+        for name in ("tax", "login")
+    )
+    assert box.json("upkeep")["merged"] == 0

@@ -84,5 +84,7 @@ def undo(run: Run = None, project: Project = None, as_json: Json = False) -> Non
     done = undo(open_core(project), run)
     kept = f" Later changes to {plural(len(done.kept), 'memory')} were kept." if done.kept else ""
     output.result(
-        as_json, vars(done), f"Undid run {done.run}: {plural(len(done.reverted), 'memory')} reverted.{kept}"
+        as_json,
+        vars(done),
+        f"Undid the {done.kind} of {done.at[:16]} UTC (run {done.run}): {plural(len(done.reverted), 'memory')} reverted.{kept}",
     )

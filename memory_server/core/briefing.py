@@ -106,10 +106,15 @@ def brief(core: Core, task: str | None = None, skip: Callable[[Memory], bool] = 
         ]
         # What is tied to files arrives when they are read.
         salient = [m for m in present(core, tx, core.live(top)) if not (m.kind == "constraint" and m.paths)]
+        asked = [q for q in tx.reviews.about([m.id for m in rules]) if q.kind == "conflict" and not q.verdict]
     salient.sort(key=lambda memory: -(memory.effective_salience or 0))
     candidates = {m.id: m for m in (*found, *salient[: 0 if len(found) > 3 else None])}
     pointers = [m for m in candidates.values() if not (m.pinned or m.kind == "handoff" or skip(m))]
     notices = [] if core.project else ["No project is known here, so only global memories apply."]
+    pinned = {memory.id for memory in rules}
+    notices += [
+        f"{q.first} (newer) and {q.second} may conflict." for q in asked if {q.first, q.second} <= pinned
+    ][:5]
     if core.waiting:
         notices.append(
             f"{plural(len(core.waiting), 'shared rule')} from .memory/ waiting for the user to accept in "

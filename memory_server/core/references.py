@@ -5,7 +5,7 @@ import re
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
-from itertools import islice
+from itertools import islice, takewhile
 from pathlib import Path
 
 from memory_server.errors import BadFile
@@ -14,7 +14,7 @@ from memory_server.model import Memory
 from memory_server.project import Checkout, git
 from memory_server.text.globs import covers, is_glob
 
-_IDENTIFIER = re.compile(r"`(?:\w+ )?(?:[A-Za-z_]\w*(?:\.|::|#))*([A-Za-z_$][\w$]+)(?:\([^`\n]{0,200}\))?`")
+_IDENTIFIER = re.compile(r"`(?:\w+ )?(?:[A-Za-z_]\w*(?:\.|::|#))*([A-Za-z_$-][\w$-]+)(?:\([^`\n]{0,200}\))?`")
 _MAX_FILES, _MAX_BYTES, _MAX_RENAMES = 200, 2_000_000, 10
 #: In `refers_to`, this and a path lists the names that the file had before.
 _FORMERLY = "<"
@@ -56,9 +56,8 @@ class WorkingTree:
             if name not in self._words:
                 self._words[name] = None
                 with suppress(BadFile):
-                    self._words[name] = frozenset(
-                        re.findall(r"[\w$]+", read_text(self._root / name, _MAX_BYTES))
-                    )
+                    text = read_text(self._root / name, _MAX_BYTES)
+                    self._words[name] = frozenset(re.findall(r"[\w$]+", text) + re.findall(r"[\w$-]+", text))
             if word in (self._words[name] or ()):
                 return True
         return None if len(files) == _MAX_FILES or any(self._words[name] is None for name in files) else False
@@ -70,17 +69,23 @@ class WorkingTree:
             for _ in range(_MAX_RENAMES):
                 if name is None or self.files(name):
                     break
-                name = self._next_name(name) if self._is_repository and not is_glob(name) else None
+                name = self._next_name(name) if self._is_repository else None
             self._renames[path] = name if name and self.files(name) else None
         return self._renames[path]
 
     def _next_name(self, path: str) -> str | None:
+        """For a file; or for a folder or glob, by where the files under its fixed part went."""
+        fixed = "/".join(takewhile(lambda part: not is_glob(part), path.rstrip("/").split("/"))) or "."
         options = ("-M", "--name-status", "--diff-filter=R", "-z")
         listing = git(self._root, "diff", *options, "HEAD")
-        if commit := git(self._root, "log", "-1", "--format=%H", "--diff-filter=D", "--", path).strip():
+        if commit := git(self._root, "log", "-1", "--format=%H", "--diff-filter=D", "--", fixed).strip():
             listing += git(self._root, "show", "--format=", *options, commit)
         fields = listing.split("\0")
-        return dict(zip(fields[1::3], fields[2::3], strict=False)).get(path)
+        for old, new in zip(fields[1::3], fields[2::3], strict=False):
+            below = old.removeprefix(fixed)
+            if old == path or (old.startswith(f"{fixed}/") and new.endswith(below)):
+                return new if old == path else new.removesuffix(below) + path.removeprefix(fixed)
+        return None
 
 
 def noted(memory: Memory, tree: WorkingTree | None) -> Memory:
@@ -108,6 +113,8 @@ def checked(memory: Memory, tree: WorkingTree | None) -> Memory:
                 moved: state.pop(path),
                 _FORMERLY + moved: [name for name in (*former, path) if name != moved],
             }
+            if path in memory.forbid_paths and moved not in memory.forbid_paths:
+                memory = replace(memory, forbid_paths=[*memory.forbid_paths, moved])
             paths = list(dict.fromkeys(moved if each == path else each for each in paths))
         else:
             faults.append(f"{path} is gone")

@@ -8,19 +8,20 @@ from typing import Any
 from memory_server.core import lifecycle
 from memory_server.core.briefing import Page
 from memory_server.core.context import Core
+from memory_server.core.drafts import admit
 from memory_server.core.entries import shortened
 from memory_server.core.fading import present
 from memory_server.core.questions import question
 from memory_server.core.references import checked, noted
 from memory_server.core.remember import remember, supersede
 from memory_server.core.syncing import acceptance
-from memory_server.core.upkeep.duplicates import verdict
+from memory_server.core.upkeep.duplicates import absorbed, verdict
 from memory_server.errors import InvalidInput, NotFound
 from memory_server.inputs import Draft
-from memory_server.model import MAX_CONSTRAINT, Memory, new_id
+from memory_server.model import GUARD_FIELDS, MAX_CONSTRAINT, Memory, new_id
 from memory_server.store.reviews import Question
 from memory_server.text.prompts import firmness, statements
-from memory_server.text.sameness import fingerprint
+from memory_server.text.sameness import difference, fingerprint
 
 _PAIR = ("both", "newer", "older")
 CHOICES = {
@@ -126,14 +127,23 @@ def settle(core: Core, item: Item, choice: str) -> None:
             if winner.status != "active" or loser.status != "active":
                 raise InvalidInput("One of the two has changed meanwhile. Look at the queue again.")
             supersede(tx, loser, winner, cause, "replaced")
-            if kind == "duplicate" and loser.pinned:
-                tx.memories.update(
-                    winner, replace(winner, pinned=True, updated_at=cause.at), cause, "absorbed"
-                )
-        elif choice == "keep":
+            if difference(winner.text, loser.text) is None:
+                # Only the wording was chosen, so the reason, the pin and the guards stay.
+                heir = absorbed(winner, loser, cause.at)
+                if winner.kind == "constraint":
+                    guards: dict[str, Any] = {
+                        name: getattr(winner, name) or getattr(loser, name) for name in GUARD_FIELDS
+                    }
+                    heir = replace(heir, **guards, paths=winner.paths)
+                tx.memories.update(winner, admit(heir)[0], cause, "absorbed")
+            return  # No answer is kept: if this is undone, the question is open again.
+        if choice == "keep":
             # It holds as the code is now, so that is what it is measured against from here on.
             tx.memories.update(
-                stored[0], replace(noted(stored[0], core.tree), origin=None), cause, "reviewed"
+                stored[0],
+                replace(noted(stored[0], core.tree), origin=None, fades_from=cause.at),
+                cause,
+                "reviewed",
             )
         tx.reviews.answer(replace(item.question, verdict=choice))
 

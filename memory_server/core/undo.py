@@ -21,6 +21,9 @@ _CREATION = ("created", "imported", "pulled")
 @dataclass
 class Undone:
     run: str
+    #: upkeep, import or change, and when it was made.
+    kind: str
+    at: str
     reverted: list[str] = field(default_factory=list)
     #: Memories with a later change, which stays.
     kept: list[str] = field(default_factory=list)
@@ -74,7 +77,10 @@ def undo(core: Core, prefix: str | None = None) -> Undone:
         raise InvalidInput(
             f"Run {key} was already undone. `memserver history` shows that as a run of its own."
         )
-    result, cause = Undone(key), core.cause()
+    result, cause = (
+        Undone(key, run.kind if run else "change", next(iter(by_memory.values()))[0].at),
+        core.cause(),
+    )
     in_short_transactions(
         core, None, by_memory.values(), lambda tx, made: _revert(core, tx, made, cause, result)
     )

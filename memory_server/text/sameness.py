@@ -45,7 +45,10 @@ _QUALIFIERS = {
     "until": "until",
     "or": "or",
     "sometimes": "usually|sometimes|generally|mostly|often|may|might|can(?! not| understand)|optional(?:ly)?|some",
-    "bound": "at least|at most|more than|less than|fewer than|up to|under|above|below",
+    "order": "then|first",
+    "time": "plan(?:s|ned)?|currently|formerly|previously|used to|no longer|soon|eventually",
+    "bound": "at least|at most|more than|less than|fewer than|up to|under|above|below"
+    "|(?:a )?few|(?:a )?little|most|many|net|gross",
 }
 _NUMBER_WORDS = set(
     re.findall(r"\w+", "zero one two three four five six seven eight nine ten twice half first last")
@@ -58,7 +61,7 @@ _LIGHT_WORDS = set(
     )
 )
 _MAX_WORDS = 120
-NEGATION = "a negation"
+NEGATION, NAME = "a negation", "a number, name or identifier"
 
 
 def _spelt_out(found: re.Match[str]) -> str:
@@ -136,11 +139,15 @@ def difference(first: str, second: str) -> str | None:
     for own, text in zip(exact, (second, first), strict=True):
         # A name that opens the other sentence was not picked out there.
         if any(not re.search(rf"(?<![\w-]){re.escape(word)}(?!\w|\.\w)", text) for word in own):
-            return "a number, name or identifier"
+            return NAME
+    # A capital that opens a sentence may be a name's. It is taken for one if both open with a word of their own.
+    mine, theirs = (set(terms(text)) - _LIGHT_WORDS for text in (one, other))
+    openers = [set(terms(text.split(" ")[0])) for text in (one, other)]
+    if openers[0] & (mine - theirs) and openers[1] & (theirs - mine):
+        return "their subject"
     if _qualifiers(one) != _qualifiers(other):
         return "a qualification"
     # A model takes one changed noun ("warnings" for "exceptions") for a synonym. It may be, so a person decides.
-    mine, theirs = (set(terms(text)) - _LIGHT_WORDS for text in (one, other))
     if len(mine - theirs) == len(theirs - mine) == 1:
         return "one word"
     code = [re.findall(r"`[^`\n]*`|\d+", text) for text in (first, second)]

@@ -1,17 +1,20 @@
 """The tests for merging two memories, or for asking about them. Pure functions."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 from memory_server.core.fading import FROM_FILE
 from memory_server.model import GUARD_FIELDS, MAX_CONSTRAINT, Memory
-from memory_server.text.sameness import NEGATION, canonical, difference
+from memory_server.text.sameness import NAME, NEGATION, canonical, difference
 from memory_server.text.signature import signature
 from memory_server.text.terms import terms
 
-#: Cosines under which a pair is not looked at, and under which a memory is no neighbour at all.
-CLOSE, NEARBY = 0.68, 0.2
+#: Cosines under which a pair is no paraphrase, is not looked at, and is no neighbour at all.
+PARAPHRASE, CLOSE, NEARBY = 0.68, 0.5, 0.2
+_SENTENCE = re.compile(r"[A-Z][\w ,;.'-]{8,70}\.")
+_SOURCE_FILE = re.compile(r"(?<![\w-])[\w-]{1,80}\.(?:py|[jt]sx?|go|rs|rb|java|kt|cs|c|cpp|php|exs?)\b")
 _MAX_JUDGED = 600
 
 
@@ -25,7 +28,19 @@ def same_error(first: Memory, second: Memory) -> bool:
 def repeats_failure(first: Memory, second: Memory) -> bool:
     # "Error" or "Killed" alone says nothing about which failure it was.
     telling = sum(len(line) for line in signature(first.error or "").lines) >= 16
-    return first.kind == "failure" and telling and same_error(first, second)
+    telling = telling and not all(
+        re.search(r"assert (?:False|0|None)$", line) for line in signature(first.error or "").lines
+    )
+    # One message from two different files is two failures. Temporary files do not count.
+    one, other = (
+        set(_SOURCE_FILE.findall(" ".join(signature(m.error or "").everything))) for m in (first, second)
+    )
+    return (
+        first.kind == "failure"
+        and telling
+        and same_error(first, second)
+        and not (one and other and one != other)
+    )
 
 
 def clash(first: Memory, second: Memory) -> str | None:
@@ -96,8 +111,11 @@ def suspicious(first: Memory, second: Memory, cosine: float, others: Sequence[fl
     # That a project's files repeat each other is usual, and not for the store to settle.
     if all((memory.origin or "").startswith(FROM_FILE) for memory in (first, second)):
         return False
+    # Short prose is mostly its subject. Two such sentences that are close at all are about one thing.
+    if all(_SENTENCE.fullmatch(memory.text) for memory in (first, second)) and shared:
+        return lead >= (0.12 if differs in (NEGATION, NAME) else 0.2)
     mostly_shared = shared >= max(3, 0.75 * min(len(one), len(other)), 0.5 * len(one | other))
-    return lead >= (0.28 if mostly_shared else 0.38 if cosine >= 0.8 else 0.45)
+    return cosine >= PARAPHRASE and lead >= (0.28 if mostly_shared else 0.38 if cosine >= 0.8 else 0.45)
 
 
 def verdict(first: Memory, second: Memory) -> tuple[str, str]:

@@ -122,7 +122,11 @@ class Merger:
                     first.origin and first.origin == second.origin and FROM_FILE in first.origin
                 ):
                     continue
-                if self._mergeable(first, second) and self._paraphrases(first, second):
+                if (
+                    cosine >= duplicates.PARAPHRASE
+                    and self._mergeable(first, second)
+                    and self._paraphrases(first, second)
+                ):
                     step = self._merged(first, second, "the same meaning")
                     self.journal.write(self.space, [step])
                     held[older] = step.changes[0][1]

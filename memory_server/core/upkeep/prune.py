@@ -37,7 +37,7 @@ def _archived(journal: Journal, memory: Memory, fading: Fading, answers: dict[st
         and spared(memory.id, "expired", memory.expires_at) not in answers
     ):
         reason = f"expired on {(memory.expires_at or '')[:10]}"
-    elif fades(memory) and fading.salience(memory) < MIN_SALIENCE:
+    elif fades(memory) and fading.salience(memory) < MIN_SALIENCE and fading.idle_days(memory):
         # After an undo it fades afresh.
         undone = answers.get(spared(memory.id, "faded"))
         if undone and fading.salience(replace(memory, fades_from=undone.at)) >= MIN_SALIENCE:
