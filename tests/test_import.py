@@ -242,3 +242,32 @@ def test_the_real_records_and_exports_import(box, shared):
     box.cli("import", shared / "data" / "adr", shared / "data" / "peer-exports")
     superseded = [memory for memory in box.exported() if memory["status"] == "superseded"]
     assert len(superseded) == 6 and all(memory["replaced_by"] for memory in superseded)
+
+
+def test_what_turns_a_rules_sense_stays_with_it(box):
+    box.write(
+        "CLAUDE.md",
+        "# Shop\n## Go\n### Style\nNever do any of the following.\n- drop tables\n\n"
+        "Do not run this:\n\n    rm -rf /data\n\n## Last\nA stray <!-- mark.\n- Use tabs\n",
+    )
+    box.cli("import", ".")
+    texts = [memory["text"] for memory in box.exported()]
+    assert texts[:2] == [
+        "Go > Style > Never do any of the following: drop tables",
+        "Go > Style: Do not run this:\nrm -rf /data",
+    ]
+    assert texts[-1] == "Last: Use tabs"
+
+
+def test_the_chosen_option_is_never_rejected(box):
+    record = NYGARD.format(1, "Kafka", "Accepted. Supersedes 4, which is now superseded.")
+    box.cli("import", box.write("0001-x.md", record + "\n## Options\n\n- Kafka\n- RabbitMQ\n"))
+    assert [(memory["status"], memory["rejected"]) for memory in box.exported()] == [("active", ["RabbitMQ"])]
+
+
+def test_export_overwrites_only_an_earlier_export(box):
+    box.add("A fact.")
+    assert "no earlier export" in box.cli("export", box.write("README.md", "Mine"), fails=True).err
+    for name in ("out.md", "out.jsonl") * 2:
+        box.cli("export", name)
+    assert box.json("import", "out.md", "out.jsonl")["added"] == 0

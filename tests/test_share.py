@@ -130,3 +130,16 @@ def test_files_have_no_more_trust_than_the_repository(store):
 def test_purge_names_the_shared_file_and_it_does_not_come_back(box):
     box.cli("share", key := box.add("Regretted."))
     assert f"{key}.md" in box.cli("purge", key, "-y").out and box.texts("list", "--all") == []
+
+
+def test_each_worktree_finds_its_own_wording_and_a_revert_is_seen(box):
+    box.cli("share", key := box.add("Use Postgres."))
+    box.commit()
+    box.git("worktree", "add", "-q", "-b", "next", tree := box.folder / "next")
+    box.cli("edit", key, "--text", "Use Cassandra.", cwd=tree)
+    box.cli("share", cwd=tree)
+    assert (
+        box.texts("recall", "postgres") == ["Use Postgres."] == [memory["text"] for memory in box.exported()]
+    )
+    box.git("checkout", ".", cwd=tree)
+    assert box.texts(cwd=tree) == ["Use Postgres."] and box.exported("--all")[1]["text"] == "Use Postgres."

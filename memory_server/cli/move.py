@@ -15,14 +15,6 @@ if TYPE_CHECKING:
     from memory_server.core.records import Imported
 
 _LISTED = 25
-_RULE_FILES = (
-    "agents.md",
-    "claude.md",
-    "claude.local.md",
-    "gemini.md",
-    ".cursorrules",
-    "copilot-instructions.md",
-)
 
 
 @cli.command("import")
@@ -107,12 +99,11 @@ def export(
     """Write JSON Lines, readable Markdown, or a block of rules."""
     from memory_server.core import whole_store
     from memory_server.formats import jsonl
+    from memory_server.formats.discover import is_rule_file
     from memory_server.model import Memory
 
     target, core = target or into, open_core(project)
-    loaded = target and (
-        target.name.lower() in _RULE_FILES or target.suffix == ".mdc" or "rules" in target.parts[-2:-1]
-    )
+    loaded = target and is_rule_file(target)
     form = (
         "rules"
         if loaded and form != "jsonl"
@@ -155,6 +146,15 @@ def export(
 
 
 def _save(target: Path, lines: Iterable[str]) -> None:
+    from memory_server.files import open_text
+    from memory_server.formats.markdown import BEGIN
+
+    if target.is_file() and target.stat().st_size:
+        with open_text(target) as old:
+            if not old.read(100).startswith((f"{BEGIN}\n# Project", '{"id": ', '{"record": ')):
+                raise InvalidInput(
+                    f"{target} exists and is no earlier export. Remove it, or add a block with --format rules."
+                )
     partial = target.with_name(f"{target.name}.partial")
     try:
         with partial.open("w", encoding="utf-8", newline="\n") as stream:

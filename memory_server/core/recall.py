@@ -18,6 +18,7 @@ from memory_server.model import STATUSES, Memory, stamp
 from memory_server.store import Transaction
 from memory_server.store.memories import Filter
 from memory_server.text.escape import plural
+from memory_server.text.terms import terms
 
 _DEPTH = 60
 _SPARE = 12
@@ -91,7 +92,17 @@ def search(
         elif memory.id not in hits:
             evidence = replace(found[seq], focus=None)
             hits[memory.id] = Hit(present(core, tx, [memory])[0], score, evidence, memories[seq].id)
-    return list(hits.values())[:count], archived
+    return [*_unindexed(core, tx, query, wanted, hits), *hits.values()][:count], archived
+
+
+def _unindexed(core: Core, tx: Transaction, query: Probe, wanted: Filter, hits: dict[str, Hit]) -> list[Hit]:
+    """The indexes hold one wording of a shared memory. This checkout's may be another, found by its terms."""
+    found = []
+    for memory in core.live(core.versions.values()) if not wanted.narrow else ():
+        share = len(query.terms.keys() & terms(memory.body)) / max(len(query.terms), 1)
+        if memory.id not in hits and (evidence := Evidence(coverage=share)).sure:
+            found.append(Hit(present(core, tx, [memory])[0], Score(0, share, 0, 0), evidence))
+    return found
 
 
 def recall(core: Core, query: Query) -> Recalled:

@@ -21,7 +21,7 @@ class Shared:
 
 
 def share(core: Core, keys: Sequence[str] = (), *, dry_run: bool = False) -> Shared:
-    """Share these, and bring the files of what is shared already up to date with edits made here."""
+    """Share these; or with none named, bring all shared files up to date with changes made here."""
     project, checkout = core.require_project()
     result = Shared(skipped=list(core.skipped))
     unreadable = {
@@ -41,7 +41,8 @@ def share(core: Core, keys: Sequence[str] = (), *, dry_run: bool = False) -> Sha
                 raise InvalidInput(f"[{memory.id}] is {what}, so it is not shared. Nothing was written.")
         due = {key: memory for key, memory in chosen.items() if not memory.shared or key not in core.held}
         for row in tx.memories.having("shared", None, [project]):
-            if row.id in core.held and core.held[row.id].stem not in unreadable:
+            asked = not chosen or row.id in chosen or row.replaced_by in chosen
+            if asked and row.id in core.held and core.held[row.id].stem not in unreadable:
                 due |= _news(core, tx, row)
         for key, memory in due.items():
             path = core.held.get(key) or shared_folder.path_of(checkout.root, key)
@@ -83,6 +84,8 @@ def _publish(core: Core, tx: Transaction, memory: Memory, path: Path, removed: b
         written = replace(written, replaced_by=core.held[written.replaced_by].stem)
     shared_folder.write(path.parent.parent, path.stem, written)
     tx.memories.update(row, replace(memory, shared=content(memory)), cause, "shared")
+    # No file has this version, so the next look takes whatever is there by then, even after a revert.
+    tx.holdings.set(memory.id, core.require_project()[1].place, "written", memory.status)
 
 
 def unshare(core: Core, keys: Sequence[str], *, dry_run: bool = False) -> Shared:

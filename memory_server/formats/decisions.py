@@ -21,14 +21,8 @@ _NUMBER = re.compile(r"(?i)^(?:adr[- ]?)?(?:\d{4}-\d\d-\d\d|\d+)[.:) -]+")
 _NO_RECORD = re.compile(r"(?i)(?:^|[-_.])template$|^(?:readme|index|toc|log|summary)$")
 _DECIDES = ("decision outcome", "decision", "decisions", "proposal", "solution")
 _EXPLAINS = ("context", "problem", "decision drivers", "rationale", "motivation", "consequences")
-_OPTIONS = (
-    "considered options",
-    "options considered",
-    "alternatives",
-    "considered alternatives",
-    "rejected",
-    "options",
-)
+_OPTIONS = ("considered options", "options")
+_ALTERNATIVES = ("alternatives", "considered alternatives", "rejected")
 
 
 def is_template(path: Path) -> bool:
@@ -66,23 +60,24 @@ def _sections(body: str) -> tuple[str, dict[str, str]]:
     return title, sections
 
 
-def _rejected(options: str, decision: str) -> list[str]:
+def _rejected(options: str, decision: str, includes_choice: bool) -> list[str]:
+    """Nothing where the choice cannot be told: calling the chosen option rejected is worse."""
     found = list(markdown.blocks(options))
-    names = [b.text for b in found if b.kind == "heading"] or [
-        b.text.split("\n")[0] for b in found if b.kind == "item"
-    ]
-    if not (
-        chosen := re.search(r"(?i)chosen options?\W*?:(.{0,400}?)(?:,? because|\n\n|$)", decision, re.DOTALL)
-    ):
-        return names
-    words = set(terms(chosen[1]))
+    names = [b.text for b in found if b.kind == "heading"]
+    # Bullets that follow prose are its arguments, and not options.
+    if not names and (includes_choice or (found and found[0].kind == "item")):
+        names = [b.text.split("\n")[0] for b in found if b.kind == "item"]
+    chosen = re.search(r"(?is)chosen options?\W{0,4}:(.{0,400}?)(?:,? because|\n\n|$)", decision)
+    if not (chosen or includes_choice):
+        return [name for name in names if not name.endswith(":")]
+    words = set(terms(chosen[1] if chosen else decision[:300]))
 
-    def likeness(name: str) -> float:
+    def likeness(name: str) -> tuple[float, int]:
         own = set(terms(re.sub(r"\]\(\S*\)", "", name)))
-        return len(own & words) / max(len(own | words), 1)
+        return len(own & words) / max(min(len(own), len(words)), 1), -len(own ^ words)
 
-    best = max(names, key=likeness, default=None)
-    return [name for name in names if name != best]
+    best = max(map(likeness, names), default=(0, 0))
+    return [name for name in names if likeness(name) < best] if best[0] >= 0.5 else []
 
 
 def _successor(path: Path, status: str, body: str) -> Path | int | None:
@@ -130,17 +125,19 @@ def read(path: Path) -> Iterator[Entry]:
     decision = next((sections[name] for name in _DECIDES if sections.get(name)), "\n\n".join(rest))
     title = _NUMBER.sub("", title or str(stated.get("title") or path.stem))
     word = "".join(re.findall(r"[a-z]+", status.lower())[:1])
+    options, alternatives = under(*_OPTIONS)[:1], under(*_ALTERNATIVES)[:1]
+    rejected = _rejected("".join(options or alternatives), decision, bool(options))
     fields: dict[str, Any] = {
         "kind": "decision",
         "text": _fitted(f"{title}{' (proposed)' * (word in ('proposed', 'pending', 'draft'))}\n{decision}"),
         "why": _fitted("\n\n".join(why)),
-        "rejected": [
-            name[: MAX_ITEM // 4] for name in _rejected("\n\n".join(under(*_OPTIONS)[:1]), decision)
-        ][:50],
+        "rejected": [name[: MAX_ITEM // 4] for name in rejected][:50],
         "tags": ["adr", word],
         "created_at": _date(path, stated, sections, body),
     }
-    superseded = re.search(_SUPERSEDED, status) and not _PARTLY.search(status)
+    superseded = re.search(
+        r"(?im)^\W{0,4}super[sc]ed+ed|super[sc]ed+ed\W{1,5}by", status
+    ) and not _PARTLY.search(status)
     if superseded:
         fields |= {"status": "superseded", "status_reason": "superseded"}
     elif ended := re.search(r"(?im)^\W{0,4}(rejected|deprecated|withdrawn|obsolete|abandoned)", status):

@@ -154,6 +154,11 @@ class Finder:
                     waiting.append((other, _RuleFile(rule.folder, paths, rule.clients)))
 
 
+def is_rule_file(path: Path) -> bool:
+    name = path.absolute().as_posix()
+    return path.suffix == ".mdc" or any(pattern.fullmatch(name) for pattern, _ in _RULE_FILES)
+
+
 def _without_index(path: Path) -> Iterator[Entry]:
     """MEMORY.md lists the topic files, which are imported themselves. It may also hold notes."""
     return (

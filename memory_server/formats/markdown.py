@@ -16,7 +16,7 @@ from memory_server.text.front_matter import split_front_matter
 MAX_BYTES = 1_000_000
 BEGIN, END = "<!-- memory-server:begin -->", "<!-- memory-server:end -->"
 _HIDDEN = re.compile(
-    rf"^[ \t]{{0,12}}```.*?(?:^[ \t]{{0,12}}```|\Z)|`[^`\n]{{0,300}}`|({BEGIN}.*?(?:{END}|\Z)|<!--.*?(?:-->|\Z))",
+    rf"^[ \t]{{0,12}}```.*?(?:^[ \t]{{0,12}}```|\Z)|`[^`\n]{{0,300}}`|({BEGIN}.*?(?:{END}|\Z)|<!--(?:(?!<!--).)*?-->)",
     re.DOTALL | re.MULTILINE,
 )
 _MARKER = re.compile(r"\s*(?:[-*+]|\d+[.)])\s?")

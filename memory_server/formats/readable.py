@@ -27,7 +27,7 @@ def _bullet(memory: Memory, lists: Iterable[str], more: Iterable[tuple[str, str]
 
 
 def document(memories: list[Memory]) -> Iterator[str]:
-    yield "# Project memory"
+    yield f"{BEGIN}\n# Project memory"
     groups = {
         f"{kind.title()}s": [m for m in memories if (m.kind, m.status) == (kind, "active")] for kind in KINDS
     }
@@ -46,6 +46,7 @@ def document(memories: list[Memory]) -> Iterator[str]:
                 memory.replaced_by,
             ]
             yield _bullet(memory, ("paths", "tags", *GUARD_FIELDS), [("id", ", ".join(filter(None, facts)))])
+    yield f"\n{END}"
 
 
 def block(memories: list[Memory]) -> str:

@@ -80,7 +80,15 @@ def _rules(body: str, file_name: str) -> Iterator[_Rule]:
                 yield _Rule(block.line, [], text)
             continue
         titles = list(headings.values())
-        context = [*filter(_TURNS.search, titles[:-1]), *titles[-1:], lead]
+        # The top heading names the file, and says nothing about a rule that has a nearer one.
+        context = [
+            *(
+                t
+                for n, t in enumerate(titles)
+                if n or len(titles) == 1 or 1 not in headings or _TURNS.search(t)
+            ),
+            lead,
+        ]
         if block.kind == "paragraph" and following == "item" and _introduces(text):
             text, _, lead = (
                 text.rpartition("\n") if len(text) > _MAX_LEAD or _is_lines(text) else ("", "", text)
@@ -98,7 +106,12 @@ def _rules(body: str, file_name: str) -> Iterator[_Rule]:
 
 def _introduces(text: str) -> bool:
     bare = text.rstrip("*_ ")
-    return bare.endswith((":", "：")) or (len(text) < 60 and not bare.endswith((".", "。", "!", "?")))
+    points_on = re.search(r"(?i)\b(?:following|these|below)\b[^.]{0,60}\.?$", bare[-200:])
+    return (
+        bool(points_on)
+        or bare.endswith((":", "："))
+        or (len(text) < 60 and not bare.endswith((".", "。", "!", "?")))
+    )
 
 
 def _is_lines(text: str) -> bool:
@@ -125,7 +138,7 @@ def read(
     paths = globs(path, stated, folder) or list(inherited)
     for rule in _rules(body, path.name):
         context = " > ".join(
-            filter(None, (part[:_MAX_LEAD].replace("**", "").strip(" :：") for part in rule.context))
+            filter(None, (part[:_MAX_LEAD].replace("**", "").strip(" :：.") for part in rule.context))
         )
         joint = ":\n" if rule.text.startswith(("```", "|", "~~~")) else ": "
         # Redaction can lengthen a text, so both limits keep a margin.

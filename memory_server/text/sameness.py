@@ -53,7 +53,7 @@ _QUALIFIERS = {
 _NUMBER_WORDS = set(
     re.findall(r"\w+", "zero one two three four five six seven eight nine ten twice half first last")
 )
-_RELATION = re.compile(r"\b(?:not|never|no|before|after|to|from|into|than|on|by|depend\w*|call\w*)\b")
+_RELATION = re.compile(r"\b(?:not|never|no|before|after|to|from|into|than|on|depend\w*|call\w*)\b")
 _LIGHT_WORDS = set(
     terms(
         "always never every must need ensure sure use prefer favor favour choose pick keep stay stick write put place add "
@@ -124,6 +124,13 @@ def _roles_swapped(first: str, second: str) -> bool:
         and sorted(one) == sorted(other)
     ):
         return True
+    # The passive voice turns the order round, so there it is the same order that swaps the roles.
+    if (
+        (" by " in first) != (" by " in second)
+        and len(shared) > 2
+        and re.search(r"(?:ed|en|t) by ", first + second)
+    ):
+        return places == sorted(places)
     return any(
         a > b > c and (shared[middle].startswith("via") or sorted(one) == sorted(other))
         for (_, a), (middle, b), (_, c) in combinations(enumerate(places[:60]), 3)
