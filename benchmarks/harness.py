@@ -128,6 +128,12 @@ class Sandbox:
         self.git("add", "-A", cwd=cwd)
         self.git("commit", "-q", "-m", "Change", cwd=cwd)
 
+    def popen(self, script, *arguments, **options):
+        """A Python script, as this user."""
+        return subprocess.Popen(
+            [sys.executable, "-c", script, *map(str, arguments)], cwd=self.project, env=self.env, **options
+        )
+
     def spawn(self, *arguments, **options):
         options = {"cwd": self.project, "env": self.env} | options
         return subprocess.Popen([*MEMSERVER, *map(str, arguments)], **options)

@@ -13,7 +13,19 @@ from memory_server.cli.output import tell, use_utf8
 from memory_server.errors import MemoryServerError
 
 # In the order that --help lists their commands.
-for _module in ("connect", "use", "browse", "records", "change", "upkeep", "review", "maintain", "move"):
+for _module in (
+    "connect",
+    "use",
+    "run",
+    "browse",
+    "inspect",
+    "records",
+    "change",
+    "upkeep",
+    "review",
+    "maintain",
+    "move",
+):
     import_module(f"memory_server.cli.{_module}")
 
 

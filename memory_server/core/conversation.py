@@ -65,12 +65,15 @@ class Conversation:
         known["failures"] = {key: Failure(**item) for key, item in saved.get("failures", {}).items()}
         return cls(**known)
 
-    def dump(self) -> dict[str, Any]:
+    def forget_oldest(self) -> None:
         for held, most in ((self.failures, _MAX_ERRORS), (self.files, _MAX_FILES), (self.deliveries, 20)):
             for key in list(held)[:-most]:
                 del held[key]
         for key in [key for key in self.views if key][:-_MAX_AGENTS]:
             del self.views[key]
+
+    def dump(self) -> dict[str, Any]:
+        self.forget_oldest()
         return asdict(self)
 
     def first_time(self, what: str) -> bool:

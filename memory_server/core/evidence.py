@@ -102,7 +102,7 @@ def _add_meaning(
     else:
         for shelf in on:
             # Sign bits only roughly follow the cosine, and more roughly the more vectors crowd the top.
-            wide = max(depth * 3, min(int(shelf.documents**0.5 * 2.5), 1000))
+            wide = int(depth * max(2, min(shelf.documents**0.5 / 25, 16)))
             rows += tx.search.nearest(shelf, vector, wide, within)
         rows += tx.search.passages(sorted(found.keys() - {row[0] for row in rows}))
     if not rows:
@@ -123,7 +123,7 @@ def _add_keywords(
 ) -> None:
     needles = {term: f" {term} " for term in weights}
     for seq, length, held in tx.search.documents(list(found)) if weights else ():
-        counts = {term: count for term, needle in needles.items() if (count := held.count(needle))}
+        counts = {term: held.count(needle) for term, needle in needles.items() if needle in held}
         evidence = found[seq]
         evidence.bm25 = bm25(counts, weights, length / mean_length)
         evidence.coverage = len(counts) / len(query.terms)

@@ -1,11 +1,13 @@
 """Which stored project a checkout is."""
 
+import os
+import socket
 from contextlib import suppress
 from dataclasses import replace
 
 from memory_server.errors import StoreError
 from memory_server.model import digest, new_id, stamp, utc_now
-from memory_server.project import Checkout
+from memory_server.project import Checkout, find_checkout
 from memory_server.store import Store, Transaction
 from memory_server.store.memories import Cause
 
@@ -33,6 +35,18 @@ def resolve_project(store: Store, checkout: Checkout, author: str) -> str:
             for other in others:
                 _absorb(tx, other, key, author)
     return key
+
+
+def last_seen(project: str, marks: dict[str, str]) -> Checkout | None:
+    """A folder on this machine that held the project and still does."""
+    here = f"{SEEN_AT}{socket.gethostname()}:"
+    for folder in sorted(
+        m.removeprefix(here) for m, key in marks.items() if key == project and m.startswith(here)
+    ):
+        if os.path.isdir(folder) and (checkout := find_checkout(folder, chosen=True)):
+            if any(marks.get(mark) == project for mark in checkout.marks or [f"folder:{checkout.place}"]):
+                return checkout
+    return None
 
 
 def _absorb(tx: Transaction, old: str, new: str, author: str) -> None:

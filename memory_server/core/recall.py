@@ -21,7 +21,7 @@ from memory_server.text.escape import plural
 from memory_server.text.terms import terms
 
 _DEPTH = 60
-_SPARE = 12
+_SPARE = 6
 _RERANKED = 30
 _FILLED_FIRST = 50
 

@@ -6,7 +6,7 @@ from typing import Any
 from memory_server.core import vectors
 from memory_server.core.context import Core
 from memory_server.core.drafts import admit, build, kind_of
-from memory_server.core.evidence import gather, keyword_probe
+from memory_server.core.evidence import Probe, gather, keyword_probe
 from memory_server.core.fading import note_work, present
 from memory_server.core.questions import question
 from memory_server.core.recall import successor
@@ -81,8 +81,8 @@ def _new_memory(core: Core, draft: Draft, old: list[Memory], given: dict[str, An
     scope = draft.scope or (old[0].scope if old else "project")
     project, branch = None, None
     if scope == "project":
-        project, checkout = core.require_project()
-        branch = checkout.branch
+        project = core.project or core.require_project()[0]
+        branch = core.checkout.branch if core.checkout else None
     if other := next((m for m in old if m.scope == "global" and scope != "global"), None):
         raise InvalidInput(
             f"[{other.id}] is global, so a project's memory in its place would take it from every other "
@@ -157,9 +157,12 @@ def _similar(
 ) -> list[Memory]:
     if memory.kind == "handoff":
         return []
-    query = keyword_probe(memory.text[:1000])
-    if passages:
-        query = replace(query, vector=passages[0].vector, baseline=baseline)
+    # Whatever shares most of its words is close in meaning too, so keywords are only the fallback.
+    query = (
+        Probe("", {}, frozenset(), passages[0].vector, baseline)
+        if passages
+        else keyword_probe(memory.text[:1000])
+    )
     found, _ = gather(core, tx, query, core.filter(), 10)
     likely = {
         s: e for s, e in found.items() if (e.cosine or 0) >= _SIMILAR_COSINE or e.coverage >= _SIMILAR_TERMS

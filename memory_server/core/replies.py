@@ -67,7 +67,8 @@ def recalled(found: Recalled, now: datetime) -> Reply:
     if not found.hits:
         return Reply(clip(" ".join([nothing_found(found), *notices]), room), [])
     wanted = set(terms(found.query.query or ""))
-    needs = [size(entry(hit.memory, now, marks(hit))) + 1 for hit in found.hits]
+    wholes = [entry(hit.memory, now, marks(hit)) for hit in found.hits]
+    needs = [size(whole) + 1 for whole in wholes]
     # A constraint gets all that it needs or is only named, and no reply is left to a single one.
     rigid = [hit.memory.kind == "constraint" for hit in found.hits]
     free = room - sum(size(notice) + 1 for notice in notices)
@@ -87,8 +88,10 @@ def recalled(found: Recalled, now: datetime) -> Reply:
                 least[n] if rigid[n] else min(int((least[n] + extra[n]) * slack), free) for n in range(count)
             ]
             texts = [
-                shortened(hit.memory, now, share - 1, marks(hit), wanted, hit.evidence.focus)
-                for hit, share in zip(hits, rooms, strict=True)
+                wholes[n]
+                if needs[n] <= rooms[n]
+                else shortened(hit.memory, now, rooms[n] - 1, marks(hit), wanted, hit.evidence.focus)
+                for n, hit in enumerate(hits)
             ]
             text = "\n".join(filter(None, [*texts, _left_out(found, count), *notices]))
             if size(text) <= room:

@@ -78,7 +78,7 @@ def fill(
     model, done = embedder(core) if total else None, 0
     while model and done < total:
         with core.store.read() as tx:
-            batch = tx.index.unembedded(spaces, min(_BATCH, total - done))
+            batch = list(tx.memories.at(tx.index.unembedded(spaces, min(_BATCH, total - done))).values())
         if not batch:
             break
         vectors = embed(model, batch)

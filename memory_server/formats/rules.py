@@ -64,7 +64,8 @@ def _rules(body: str, file_name: str) -> Iterator[_Rule]:
     found = list(markdown.blocks(body))
     for block, following in zip(found, [*(b.kind for b in found[1:]), ""], strict=False):
         text = block.text if block.kind == "fence" else _NO_RULE.sub("", block.text).strip()
-        if last and block.kind in ("fence", "table") and (block.kind == "fence" or last.text.endswith(":")):
+        announced = last and last.text.endswith(":") and "item" not in (block.kind, following)
+        if last and (block.kind == "fence" or (announced and block.kind != "heading")):
             last.text += "\n" + text
             continue
         if last:

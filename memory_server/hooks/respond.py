@@ -18,6 +18,7 @@ from memory_server.faults import describe
 from memory_server.hooks import after_tool, before_tool, context, prompt
 from memory_server.hooks.events import Answer, Event
 from memory_server.hooks.scene import Scene
+from memory_server.hooks.size_warning import size_warning
 from memory_server.model import STORED_FIELDS, Memory, stamp
 from memory_server.project import Checkout
 from memory_server.settings import Settings
@@ -98,7 +99,7 @@ def _recorded(scene: Scene, handle: Callable[[Scene], Answer], outage: bool) -> 
         if now - arrived.get(event.delivery, 0) < _SAME_DELIVERY_SECONDS:
             return Answer()
         arrived[event.delivery] = now
-    answer = _signed(handle(scene))
+    answer = replace(_signed(handle(scene)), notice=size_warning(scene))
     scene.record({"deny": "denial", "ask": "question", None: "injection"}[answer.decision], answer.text)
     project = scene.core.project if scene.core else None
     ledger.save(event.conversation, project, event.client, stamp(scene.now), scene.conversation.dump())

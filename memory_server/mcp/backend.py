@@ -3,6 +3,7 @@
 Nothing here is imported or started until the client has had its first answer.
 """
 
+import gc
 import logging
 import sys
 import threading
@@ -91,6 +92,7 @@ class Backend:
         from memory_server.hooks.channel import Channel
 
         self._channel = Channel(app)
+        gc.freeze()  # Or every full collection would walk all that the imports made.
         if app.reranker:
             app.embedder.get(patient=True)
             app.reranker.start()

@@ -33,6 +33,23 @@ _STATELESS = "2026-07-28"
 log = logging.getLogger(__name__)
 
 
+class _Wire(anyio.AsyncFile[str]):
+    """The real stdout. Descriptor 1 then leads to stderr, so that no library can write into the protocol.
+
+    A reply is written at once. The SDK's own stream would pass it to a thread twice, a tenth of a recall.
+    """
+
+    def __init__(self) -> None:
+        super().__init__(os.fdopen(os.dup(1), "w", encoding="utf-8", errors="replace", newline="\n"))
+        os.dup2(2, 1)
+
+    async def write(self, text: Any) -> int:
+        return self.wrapped.write(text)
+
+    async def flush(self) -> None:
+        self.wrapped.flush()
+
+
 class Handlers:
     def __init__(self, backend: Backend) -> None:
         self._backend = backend
@@ -158,6 +175,8 @@ def serve(settings: Settings) -> NoReturn:
         on_get_prompt=handlers.get_prompt,
     )
 
+    server.middleware.clear()  # The SDK's tracing.
+
     def leave(*_: object) -> NoReturn:
         # A download or a long job must not keep us: every acknowledged write is already committed.
         closing = threading.Thread(target=backend.stop, daemon=True)
@@ -166,8 +185,8 @@ def serve(settings: Settings) -> NoReturn:
         os._exit(0)
 
     async def run() -> None:
-        # While this is open, the SDK points descriptors 0 and 1 away from the protocol's streams.
-        async with stdio_server() as (incoming, outgoing):
+        # While this is open, the SDK points descriptor 0 away from the protocol's stream.
+        async with stdio_server(stdout=_Wire()) as (incoming, outgoing):
             backend.start()
             await server.run(incoming, outgoing, server.create_initialization_options())
             await anyio.sleep(0.02)  # For the last reply to be written.

@@ -1,7 +1,9 @@
 """A command line as the programs that it starts."""
 
+import math
 import posixpath
 import re
+import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cache
@@ -71,6 +73,19 @@ def _language() -> Language:
     return Language(tree_sitter_bash.language())
 
 
+def _tree(source: bytes) -> Node:
+    """The parser's recovery from errors is quadratic. Text that keeps it busy so long ends there: no shell
+    would run it either."""
+    deadline = time.thread_time() + 0.02 + len(source) * 1e-5
+
+    def read(offset: int, _: object) -> bytes:
+        return source[offset : offset + 512] if time.thread_time() < deadline else b""
+
+    root = Parser(_language()).parse(read).root_node
+    deadline = math.inf  # Nodes get their text through the same function.
+    return root
+
+
 def _source(node: Node) -> str:
     return (node.text or b"").decode("utf-8", "replace")
 
@@ -114,7 +129,7 @@ def calls(command: str, folder: str = ".", _nesting: int = 0) -> list[Call]:
     source = command[:MAX_COMMAND].replace("\\\n", "").encode("utf-8", "replace")
     shell = _Shell(folder)
     # Each item is a node with the redirections around it, or the folder to go back to after a subshell.
-    stack: list[tuple[Node, Call] | str] = [(Parser(_language()).parse(source).root_node, Call(()))]
+    stack: list[tuple[Node, Call] | str] = [(_tree(source), Call(()))]
     while stack:
         if isinstance(item := stack.pop(), str):
             shell.folder = item

@@ -6,7 +6,9 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Insert, Table
+from sqlalchemy import ColumnElement, Connection, Table
+
+from memory_server.store.schema import REPEATABLE
 
 LOCK_SECONDS = 60.0
 GLOBAL = "global"
@@ -48,8 +50,14 @@ class Engine(ABC):
         """IN, as one parameter, so that any number of values fits and the statement is compiled once."""
 
     @abstractmethod
-    def insert_new(self, table: Table) -> Insert:
-        """An INSERT that skips rows whose key exists."""
+    def direct(
+        self, connection: Connection, sql: str, values: Mapping[str, Any] | list[dict[str, Any]]
+    ) -> list[Any]:
+        """Run portable SQL on the driver: once, or for each of a list. `IN :name` takes a list.
+
+        Building a statement with SQLAlchemy costs several times what running it does, so the few that every
+        tool call and hook needs go this way.
+        """
 
     # The keyword index holds tokens: terms prefixed with their shelf.
 
@@ -122,6 +130,14 @@ class Part:
         self._among = engine.among
         self._run = connection.execute
 
-    def _insert(self, statement: Insert, rows: Sequence[Mapping[str, Any]]) -> None:
+    def _sql(self, sql: str, **values: Any) -> list[Any]:
+        return self._engine.direct(self._connection, sql, values)
+
+    def _insert(self, table: Table, rows: list[dict[str, Any]]) -> None:
+        """In the tables that allow it, a row whose key exists is skipped."""
         if rows:
-            self._run(statement, rows)
+            names = '", "'.join(rows[0])
+            sql = f'INSERT INTO {table.name} ("{names}") VALUES (:{", :".join(rows[0])})'
+            self._engine.direct(
+                self._connection, sql + " ON CONFLICT DO NOTHING" * (table in REPEATABLE), rows
+            )

@@ -47,7 +47,7 @@ class History(Part):
             vars(change) | {"space": space, "changes": json.dumps(change.changes, ensure_ascii=False)}
             for space, change in entries
         ]
-        self._insert(history.insert(), rows)
+        self._insert(history, rows)
 
     def _where(self, condition: ColumnElement[bool], limit: int | None = None) -> list[Change]:
         query = select(history).where(condition).order_by(history.c.seq).limit(limit)
@@ -76,7 +76,7 @@ class History(Part):
         return list(self._run(query.limit(5)).scalars())
 
     def add_run(self, run: Run) -> None:
-        self._run(self._engine.insert_new(runs), asdict(run))
+        self._insert(runs, [asdict(run)])
 
     def run(self, run_id: str) -> Run | None:
         row = self._run(select(runs).where(runs.c.id == run_id)).first()

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import ColumnElement, bindparam, func, select
+from sqlalchemy import ColumnElement, func, select
 
 from memory_server.errors import ModelMismatch
 from memory_server.model import Memory
@@ -29,10 +29,6 @@ from memory_server.store.schema import (
 from memory_server.text.terms import terms
 
 _PAGE = 1000
-_ADJUST = shelves.update().where(shelves.c.id == bindparam("shelf"))
-_ADJUST = _ADJUST.values(
-    documents=shelves.c.documents + bindparam("more"), length=shelves.c.length + bindparam("longer")
-)
 
 
 @dataclass(frozen=True)
@@ -67,17 +63,19 @@ class Index(Part):
         return space_of(self._engine, memory), memory.status != "active"
 
     def _shelf(self, space: str, retired: bool) -> int:
-        query = select(shelves.c.id).where(shelves.c.space == space, shelves.c.retired == retired)
-        if (found := self._run(query).scalar()) is None:
-            row = {"space": space, "retired": retired, "documents": 0, "length": 0}
-            self._run(self._engine.insert_new(shelves), row)
-            found = self._run(query).scalar_one()
-        return int(found)
+        sql, place = (
+            "SELECT id FROM shelves WHERE space = :space AND retired = :retired",
+            {"space": space, "retired": retired},
+        )
+        while not (found := self._sql(sql, **place)):
+            self._insert(shelves, [place | {"documents": 0, "length": 0}])
+        return int(found[0][0])
 
     def _count(self, rows: Sequence[Mapping[Any, Any]], sign: int) -> None:
         for shelf, count in sorted(Counter(row["shelf"] for row in rows).items()):
             length = sum(row["length"] for row in rows if row["shelf"] == shelf)
-            self._run(_ADJUST, {"shelf": shelf, "more": sign * count, "longer": sign * length})
+            sql = "UPDATE shelves SET documents = documents + :more, length = length + :longer WHERE id = :shelf"
+            self._sql(sql, shelf=shelf, more=sign * count, longer=sign * length)
 
     def add(self, new: Mapping[int, Memory]) -> None:
         shelf_at = {place: self._shelf(*place) for place in sorted({self._place(m) for m in new.values()})}
@@ -89,8 +87,8 @@ class Index(Part):
             keywords.append((seq, [token(shelf_at[place], term) for term in found]))
             values = [("tag", tag.casefold()) for tag in memory.tags] + [("path", p) for p in memory.paths]
             labelled += [{"space": place[0], "kind": k, "value": v, "seq": seq} for k, v in values]
-        self._run(documents.insert(), rows)
-        self._insert(labels.insert(), labelled)
+        self._insert(documents, rows)
+        self._insert(labels, labelled)
         self._engine.add_keywords(self._connection, keywords)
         self._count(rows, 1)
 
@@ -137,33 +135,32 @@ class Index(Part):
         """Give vectors to those of the memories, by id, that still lack them."""
         if (stored := self.model) != model:
             raise ModelMismatch(stored or "no model", model)
-        query = select(memories.c.id, memories.c.seq).join(documents, documents.c.seq == memories.c.seq)
-        lacking = query.where(self._among(memories.c.id, vectors), documents.c.stage + 0 == UNEMBEDDED)
-        self._store_vectors({row.seq: vectors[row.id] for row in self._run(lacking).all()})
+        sql = f"SELECT id, seq FROM memories JOIN documents USING (seq) WHERE id IN :ids AND stage + 0 = {UNEMBEDDED}"
+        self._store_vectors({seq: vectors[key] for key, seq in self._sql(sql, ids=list(vectors))})
 
     def _store_vectors(self, vectors: Mapping[int, list[Passage]]) -> None:
-        staged = documents.update().where(self._among(documents.c.seq, vectors)).values(stage=EMBEDDED)
+        staged = f"UPDATE documents SET stage = {EMBEDDED} WHERE seq IN :seqs RETURNING seq, shelf"
         rows, bits = [], []
-        for seq, shelf in self._run(staged.returning(documents.c.seq, documents.c.shelf)).all():
+        for seq, shelf in self._sql(staged, seqs=list(vectors)):
             for key, passage in enumerate(vectors[seq][:PASSAGES_PER_MEMORY], seq * PASSAGES_PER_MEMORY):
                 rows.append({"id": key, **vars(passage)})
                 bits.append((key, shelf, sign_bits(passage.vector)))
         if rows:
-            self._run(passages.insert(), rows)
+            self._insert(passages, rows)
             self._engine.add_bits(self._connection, bits)
 
-    def _at_stage(self, stage: int, spaces: Sequence[str] | None) -> list[ColumnElement[bool]]:
-        theirs = select(shelves.c.id)
-        if spaces is not None:
-            theirs = theirs.where(self._among(shelves.c.space, spaces))
-        return [documents.c.shelf.in_(theirs), documents.c.stage == stage]
+    def _unembedded(self, column: str, spaces: Sequence[str] | None, limit: int) -> list[int]:
+        theirs = "SELECT id FROM shelves" + ("" if spaces is None else " WHERE space IN :spaces")
+        sql = (
+            f"SELECT {column} FROM documents WHERE shelf IN ({theirs}) AND stage = {UNEMBEDDED} LIMIT :limit"
+        )
+        return [value for (value,) in self._sql(sql, spaces=list(spaces or ()), limit=limit)]
 
-    def unembedded(self, spaces: Sequence[str] | None, limit: int) -> list[Memory]:
-        seqs = select(documents.c.seq).where(*self._at_stage(UNEMBEDDED, spaces)).limit(limit)
-        return [from_row(row) for row in self._run(select(*COLUMNS).where(memories.c.seq.in_(seqs)))]
+    def unembedded(self, spaces: Sequence[str] | None, limit: int) -> list[int]:
+        return self._unembedded("seq", spaces, limit)
 
     def count_unembedded(self, spaces: Sequence[str] | None = None) -> int:
-        return self._run(select(func.count()).where(*self._at_stage(UNEMBEDDED, spaces))).scalar_one()
+        return self._unembedded("count(*)", spaces, 1)[0]
 
     # Repair.
 

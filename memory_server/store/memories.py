@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from sqlalchemy import ColumnElement, Select, and_, false, func, or_, select, text
+from sqlalchemy import ColumnElement, Select, and_, false, func, or_, select
 
 from memory_server.model import STORED_FIELDS, Memory
 from memory_server.store.engine import Part
@@ -15,6 +15,7 @@ from memory_server.store.schema import labels, memories
 
 _c = memories.c
 _SELECT = select(*COLUMNS, _c.seq)
+_SELECT_WHERE = f"SELECT {', '.join(STORED_FIELDS)}, seq FROM memories WHERE "
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -83,10 +84,12 @@ class MemoryTable(Part):
         return _c.seq.in_(select(labels.c.seq).where(*where))
 
     def get(self, ids: Iterable[str]) -> dict[str, Memory]:
-        return {memory.id: memory for memory in self._all(_SELECT.where(self._among(_c.id, ids)))}
+        wanted = list(ids)
+        rows = self._sql(_SELECT_WHERE + "id IN :ids", ids=wanted) if wanted else []
+        return {memory.id: memory for memory in map(from_row, rows)}
 
     def at(self, seqs: Iterable[int]) -> dict[int, Memory]:
-        return {row[-1]: from_row(row) for row in self._run(_SELECT.where(self._among(_c.seq, seqs))).all()}
+        return {row[-1]: from_row(row) for row in self._sql(_SELECT_WHERE + "seq IN :seqs", seqs=list(seqs))}
 
     def starting_with(self, prefix: str, spaces: Sequence[str]) -> list[Memory]:
         begins = func.substr(_c.id, 1, len(prefix)) == prefix
@@ -104,7 +107,12 @@ class MemoryTable(Part):
         query = _SELECT.where(_c.space == space, _c.status == "active", _c.kind == kind)
         return self._all(query.order_by(_c.salience.desc(), _c.seq.desc()).limit(limit))
 
-    def seqs(self, wanted: Filter) -> list[int]:
+    def seqs(self, wanted: Filter, among: Iterable[int] | None = None) -> list[int]:
+        if among is not None:
+            passes = and_(*self._conditions(wanted))
+            return [
+                seq for seq, ok in self._run(select(_c.seq, passes).where(self._among(_c.seq, among))) if ok
+            ]
         return list(self._run(select(_c.seq).where(*self._conditions(wanted))).scalars().all())
 
     def count(self, wanted: Filter) -> int:
@@ -119,11 +127,11 @@ class MemoryTable(Part):
 
     def having(self, column: str, values: Iterable[str] | None, spaces: Sequence[str]) -> list[Memory]:
         """Of any status, oldest first: with one of these values in an indexed column, or with any value."""
-        present = _c[column].is_not(None)
-        chosen = [] if values is None else [self._among(_c[column], values)]
         # Where the column's index does not start with the space, the planner must not choose one that does.
-        space = _c.space + "" if column in ("fingerprint", "replaced_by") else _c.space
-        rows = self._run(_SELECT.where(self._among(space, spaces), present, *chosen)).all()
+        space = "space || ''" if column in ("fingerprint", "replaced_by") else "space"
+        sql = f"{_SELECT_WHERE}{space} IN :spaces AND {_c[column].name} IS NOT NULL"
+        sql += "" if values is None else f" AND {column} IN :chosen"
+        rows = self._sql(sql, spaces=list(spaces), chosen=list(values or ()))
         return [from_row(row) for row in sorted(rows, key=lambda row: row[-1])]
 
     def origins(self, space: str) -> list[str]:
@@ -132,7 +140,9 @@ class MemoryTable(Part):
 
     def standing(self, spaces: Sequence[str]) -> list[Memory]:
         """Active and pinned or guarding: what every hook needs."""
-        return self._all(_SELECT.where(self._among(_c.space, spaces), text("standing")))
+        return list(
+            map(from_row, self._sql(_SELECT_WHERE + "space IN :spaces AND standing", spaces=list(spaces)))
+        )
 
     def labels(self, spaces: Sequence[str], kind: str) -> list[str]:
         query = select(labels.c.value).where(self._among(labels.c.space, spaces), labels.c.kind == kind)
@@ -150,9 +160,10 @@ class MemoryTable(Part):
         if not new:
             return {}
         rows = [to_row(self._engine, memory) for memory in new]
-        self._run(memories.insert(), rows)
-        found = self._run(select(_c.id, _c.seq).where(self._among(_c.id, [memory.id for memory in new])))
-        seqs = {row.id: row.seq for row in found}
+        self._insert(memories, rows)
+        seqs = dict(
+            self._sql("SELECT id, seq FROM memories WHERE id IN :ids", ids=[memory.id for memory in new])
+        )
         Index(self._engine, self._connection).add({seqs[memory.id]: memory for memory in new})
         if action:
             self._log(cause, action, None, [(memory, {}) for memory in new])
@@ -172,7 +183,7 @@ class MemoryTable(Part):
 
     def touch(self, ids: Sequence[str], at: str) -> None:
         """Note a use. That is no change to the memory, so it has no history."""
-        self._run(memories.update().where(self._among(_c.id, ids)).values(last_used_at=at))
+        self._sql("UPDATE memories SET last_used_at = :at WHERE id IN :ids", at=at, ids=list(ids))
 
     def erase(self, ids: Sequence[str]) -> None:
         gone = self._run(memories.delete().where(self._among(_c.id, ids)).returning(_c.seq)).scalars().all()

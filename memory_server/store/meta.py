@@ -2,17 +2,17 @@
 
 from collections.abc import Iterable
 
-from sqlalchemy import bindparam, select
+from sqlalchemy import select
 
 from memory_server.store.engine import Part
 from memory_server.store.schema import meta, tombstones
 
-_GET = select(meta.c.value).where(meta.c.key == bindparam("key"))
-
 
 class Meta(Part):
     def get(self, key: str) -> str | None:
-        return self._run(_GET, {"key": key}).scalar()
+        return next(
+            (value for (value,) in self._sql("SELECT value FROM meta WHERE key = :key", key=key)), None
+        )
 
     def set(self, key: str, value: str | None) -> None:
         self._run(meta.delete().where(meta.c.key == key))
@@ -21,7 +21,7 @@ class Meta(Part):
 
     def bury(self, digests: Iterable[str]) -> None:
         """Keep a hash of what was purged, so that an import does not bring it back."""
-        self._insert(self._engine.insert_new(tombstones), [{"digest": digest} for digest in digests])
+        self._insert(tombstones, [{"digest": digest} for digest in digests])
 
     def buried(self, digests: Iterable[str] | None = None) -> frozenset[str]:
         query = select(tombstones.c.digest)

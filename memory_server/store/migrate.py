@@ -23,4 +23,6 @@ def migrate(connection: Connection, target: str = HEAD) -> None:
 
     config = Config(attributes={"connection": connection})
     config.set_main_option("script_location", str(shipped("migrations")).replace("%", "%%"))
+    # The caller commits on the driver. In a transaction that it can see, Alembic commits nothing itself.
+    connection.exec_driver_sql("SELECT 1")
     command.upgrade(config, target)

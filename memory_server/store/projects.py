@@ -13,13 +13,14 @@ class Projects(Part):
         return {row.key: row.name for row in self._run(select(projects).order_by(projects.c.name))}
 
     def by_marks(self, wanted: Iterable[str] | None = None) -> dict[str, str]:
-        query = select(marks) if wanted is None else select(marks).where(self._among(marks.c.mark, wanted))
-        return {row.mark: row.project for row in self._run(query)}
+        if wanted is None:
+            return dict(self._sql("SELECT mark, project FROM marks"))
+        return dict(self._sql("SELECT mark, project FROM marks WHERE mark IN :marks", marks=list(wanted)))
 
     def register(self, key: str, name: str, new_marks: Iterable[str]) -> None:
         """Marks that already lead to a project keep doing so."""
-        self._run(self._engine.insert_new(projects), {"key": key, "name": name})
-        self._insert(self._engine.insert_new(marks), [{"mark": mark, "project": key} for mark in new_marks])
+        self._insert(projects, [{"key": key, "name": name}])
+        self._insert(marks, [{"mark": mark, "project": key} for mark in new_marks])
 
     def rename(self, key: str, name: str) -> None:
         self._run(projects.update().where(projects.c.key == key).values(name=name))
@@ -33,9 +34,9 @@ class Projects(Part):
         self.add_days((new, day) for day in self.days(old))
 
     def add_days(self, worked: Iterable[tuple[str, str]]) -> None:
-        self._insert(self._engine.insert_new(days), [{"space": s, "day": d} for s, d in sorted(set(worked))])
+        self._insert(days, [{"space": s, "day": d} for s, d in sorted(set(worked))])
 
     def days(self, space: str | None) -> list[str]:
         """Working days in order: of one space, or of any."""
-        query = select(days.c.day).distinct().order_by(days.c.day)
-        return list(self._run(query.where(days.c.space == space) if space else query).scalars().all())
+        sql = f"SELECT DISTINCT day FROM days {'WHERE space = :space' if space else ''} ORDER BY day"
+        return [day for (day,) in self._sql(sql, space=space)]

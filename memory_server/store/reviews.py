@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass
 
-from sqlalchemy import ColumnElement, or_, select
+from sqlalchemy import ColumnElement, select
 
 from memory_server.store.engine import Part
 from memory_server.store.schema import reviews
@@ -23,7 +23,7 @@ class Question:
 class Reviews(Part):
     def ask(self, questions: Iterable[Question]) -> None:
         """A question that was asked before, answered or not, stays as it is."""
-        self._insert(self._engine.insert_new(reviews), [asdict(question) for question in questions])
+        self._insert(reviews, [asdict(question) for question in questions])
 
     def answer(self, question: Question) -> None:
         self._run(reviews.delete().where(reviews.c.id == question.id))
@@ -40,11 +40,13 @@ class Reviews(Part):
         state = [] if answered is None else [reviews.c.verdict.is_not(None) == answered]
         return self._where(self._among(reviews.c.space, spaces), *state)
 
-    def _concerning(self, ids: Sequence[str]) -> ColumnElement[bool]:
-        return or_(self._among(reviews.c.first, ids), self._among(reviews.c.second, ids))
-
     def about(self, ids: Sequence[str]) -> list[Question]:
-        return self._where(self._concerning(ids))
+        columns = "id, space, kind, first, second, at, verdict"
+        rows = self._sql(
+            f"SELECT {columns} FROM reviews WHERE first IN :ids OR second IN :ids ORDER BY at, id",
+            ids=list(ids),
+        )
+        return [Question(**dict(zip(columns.split(", "), row, strict=True))) for row in rows]
 
     def erase(self, ids: Sequence[str]) -> None:
-        self._run(reviews.delete().where(self._concerning(ids)))
+        self._sql("DELETE FROM reviews WHERE first IN :ids OR second IN :ids", ids=list(ids))

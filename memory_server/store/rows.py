@@ -2,9 +2,10 @@
 
 import json
 from collections.abc import Sequence
+from datetime import datetime
 from typing import Any
 
-from memory_server.model import KINDS, LIST_FIELDS, STORED_FIELDS, TIME_FIELDS, Memory, parse_time
+from memory_server.model import KINDS, LIST_FIELDS, STORED_FIELDS, TIME_FIELDS, Memory
 from memory_server.store.engine import Engine
 from memory_server.store.schema import memories
 from memory_server.text.sameness import fingerprint
@@ -34,7 +35,7 @@ def to_row(engine: Engine, memory: Memory) -> dict[str, Any]:
 def from_row(row: Sequence[Any]) -> Memory:
     """A malformed field falls back to its default and is named in `damage`, so the text stays in reach."""
     values = dict(zip(STORED_FIELDS, row, strict=False))
-    faults = []
+    values["pinned"], faults = bool(values["pinned"]), []
     for name, shape in _JSON.items():
         if (raw := values.pop(name)) is not None:
             try:
@@ -48,7 +49,7 @@ def from_row(row: Sequence[Any]) -> Memory:
     for name in TIME_FIELDS:
         try:
             if values[name] is not None:
-                parse_time(values[name])
+                datetime.fromisoformat(values[name])
         except (ValueError, TypeError):
             faults.append(name)
             values[name] = _EPOCH if name in ("created_at", "updated_at") else None

@@ -38,3 +38,5 @@ passages = _table("passages", "start stop vector", "id")
 PASSAGES_PER_MEMORY = 4096
 # documents.stage: what has been done since the text last changed.
 UNEMBEDDED, EMBEDDED, COMPARED = 0, 1, 2
+#: Tables where adding the same row twice is no fault.
+REPEATABLE = {projects, marks, days, tombstones, runs, reviews, shelves}

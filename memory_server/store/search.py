@@ -7,12 +7,16 @@ from dataclasses import dataclass
 from sqlalchemy import select
 
 from memory_server.store.engine import Part
-from memory_server.store.index import passages_of, sign_bits, token
-from memory_server.store.schema import PASSAGES_PER_MEMORY, documents, passages, shelves
+from memory_server.store.index import sign_bits, token
+from memory_server.store.schema import PASSAGES_PER_MEMORY, documents
 
 _COMMON = 500
 _MAX_CACHED = 20_000
-_PASSAGES = select(passages.c.id, passages.c.start, passages.c.stop, passages.c.vector)
+_PASSAGE = f"id / {PASSAGES_PER_MEMORY}, start, stop, vector"
+_OF_MEMORIES = (
+    f"FROM documents JOIN passages ON id BETWEEN seq * {PASSAGES_PER_MEMORY} AND (seq + 1) * {PASSAGES_PER_MEMORY} - 1 "
+    "WHERE seq IN :seqs"
+)
 
 
 @dataclass(frozen=True)
@@ -30,10 +34,9 @@ PassageRow = tuple[int, int, int, bytes]
 
 class Search(Part):
     def shelves(self, spaces: Sequence[str] | None = None) -> list[Shelf]:
-        query = select(shelves).where(shelves.c.documents > 0)
-        if spaces is not None:
-            query = query.where(self._among(shelves.c.space, spaces))
-        return [Shelf(*row) for row in self._run(query)]
+        sql = "SELECT id, space, retired, documents, length FROM shelves WHERE documents > 0"
+        rows = self._sql(sql if spaces is None else f"{sql} AND space IN :spaces", spaces=list(spaces or ()))
+        return [Shelf(*row) for row in rows]
 
     def frequencies(self, on: Sequence[Shelf], terms: Sequence[str]) -> Counter[str]:
         """How many documents hold each term. A common term's count serves until the shelf changes by 5%."""
@@ -64,18 +67,21 @@ class Search(Part):
     ) -> list[PassageRow]:
         """Passages whose signs agree most with the vector's. The caller scores them exactly."""
         if within is not None:
-            theirs = select(passages.c.id).join(documents, passages_of(documents.c.seq))
-            within = self._run(theirs.where(self._among(documents.c.seq, within))).scalars().all()
+            within = [key for (key,) in self._sql(f"SELECT id {_OF_MEMORIES}", seqs=list(within))]
         ids = self._engine.nearest_bits(self._connection, shelf.id, sign_bits(vector), limit, within)
-        rows = self._run(_PASSAGES.where(self._among(passages.c.id, ids))).all()
-        return [(key // PASSAGES_PER_MEMORY, start, stop, data) for key, start, stop, data in rows]
+        return self._sql(f"SELECT {_PASSAGE} FROM passages WHERE id IN :ids", ids=ids)
 
     def passages(self, seqs: Sequence[int]) -> list[PassageRow]:
-        query = _PASSAGES.join(documents, passages_of(documents.c.seq))
-        rows = self._run(query.where(self._among(documents.c.seq, seqs))).all() if seqs else []
-        return [(key // PASSAGES_PER_MEMORY, start, stop, data) for key, start, stop, data in rows]
+        return self._sql(f"SELECT {_PASSAGE} {_OF_MEMORIES}", seqs=list(seqs)) if seqs else []
 
     def documents(self, seqs: Sequence[int]) -> list[tuple[int, int, str]]:
         """Seq, length, and the terms, each with a space of its own on both sides."""
-        query = select(documents.c.seq, documents.c.length, documents.c.terms)
-        return [(a, b, c) for a, b, c in self._run(query.where(self._among(documents.c.seq, seqs))).all()]
+        return self._sql("SELECT seq, length, terms FROM documents WHERE seq IN :seqs", seqs=list(seqs))
+
+    def starting(self, on: Sequence[Shelf], prefix: str, limit: int) -> list[int]:
+        """Documents with a term that starts so. This scans, so it is for a person typing and no one else."""
+        begins = documents.c.terms.contains(f" {prefix}", autoescape=True)
+        query = select(documents.c.seq).where(
+            self._among(documents.c.shelf, [shelf.id for shelf in on]), begins
+        )
+        return list(self._run(query.limit(limit)).scalars())

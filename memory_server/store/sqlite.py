@@ -3,13 +3,15 @@
 import json
 import os
 import random
+import re
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Insert, QueuePool, Table, create_engine, func, select
+from sqlalchemy import ColumnElement, Connection, NullPool, create_engine, func, select
 from sqlalchemy.exc import DBAPIError
 
 from memory_server.errors import StoreError
@@ -23,20 +25,28 @@ from memory_server.store.schema import PASSAGES_PER_MEMORY
 _IN_LIST = "IN (SELECT value FROM json_each(?))"
 
 
+def _driver(connection: Connection) -> Any:
+    return connection.connection.driver_connection
+
+
+@cache
+def _with_lists(sql: str) -> str:
+    return re.sub(r"IN (:\w+)", r"IN (SELECT value FROM json_each(\1))", sql)
+
+
 def _pool(path: Path) -> Any:
     def opened() -> Any:
         connection = connect(path)
         connection.execute("PRAGMA journal_size_limit=8388608")
+        # Room for the sign bits of 100,000 memories, which every search reads.
+        connection.execute("PRAGMA cache_size=-24000")
         return connection
 
     return create_engine(
         "sqlite://",
         module=sqlite,
         creator=opened,
-        poolclass=QueuePool,
-        pool_size=2,
-        max_overflow=-1,
-        pool_use_lifo=True,
+        poolclass=NullPool,
         hide_parameters=True,
     )
 
@@ -48,6 +58,7 @@ class SqliteEngine(Engine):
         self._path = home / backups.STORE_FILE
         self.location = str(self._path)
         self._pool = _pool(self._path)
+        self._idle: list[Connection] = []
         self._file: int | None = None
 
     # Opening.
@@ -57,9 +68,10 @@ class SqliteEngine(Engine):
 
     def _ensure_open(self) -> None:
         """Open on first use, and again if the file was swapped for a backup while we ran."""
-        if self._path.exists() and self._path.stat().st_ino == self._file:
-            return
-        self._pool.dispose()
+        with suppress(FileNotFoundError):
+            if os.stat(self.location).st_ino == self._file:
+                return
+        self.close()
         self.common_terms.clear()
         if kind := network_mount(self._home):
             raise StoreError(
@@ -114,7 +126,7 @@ class SqliteEngine(Engine):
     def _connection(self) -> Iterator[Connection]:
         try:
             self._ensure_open()
-            with self._pool.connect() as connection:
+            with self._borrowed() as connection:
                 yield connection
         except DBAPIError as error:
             raise explain(error.orig or error, self._path) from error
@@ -124,16 +136,35 @@ class SqliteEngine(Engine):
             raise explain(error, self._path) from error
 
     @contextmanager
+    def _borrowed(self) -> Iterator[Connection]:
+        """A tool call has half a dozen transactions, and a trip to SQLAlchemy's pool costs more than most."""
+        idle = self._idle
+        try:
+            connection = idle.pop()
+        except IndexError:
+            connection = self._pool.connect()
+        sound = False
+        try:
+            yield connection
+            _driver(connection).rollback()
+            sound = True
+        finally:
+            if sound and idle is self._idle and len(idle) < 4:
+                idle.append(connection)
+            else:
+                connection.close()
+
+    @contextmanager
     def reading(self) -> Iterator[Connection]:
         with self._connection() as connection:
-            connection.exec_driver_sql("BEGIN")
+            _driver(connection).execute("BEGIN")
             yield connection
 
     @contextmanager
     def writing(self, spaces: Sequence[str] | None, durable: bool, wait: float) -> Iterator[Connection]:
         with self._connection() as connection, _locked(connection, durable, wait):
             # A newer program may have migrated the file since we opened it.
-            version = connection.exec_driver_sql("SELECT version_num FROM alembic_version").scalar()
+            (version,) = _driver(connection).execute("SELECT version_num FROM alembic_version").fetchone()
             is_current(version, self.location)
             yield connection
 
@@ -155,6 +186,9 @@ class SqliteEngine(Engine):
             lock.release()
 
     def close(self) -> None:
+        idle, self._idle = self._idle, []
+        while idle:
+            idle.pop().close()
         self._pool.dispose()
 
     def global_space(self, author: str | None) -> str:
@@ -167,24 +201,33 @@ class SqliteEngine(Engine):
             return column.in_(items)
         return column.in_(select(func.json_each(json.dumps(items)).table_valued("value").c.value))
 
-    def insert_new(self, table: Table) -> Insert:
-        return table.insert().prefix_with("OR IGNORE")
+    def direct(
+        self, connection: Connection, sql: str, values: Mapping[str, Any] | list[dict[str, Any]]
+    ) -> list[Any]:
+        raw = _driver(connection)
+        if isinstance(values, list):
+            raw.executemany(sql, values)
+            return []
+        bound = {
+            name: json.dumps(value) if isinstance(value, list) else value for name, value in values.items()
+        }
+        return list(raw.execute(_with_lists(sql), bound).fetchall())
 
     # Keywords.
 
     def add_keywords(self, connection: Connection, rows: Sequence[tuple[int, list[str]]]) -> None:
         values = [(seq, " ".join(tokens)) for seq, tokens in rows]
-        connection.exec_driver_sql("INSERT INTO keywords (rowid, terms) VALUES (?, ?)", values)
+        _driver(connection).executemany("INSERT INTO keywords (rowid, terms) VALUES (?, ?)", values)
 
     def remove_keywords(self, connection: Connection, seqs: Sequence[int]) -> None:
-        connection.exec_driver_sql("DELETE FROM keywords WHERE rowid = ?", [(seq,) for seq in seqs])
+        _driver(connection).executemany("DELETE FROM keywords WHERE rowid = ?", [(seq,) for seq in seqs])
 
     def reset_keywords(self, connection: Connection) -> None:
         connection.exec_driver_sql("INSERT INTO keywords (keywords) VALUES ('delete-all')")
 
     def count_keywords(self, connection: Connection, tokens: Sequence[str]) -> dict[str, int]:
         sql = f"SELECT term, doc FROM vocabulary WHERE term {_IN_LIST}"
-        return {term: count for term, count in connection.exec_driver_sql(sql, (json.dumps(tokens),))}  # noqa: C416
+        return dict(_driver(connection).execute(sql, (json.dumps(tokens),)))
 
     def match_keywords(
         self, connection: Connection, weights: Mapping[str, float], limit: int, within: Sequence[int] | None
@@ -193,7 +236,7 @@ class SqliteEngine(Engine):
         match = " OR ".join(f'"{token}"' for token in weights)
         narrow, extra = (f"AND +rowid {_IN_LIST}", [json.dumps(within)]) if within is not None else ("", [])
         sql = f"SELECT rowid FROM keywords WHERE keywords MATCH ? {narrow} ORDER BY bm25(keywords) LIMIT ?"
-        return list(connection.exec_driver_sql(sql, (match, *extra, limit)).scalars().all())
+        return [row[0] for row in _driver(connection).execute(sql, (match, *extra, limit))]
 
     # Vectors.
 
@@ -206,17 +249,17 @@ class SqliteEngine(Engine):
 
     def add_bits(self, connection: Connection, rows: Sequence[tuple[int, int, bytes]]) -> None:
         sql = "INSERT INTO bits (rowid, shelf, bits) VALUES (?, ?, vec_bit(?))"
-        connection.exec_driver_sql(sql, list(rows))
+        _driver(connection).executemany(sql, list(rows))
 
     def remove_bits(self, connection: Connection, passages: Sequence[int]) -> None:
-        connection.exec_driver_sql("DELETE FROM bits WHERE rowid = ?", [(n,) for n in passages])
+        _driver(connection).executemany("DELETE FROM bits WHERE rowid = ?", [(n,) for n in passages])
 
     def nearest_bits(
         self, connection: Connection, shelf: int, bits: bytes, limit: int, within: Sequence[int] | None
     ) -> list[int]:
         narrow, extra = (f"AND rowid {_IN_LIST}", [json.dumps(within)]) if within is not None else ("", [])
         sql = f"SELECT rowid FROM bits b WHERE b.bits MATCH vec_bit(?) AND k = ? AND shelf = ? {narrow}"
-        return list(connection.exec_driver_sql(sql, (bits, min(limit, 4096), shelf, *extra)).scalars().all())
+        return [row[0] for row in _driver(connection).execute(sql, (bits, min(limit, 4096), shelf, *extra))]
 
     # Care.
 
@@ -268,7 +311,7 @@ class SqliteEngine(Engine):
 @contextmanager
 def _locked(connection: Connection, durable: bool, wait: float) -> Iterator[None]:
     """A write transaction. SQLite's own wait sleeps ever longer, which starves the writer that came first."""
-    raw: Any = connection.connection.driver_connection
+    raw = _driver(connection)
     raw.execute(f"PRAGMA synchronous={'FULL' if durable else 'NORMAL'}")
     raw.execute("PRAGMA busy_timeout=0")
     deadline = time.monotonic() + wait
@@ -282,6 +325,5 @@ def _locked(connection: Connection, durable: bool, wait: float) -> Iterator[None
                 time.sleep(random.uniform(0.001, 0.004))
     finally:
         raw.execute("PRAGMA busy_timeout=10000")
-    connection.exec_driver_sql("SELECT 1")  # Lets SQLAlchemy see that a transaction is open.
     yield
-    connection.commit()
+    raw.commit()

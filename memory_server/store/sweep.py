@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from sqlalchemy import func, select
 
+from memory_server.model import KINDS, STATUSES
 from memory_server.store.engine import Part
 from memory_server.store.schema import COMPARED, EMBEDDED, PASSAGES_PER_MEMORY, documents, memories, passages
 
@@ -33,3 +34,22 @@ class Sweep(Part):
     def mark_compared(self, seqs: Sequence[int]) -> None:
         chosen = self._among(documents.c.seq, seqs), documents.c.stage + 0 == EMBEDDED
         self._run(documents.update().where(*chosen).values(stage=COMPARED))
+
+    def by_day(self, spaces: Sequence[str]) -> list[dict[str, int]]:
+        """How many memories were created, and how many retired, on each day."""
+        ours, counts = self._among(memories.c.space, spaces), []
+        for column, statuses in ((memories.c.created_at, STATUSES), (memories.c.updated_at, STATUSES[1:])):
+            day = func.substr(column, 1, 10).label("day")
+            query = select(day, func.count()).where(ours, memories.c.status.in_(statuses)).group_by("day")
+            counts.append({row[0]: row[1] for row in self._run(query)})
+        return counts
+
+    def weakest(self, spaces: Sequence[str], limit: int) -> set[int]:
+        c, found = memories.c, set[int]()
+        for kind in set(KINDS) - {"constraint"}:
+            query = select(c.seq).where(
+                self._among(c.space, spaces), c.status == "active", c.kind == kind, ~c.pinned
+            )
+            for order in (func.coalesce(c.last_used_at, c.fades_from, c.created_at), c.salience):
+                found.update(self._run(query.order_by(order).limit(limit)).scalars())
+        return found

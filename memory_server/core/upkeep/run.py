@@ -1,6 +1,5 @@
 """One run of upkeep, over the whole store."""
 
-import os
 import socket
 import time
 from contextlib import ExitStack, suppress
@@ -8,7 +7,7 @@ from datetime import timedelta
 
 from memory_server.core import vectors
 from memory_server.core.context import Core, Progress, no_progress
-from memory_server.core.identity import SEEN_AT
+from memory_server.core.identity import last_seen
 from memory_server.core.references import WorkingTree
 from memory_server.core.upkeep.journal import Journal, Report
 from memory_server.core.upkeep.merge import Merger
@@ -16,7 +15,6 @@ from memory_server.core.upkeep.prune import prune
 from memory_server.errors import ModelUnavailable
 from memory_server.model import digest, parse_time, stamp
 from memory_server.models.entailment import entailer
-from memory_server.project import find_checkout
 from memory_server.store import backups
 
 
@@ -75,17 +73,8 @@ def upkeep(
 
 
 def _tree(core: Core, project: str, marks: dict[str, str]) -> WorkingTree | None:
-    """Where the project was last seen on this machine, if it is still there."""
-    if project == core.project:
-        return core.tree
-    here = f"{SEEN_AT}{socket.gethostname()}:"
-    for folder in sorted(
-        mark.removeprefix(here) for mark, key in marks.items() if key == project and mark.startswith(here)
-    ):
-        if os.path.isdir(folder) and (checkout := find_checkout(folder, chosen=True)):
-            if any(marks.get(mark) == project for mark in checkout.marks or [f"folder:{checkout.place}"]):
-                return WorkingTree(checkout)
-    return None
+    checkout = core.checkout if project == core.project else last_seen(project, marks)
+    return WorkingTree(checkout) if checkout else None
 
 
 def expire_records(core: Core) -> int:

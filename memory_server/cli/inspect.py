@@ -1,0 +1,160 @@
+"""`ui` and `audit`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from memory_server.cli import output
+from memory_server.cli.base import Json, Project, Yes, cli, confirmed, open_app, open_core, option, settings
+from memory_server.errors import BadFile, InvalidInput, NotFound
+from memory_server.text.escape import one_line, plural
+
+if TYPE_CHECKING:
+    from memory_server.core.audit import Audit
+
+_COLUMNS, _ROWS = 64, 5
+
+
+@cli.command()
+def ui(
+    port: Annotated[int, option("--port", min=0, max=65535, help="Default: any free one.")] = 0,
+    browser: Annotated[
+        bool, option("--open/--no-open", "--browser/--no-browser", help="Open a browser.")
+    ] = True,
+    project: Project = None,
+) -> None:
+    """Browse the memory on a local web page."""
+    from memory_server.web.server import serve
+
+    serve(open_app(project, patient=False), port, browser)
+
+
+@cli.command()
+def audit(
+    transcript: Annotated[
+        Path | None, typer.Argument(metavar="[TRANSCRIPT]", help="Default: the latest.")
+    ] = None,
+    everything: Annotated[
+        bool, option("--all", help="A table of all of this project's transcripts.")
+    ] = False,
+    store: Annotated[
+        bool, option("--remember", help="Go through the offered memories, asking for each.")
+    ] = False,
+    yes: Yes = False,
+    project: Project = None,
+    as_json: Json = False,
+) -> None:
+    """Measure context rot in a Claude Code transcript."""
+    from dataclasses import asdict
+
+    from memory_server.formats import transcript as transcripts
+
+    if everything and (transcript or store):
+        raise InvalidInput("--all only prints a table of this project's transcripts. Leave out the rest.")
+    paths = [transcript] if transcript else _of_project(project)
+    if everything:
+        reports = []
+        for path in paths:
+            try:
+                reports.append(transcripts.audit(path))
+            except BadFile as error:
+                output.tell(f"Skipped {error}")
+        _table(reports, as_json)
+        return
+    report = transcripts.audit(paths[0])
+    if as_json:
+        output.show_json(asdict(report))
+    else:
+        _describe(report)
+    if store:
+        _offer(report, project, yes)
+    elif report.offers and not as_json:
+        output.say("Nothing was stored. Run this again with --remember to choose.")
+
+
+def _of_project(project: str | None) -> list[Path]:
+    from memory_server.formats.transcript import find_transcripts
+    from memory_server.project import find_checkout
+
+    folder = settings(project).project or Path.cwd()
+    checkout = find_checkout(folder, chosen=True)
+    if not (found := find_transcripts(checkout.root if checkout else Path(folder))):
+        raise NotFound(
+            "Claude Code has no transcript of this project. Name a .jsonl file from ~/.claude/projects."
+        )
+    return found
+
+
+def _table(reports: list["Audit"], as_json: bool) -> None:
+    from dataclasses import asdict
+
+    if as_json:
+        output.show_json({"transcripts": list(map(asdict, reports))})
+        return
+    counts = ("turns", "peak_context", "total_tokens", "tool_calls", "tool_errors", "compactions")
+    rows = [
+        [Path(r.transcript).stem[:8], *(f"{getattr(r, name):,}" for name in counts), r.opening]
+        for r in reports
+    ]
+    output.table(["SESSION", "TURNS", "PEAK", "TOKENS", "CALLS", "ERRORS", "COMPACTED", "OPENING"], rows)
+
+
+def _chart(series: list[int]) -> list[str]:
+    step = -(-len(series) // _COLUMNS)
+    heights = [max(series[n : n + step]) / max(series) * _ROWS * 8 for n in range(0, len(series), step)]
+    rows = [
+        "".join(" ▁▂▃▄▅▆▇█"[min(max(round(h - row * 8), 0), 8)] for h in heights)
+        for row in reversed(range(_ROWS))
+    ]
+    labels = [f"{max(series):,}", *[""] * (_ROWS - 2), "0"]
+    return [f"{label:>9} │{row}".rstrip() for label, row in zip(labels, rows, strict=True)]
+
+
+def _describe(report: "Audit") -> None:
+    counts = [(report.prompts, "prompt"), (report.turns, "turn"), (report.tool_calls, "tool call")]
+    counts += [(report.tool_errors, "tool error"), (report.compactions, "compaction")]
+    output.say(f"{report.transcript}\n{', '.join(plural(*count) for count in counts)}")
+    output.say(
+        f"{report.total_tokens:,} tokens: {report.input_tokens:,} in (cached ones too), {report.output_tokens:,} out"
+    )
+    if report.skipped_rows:
+        output.say(f"{plural(report.skipped_rows, 'row')} could not be read.")
+    summaries = []
+    for each in report.summaries:
+        summaries.append(
+            f"After turn {each.turn} ({each.trigger}): {len(each.dropped)} of {plural(each.rules, 'stated rule')} seem dropped"
+        )
+        summaries += [
+            f"  {one_line(rule, 400)}{' (a hook put it back)' * (rule in each.restored)}"
+            for rule in each.dropped
+        ]
+    sections = {
+        "Context per turn": _chart(report.context) if report.context else [],
+        "Compactions": summaries,
+        "Read again unchanged": [
+            f"{r['again']}×, {r['tokens']:,} tokens: {one_line(r['path'], 120)}" for r in report.rereads[:5]
+        ],
+        "Failed the same way": [
+            f"{f['count']}× {one_line(f['command'], 70)}: {f['error']}" for f in report.repeated_failures[:5]
+        ],
+        "Largest outputs": [
+            f"{o['tokens']:>7,} tokens  {o['tool']}  {o['target']}" for o in report.largest_outputs
+        ],
+        "What to do": [f"- {line}" for line in report.advice] or ["Nothing: no sign of rot."],
+        "Worth remembering": [f"{o['kind']}: {one_line(o['text'], 120)}" for o in report.offers],
+    }
+    for title, lines in sections.items():
+        if lines:
+            output.say("\n  ".join([f"\n{title}", *lines]))
+
+
+def _offer(report: "Audit", project: str | None, yes: bool) -> None:
+    from memory_server.core.remember import remember
+    from memory_server.inputs import Draft
+
+    core = open_core(project)
+    for offer in report.offers:
+        output.tell("".join(f"\n{name}: {value}" for name, value in offer.items()))
+        if confirmed("Store this?", yes):
+            output.tell(f"[{remember(core, Draft.read(offer), source='audit').memory.id}] Stored.")

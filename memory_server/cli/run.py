@@ -1,0 +1,103 @@
+"""`run`: a command's output, trimmed to a budget."""
+
+import os
+import signal
+import sys
+from contextlib import suppress
+from typing import Annotated
+
+import typer
+
+from memory_server.cli import output
+from memory_server.cli.base import Project, cli, open_app, option
+from memory_server.errors import InvalidInput, MemoryServerError
+
+
+@cli.command(context_settings={"allow_interspersed_args": False})
+def run(
+    command: Annotated[
+        list[str] | None, typer.Argument(metavar="-- COMMAND...", help="None: trim stdin.")
+    ] = None,
+    max_tokens: Annotated[
+        int, option("--max-tokens", "--budget", min=100, help="Of all output.", show_default=True)
+    ] = 1000,
+    project: Project = None,
+) -> None:
+    """Run a command, and print only the output that matters."""
+    from memory_server.cli.capture import Capture, run_command
+    from memory_server.model import BYTES_PER_TOKEN
+
+    capture, code = Capture(), 0
+    if command:
+        try:
+            code = run_command(command, capture)
+        except OSError as error:
+            output.tell(
+                f"Error: cannot run {command[0]}: {error.strerror}. For shell syntax, use: run -- sh -c '...'"
+            )
+            raise typer.Exit(127 if isinstance(error, FileNotFoundError) else 126) from None
+    elif sys.stdin.isatty():
+        raise InvalidInput("Give a command after --, or pipe output in.")
+    else:
+        capture.read(sys.stdin.fileno())
+    sys.stdout.buffer.write(
+        _shown(capture.data, max_tokens * BYTES_PER_TOKEN, project, bool(code or not command))
+    )
+    sys.stdout.buffer.flush()
+    if code < 0:
+        with suppress(OSError, ValueError):  # SIGKILL has no handler to reset.
+            signal.signal(-code, signal.SIG_DFL)
+        os.kill(os.getpid(), -code)
+    raise typer.Exit(code)
+
+
+def _shown(data: bytes, room: int, project: str | None, failed: bool) -> bytes:
+    from memory_server.files import decode
+    from memory_server.model import size
+    from memory_server.text.redact import redact
+    from memory_server.text.signature import ANSI
+    from memory_server.text.trim import trim
+
+    # Colour codes inside a secret would hide it from redaction.
+    text = redact(ANSI.sub("", decode(data)))
+    fix = _known_fix(project, text, room // 3) if failed and text.strip() else ""
+    if len(data) + size(fix) + bool(fix) <= room:
+        return data + b"\n" * bool(fix and not data.endswith(b"\n")) + fix.encode()
+    ending = f"{_save(text)}\n{fix}"
+    return f"{trim(text, room - size(ending) - 1)}\n{ending}".encode("utf-8", "replace")
+
+
+def _save(text: str) -> str:
+    from pathlib import Path
+
+    from memory_server.files import private_file
+    from memory_server.home import home_folder
+    from memory_server.model import new_id
+
+    try:
+        path = private_file(Path(home_folder(), "logs", "runs", f"{new_id()}.log"))
+        path.write_bytes(text.encode("utf-8", "replace"))
+    except OSError as error:
+        return f"The full log could not be saved: {error.strerror}."
+    return f"Full log: {path}"
+
+
+def _known_fix(project: str | None, text: str, room: int) -> str:
+    """Nothing if the store does not work: the command's result matters more."""
+    from memory_server.core.entries import shortened
+    from memory_server.core.recall import mark_used
+    from memory_server.core.relevant import known_failures
+    from memory_server.text.signature import signature
+    from memory_server.text.trim import trim
+
+    with suppress(MemoryServerError):
+        app = open_app(project)
+        if app.store.engine.exists():
+            core = app.core(app.checkout())
+            known = known_failures(core, signature(text[-200_000:])) or known_failures(
+                core, signature(trim(text, 8000))
+            )
+            for memory in known:
+                mark_used(core, [memory.id])
+                return f"This error is known:\n{shortened(memory, core.clock(), room - 40)}\n"
+    return ""

@@ -1,0 +1,58 @@
+// The page works without this. It adds search as you type, keys, and the theme switch.
+const root = document.documentElement;
+if (localStorage.theme) root.dataset.theme = localStorage.theme;
+
+function searchAsYouType(form, results) {
+  let timer, request;
+  form.addEventListener("input", () => {
+    clearTimeout(timer);
+    timer = setTimeout(async () => {
+      request?.abort();
+      request = new AbortController();
+      const address = "/?" + new URLSearchParams(new FormData(form));
+      try {
+        const response = await fetch(address + "&partial=1", { signal: request.signal });
+        const page = new DOMParser().parseFromString(await response.text(), "text/html");
+        results.replaceChildren(...(page.querySelector("main") ?? page.body).childNodes);
+        history.replaceState(null, "", address);
+      } catch (error) {
+        if (error.name !== "AbortError") results.textContent = "No answer. Is memserver ui still running?";
+      }
+    }, 120);
+  });
+}
+
+function move(step) {
+  const rows = [...document.querySelectorAll("a.row")];
+  rows[Math.max(rows.indexOf(document.activeElement) + step, 0)]?.focus();
+}
+
+addEventListener("DOMContentLoaded", () => {
+  const search = document.querySelector("#search");
+  if (search) searchAsYouType(search, document.querySelector("#results"));
+  for (const form of document.querySelectorAll("[data-submit-on-change]")) form.onchange = () => form.submit();
+  document.querySelector("#theme").onclick = () => {
+    const dark = root.dataset.theme ? root.dataset.theme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
+    localStorage.theme = root.dataset.theme = dark ? "light" : "dark";
+  };
+
+  addEventListener("keydown", (event) => {
+    const { key, target } = event;
+    if (event.ctrlKey || event.metaKey || event.altKey) {
+      if (key === "Enter") target.form?.requestSubmit();
+      return;
+    }
+    if (target.matches("input, textarea, select")) {
+      if (key === "Escape") target.blur();
+      if (key !== "ArrowDown" || target.type !== "search") return;
+    }
+    const inList = target.matches("a.row, [type=search]");
+    const link = [...document.querySelectorAll("[data-key]")].find((each) => each.dataset.key === key);
+    if (key === "j" || (inList && key === "ArrowDown")) move(1);
+    else if (key === "k" || (inList && key === "ArrowUp")) move(-1);
+    else if (key === "/") search ? search.q.focus() : document.querySelector("nav a").click();
+    else if (link) link.click();
+    else return;
+    event.preventDefault();
+  });
+});

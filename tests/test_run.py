@@ -1,0 +1,49 @@
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+NOISY = r"""
+import sys
+for n in range(3000): print(f"\x1b[32mbuilding module {n}\x1b[0m\r{n}% |####|")
+print("token=" + "abc123def456")
+print("src/cart.c:9:4: error: unknown type name 'money_t'", file=sys.stderr)
+print("  money_t total;")
+for n in range(int(sys.argv[1])): print("cleaning up", n, "of the leftovers")
+sys.exit(3)
+"""
+
+
+@pytest.mark.parametrize("after", [3000, 400_000])
+def test_the_cause_is_kept_within_the_budget_with_the_log_and_the_fix(box, after):
+    box.add(
+        "The header is missing.", "--error", "error: unknown type name 'money_t'", "--fix", "Include money.h."
+    )
+    done = box.run("run", "--", sys.executable, "-u", "-c", NOISY, after, check=False)
+    assert done.returncode == 3 and len(done.stdout.encode()) <= 4000 and "\x1b" not in done.stdout
+    assert (
+        "cart.c:9:4" in done.stdout and "money_t total;" in done.stdout and "Include money.h." in done.stdout
+    )
+    assert done.stdout.count("cleaning up") == 1 and "abc123def456" not in done.stdout
+    log = Path(done.stdout.split("Full log: ")[1].splitlines()[0]).read_text()
+    assert "building module 2999" in log and "abc123def456" not in log and len(log) < 5_500_000
+
+
+def test_short_output_is_unchanged_and_a_broken_store_does_not_matter(box):
+    (box.home / "memory.db").write_bytes(b"junk" * 999)
+    data = b"\x1b[31mcaf\xe9 error\x1b[0m\r\nno newline"
+    assert box.run("run", input=data, encoding=None).stdout == data
+    assert "Full log" in box.run("run", input="line\n" * 5000).stdout
+    assert box.run("run", "--", "no-such-program", check=False).returncode == 127
+
+
+@pytest.mark.skipif(os.name == "nt", reason="POSIX signals")
+def test_signals_pass_both_ways(box):
+    child = "import os, signal, time; print('working', flush=True); os.kill(os.getppid(), signal.SIGTERM); time.sleep(60)"
+    process = box.spawn(
+        "run", "--", sys.executable, "-c", f"import time; time.sleep(0.5); {child}", stdout=subprocess.PIPE
+    )
+    assert process.communicate(timeout=50)[0] == b"working\n" and process.returncode == -signal.SIGTERM
