@@ -1,0 +1,255 @@
+"""Fuzzing what the product parses itself: no crash, and no time that grows faster than the input."""
+
+import argparse
+import json
+import random
+import tempfile
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from guard_cases import RULE
+from harness import machine
+
+from memory_server.core import guard
+from memory_server.core.conversation import Conversation
+from memory_server.core.evidence import keyword_probe
+from memory_server.core.user_words import recollect
+from memory_server.errors import MemoryServerError
+from memory_server.formats import decisions, jsonl, peers, rules, transcript
+from memory_server.hooks import adapters
+from memory_server.model import Memory
+from memory_server.shell.parse import calls
+from memory_server.shell.writes import Write
+from memory_server.text import prompts
+from memory_server.text.redact import redact
+from memory_server.text.sameness import fingerprint
+from memory_server.text.signature import signature
+from memory_server.text.trim import trim
+
+PIECES = [
+    *[
+        "a",
+        "A",
+        "1",
+        "_",
+        "-",
+        ".",
+        "/",
+        ":",
+        "=",
+        "'",
+        '"',
+        "`",
+        "\\",
+        "(",
+        ")",
+        "[",
+        "]",
+        "{",
+        "}",
+        "<",
+        ">",
+        "*",
+        "#",
+        "$",
+        "|",
+        "&",
+        ";",
+        ",",
+        "@",
+        "é",
+        "备",
+        "\x00",
+        "\x1b",
+        "�",
+        "\n",
+        "\t",
+        "\r",
+    ],
+    *(
+        "- ",
+        "## ",
+        "a ",
+        " ",
+        "a.",
+        "a/",
+        "aB",
+        "$(",
+        "<<E\n",
+        "```\n",
+        "<!--",
+        "---\n",
+        "Never ",
+        "x: ",
+        "\n\n",
+        "> ",
+        "| a ",
+    ),
+    *(
+        "password=",
+        "token: ",
+        "://a:",
+        "eyJ",
+        "-----BEGIN PRIVATE KEY-----",
+        "Error: ",
+        "12:30:45 ",
+        "/tmp/",
+        "def a(",
+        "a. ",
+    ),
+    *(
+        "bash -c ",
+        "sudo ",
+        "rm a ",
+        "a && ",
+        "a | ",
+        "cd a; ",
+        "npm install ",
+        "Status: superseded by ",
+        '{"text":',
+        "<ide_selection>",
+    ),
+]
+KEYS = [
+    "text",
+    "type",
+    "message",
+    "content",
+    "id",
+    "tags",
+    "usage",
+    "input",
+    "name",
+    "record",
+    "memories",
+    "observations",
+]
+KEYS += [
+    "command",
+    "file_path",
+    "edits",
+    "tool_input",
+    "tool_response",
+    "prompt",
+    "cwd",
+    "created_at",
+    "salience",
+    "kind",
+]
+_folder = tempfile.TemporaryDirectory()
+
+
+def _as_file(read):
+    def target(text):
+        path = Path(_folder.name, "0001-input.md")
+        path.write_bytes(text.encode("utf-8", "surrogatepass"))
+        read(path)
+
+    return target
+
+
+def _shell(text):
+    found, folder = calls(text), Path(_folder.name)
+    guard.violations([Memory(id="a", **RULE)], found, guard.shell_writes(found, folder, None), folder)
+
+
+def _prompt(text):
+    words = prompts.own_words(text)
+    recollect([words or ".", "Never."], 500)
+
+
+def _event(text):
+    for name in ("PreToolUse", "postToolUse", "UserPromptSubmit"):
+        for tool in ("Bash", "Edit", "mcp__m__forget"):
+            data = f'{{"hook_event_name": "{name}", "tool_name": "{tool}", {text[1:]}'
+            adapters.parse(data.encode("utf-8", "replace"), {}, ".")
+
+
+TARGETS = {
+    "query": keyword_probe,
+    "shell": _shell,
+    "redaction": redact,
+    "signature": lambda text: signature(text).matches(signature(text + "x")),
+    "sameness": fingerprint,
+    "prompt": _prompt,
+    "definitions": lambda text: Conversation().edited(Write("a", text)),
+    "trim": lambda text: trim(text, 4000),
+    "rule file": _as_file(lambda path: list(rules.read(path))),
+    "decision record": _as_file(lambda path: list(decisions.read(path))),
+    "json lines": _as_file(lambda path: list(jsonl.read(path))),
+    "peer export": _as_file(lambda path: list(peers.read_json(path, peers.json_format(path)))),
+    "hook event": _event,
+    "transcript": _as_file(transcript.audit),
+}
+
+
+def feed(name, text):
+    """A clear refusal is no crash."""
+    with suppress(MemoryServerError):
+        TARGETS[name](text)
+
+
+def _value(chance, depth=0):
+    roll = chance.random()
+    if depth < 4 and roll < (0.45 if depth else 1):
+        return {key: _value(chance, depth + 1) for key in chance.sample(KEYS, chance.randrange(1, 6))}
+    if depth < 4 and roll < 0.6:
+        return [_value(chance, depth + 1) for _ in range(chance.randrange(3))]
+    return chance.choice(
+        [
+            None,
+            True,
+            -1,
+            1e400,
+            10**30,
+            "user",
+            "assistant",
+            "tool_use",
+            "tool_result",
+            *chance.sample(PIECES, 4),
+        ]
+    )
+
+
+def _seconds(name, text):
+    started = time.process_time()
+    feed(name, text)
+    return time.process_time() - started
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--inputs", type=int, default=2000, help="random inputs for each target")
+    parser.add_argument("--seed", type=int, default=0)
+    options = parser.parse_args()
+    chance, faults = random.Random(options.seed), 0
+    pumps = PIECES + ["".join(chance.sample(PIECES, 2)) for _ in range(30)]
+    print(machine())
+    for name in TARGETS:
+        for n in range(options.inputs):
+            text = (
+                json.dumps(_value(chance))
+                if n % 2
+                else "".join(chance.choices(PIECES, k=chance.randrange(40)))
+            )
+            try:
+                feed(name, text)
+            except Exception as error:  # noqa: BLE001 - what is being looked for
+                faults += 1
+                print(f"{name} crashed on {text!a:.200}: {error!r:.150}", flush=True)
+                break
+        for pump in pumps:
+            small, large = (pump * (length // len(pump)) + "!" for length in (5000, 40_000))
+            # Eight times the input may take twenty times as long. A second try rules out a hiccup.
+            if all(_seconds(name, large) > max(20 * _seconds(name, small), 0.05) for _ in range(2)):
+                faults += 1
+                print(f"{name} is superlinear on {pump!a}: {_seconds(name, large):.2f} s", flush=True)
+    print(
+        f"{len(TARGETS)} targets, {options.inputs} inputs and {len(pumps)} repeated patterns each: {faults} faults"
+    )
+    raise SystemExit(bool(faults))
+
+
+if __name__ == "__main__":
+    main()

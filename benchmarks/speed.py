@@ -1,0 +1,316 @@
+"""Speed and memory through a real stdio client, beside mcp-memory-service if --peer names its venv.
+
+Parts: small (1,000 memories, start-up, commands), large (100,000), import, upkeep, audit, million.
+"""
+
+import argparse
+import json
+import shutil
+import subprocess
+import sys
+import time
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from statistics import mean, median
+from unittest.mock import patch
+
+import large
+import numpy as np
+import psutil
+from corpus import memories, queries
+from harness import MEMSERVER, MODEL_CACHE, connect, ids_in, machine, print_table, sandbox, write_lines
+
+from memory_server.models import onnx
+from memory_server.settings import DEFAULT_MODELS
+
+EMPTY_SERVER = "from mcp.server import MCPServer; MCPServer('empty').run()"
+QUERIES = list(queries(100))
+
+
+def milliseconds(call, *arguments, **options):
+    started = time.perf_counter()
+    call(*arguments, **options)
+    return (time.perf_counter() - started) * 1000
+
+
+def in_turns(calls, inputs):
+    """Median milliseconds of each, alternating so that a busy moment hits all alike."""
+    times = [[milliseconds(call, each) for call in calls] for each in inputs]
+    return [median(column) for column in zip(*times, strict=True)]
+
+
+def recaller(agent):
+    agent("recall", query="warm up")
+    return lambda query: agent("recall", query=query)
+
+
+def children():
+    return [child for child in psutil.Process().children() if child.status() != psutil.STATUS_ZOMBIE]
+
+
+def resident(process):
+    return sum(each.memory_info().rss for each in (process, *process.children(recursive=True))) / 1e6
+
+
+@contextmanager
+def peer(venv):
+    """Gives a function that starts it, on a store of the same 1,000 memories."""
+    from huggingface_hub import hf_hub_download
+
+    home = large.CACHE / "peer"
+    models = home / ".cache/mcp_memory/onnx_models/all-MiniLM-L6-v2/onnx"
+    with sandbox() as box:
+        env = {"PATH": box.env["PATH"], "HOME": str(home), "MCP_MEMORY_STORAGE_BACKEND": "sqlite_vec"}
+        env |= {"MCP_MEMORY_SQLITE_PATH": str(box.folder / "peer.db"), "MCP_MEMORY_USE_ONNX": "1"}
+        env |= {
+            "MCP_MEMORY_ONNX_ALLOW_DOWNLOAD": "0",
+            "MCP_MDNS_ENABLED": "false",
+            "MCP_HTTP_ENABLED": "false",
+        }
+        env |= {"ORT_DISABLE_TELEMETRY": "1", "HF_HUB_DISABLE_TELEMETRY": "1", "HF_HUB_OFFLINE": "1"}
+
+        def start():
+            return connect([venv / "bin" / "memory", "server"], env, box.project, mode="legacy")
+
+        if not (home / "peer.db").exists():
+            models.mkdir(parents=True, exist_ok=True)
+            for name in ("onnx/model.onnx", "tokenizer.json"):
+                shutil.copy(
+                    hf_hub_download(DEFAULT_MODELS["onnx"], name, cache_dir=f"{MODEL_CACHE}/hub"),
+                    models / Path(name).name,
+                )
+            with start() as agent:
+                for record in memories(1000):
+                    agent("memory_store", content=record["text"], conversation_id="benchmark")
+            for path in box.folder.glob("peer.db*"):
+                shutil.copy(path, home)
+        for path in home.glob("peer.db*"):
+            shutil.copy(path, box.folder)
+        yield start
+
+
+def started(start, then):
+    began = time.perf_counter()
+    with start() as agent:
+        then(agent)
+        return time.perf_counter() - began
+
+
+def small(start_peer):
+    with large.copy_of(large.imported(1000)[0]) as box, ExitStack() as stack:
+        starts = {
+            "handshake": (box.agent, lambda agent: None),
+            "handshake, empty server": (
+                lambda: connect([sys.executable, "-c", EMPTY_SERVER], box.env, box.project),
+                lambda agent: None,
+            ),
+            "first recall": (box.agent, recaller),
+        }
+        if start_peer:
+            starts["first recall, peer"] = (
+                start_peer,
+                lambda agent: agent("memory_search", query="warm up", limit=8),
+            )
+        rounds = [[started(*each) for each in starts.values()] for _ in range(5)]
+        yield from (
+            (f"Start to {name}, s", median(times))
+            for name, times in zip(starts, zip(*rounds, strict=True), strict=True)
+        )
+
+        commands = [[sys.executable, "-c", "import json"], [*MEMSERVER, "--help"], [*MEMSERVER, "list"]]
+        runs = [
+            lambda _, c=c: subprocess.run(c, env=box.env, cwd=box.project, capture_output=True, check=True)
+            for c in commands
+        ]
+        python, usage, listing = in_turns(runs, range(15))
+        yield (
+            "`--help`; `list`: times `import json`",
+            f"{usage / python:.1f}; {listing / python:.1f} (of {python:.0f} ms)",
+        )
+
+        ours = stack.enter_context(box.agent())
+        recalls, stores = [recaller(ours)], [ours.remember]
+        if start_peer:
+            theirs = stack.enter_context(start_peer())
+            recalls.append(lambda query: theirs("memory_search", query=query, limit=8))
+            stores.append(lambda text: theirs("memory_store", content=text, conversation_id="benchmark"))
+        # In runs of 20: each side's worker threads spin for a while after a call, on the other's time.
+        for name, calls, inputs in (
+            ("Recall", recalls, QUERIES),
+            ("Remember", stores, [m["text"] for m in memories(100, 3)]),
+        ):
+            times = [[] for _ in calls]
+            for start in range(0, 100, 20):
+                for call, own in zip(calls, times, strict=True):
+                    time.sleep(0.3)
+                    own += [milliseconds(call, each) for each in inputs[start : start + 20]]
+            yield f"{name} at 1,000, ms: ours; peer", "; ".join(f"{median(own):.1f}" for own in times)
+        yield "Resident MB at 1,000: ours; peer", "; ".join(f"{resident(child):.0f}" for child in children())
+        tools = [tool.model_dump(by_alias=True, exclude_none=True) for tool in ours.ask("list_tools").tools]
+        yield "Tool list, characters", len(json.dumps(tools, separators=(",", ":")))
+        stack.close()
+
+        for _ in range(8):
+            recaller(stack.enter_context(box.agent()))
+        time.sleep(5)
+        before = sum(sum(child.cpu_times()[:2]) for child in children())
+        time.sleep(20)
+        yield (
+            "Eight idle servers, % of one core",
+            (sum(sum(child.cpu_times()[:2]) for child in children()) - before) * 5,
+        )
+
+
+def top_ten(box):
+    """The share of the exact top 10 that `recall` gives. Exact: every memory is scored, by the same formula."""
+    from memory_server import open_memories
+
+    with box.agent() as agent:
+        fast = [
+            set(ids_in(agent("recall", query=query, limit=10, max_tokens=4000))) for query in QUERIES[:40]
+        ]
+    ids, _, matrix = large.stored_vectors(box.home)
+    model = onnx.load(DEFAULT_MODELS["onnx"], lambda: None)
+    from memory_server.core import evidence, recall
+    from memory_server.store.search import Search
+
+    def exact_nearest(self, shelf, vector, limit, within):
+        best = np.argsort(-(matrix @ np.frombuffer(vector, np.float32)))[:3000]
+        return self.passages((best + 1).tolist())
+
+    with open_memories(box.project, home=box.home) as opened:
+        with (
+            patch.object(Search, "nearest", exact_nearest),
+            patch.object(evidence, "_ROW_BUDGET", 10**9),
+            patch.object(recall, "_DEPTH", 2000),
+        ):
+            exact = [{hit.memory.id for hit in opened.recall(query, limit=10)} for query in QUERIES[:40]]
+        core, by_meaning = opened._core(), []
+        for query in QUERIES[:40]:
+            with core.store.read() as tx:
+                probe = evidence.Probe(query, {}, frozenset(), model.embed([query])[0].tobytes())
+                found = {ids[seq - 1] for seq in evidence.gather(core, tx, probe, core.filter(), 60)[0]}
+            by_meaning.append(
+                len(found & {ids[n] for n in np.argsort(-(matrix @ model.embed([query])[0]))[:10]}) / 10
+            )
+    return f"{mean(len(a & b) / len(b) for a, b in zip(fast, exact, strict=True) if b):.1%}; {mean(by_meaning):.1%}"
+
+
+def hundred_thousand(start_peer):
+    with large.copy_of(large.imported(100_000)[0]) as box, large.copy_of(large.imported(1000)[0]) as alone:
+        with box.agent() as agent:
+            yield "Recall at 100,000, ms", in_turns([recaller(agent)], QUERIES)[0]
+            yield "Resident MB at 100,000", resident(children()[0])
+        yield "Of the exact top 10: hybrid; by vector alone", top_ten(box)
+        box.load(memories(1000), cwd=(other := box.repository("other")))
+        with box.agent(other) as beside, alone.agent() as single:
+            times = in_turns([recaller(beside), recaller(single)], QUERIES)
+        yield "Recall at 1,000, ms: beside 100,000; alone", "; ".join(f"{ms:.1f}" for ms in times)
+        ui = box.spawn("ui", stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True)
+        try:
+            from urllib.request import ProxyHandler, build_opener
+
+            host, token = ui.stdout.readline().strip().split("/?")
+            pages = [
+                lambda _, p=p: build_opener(ProxyHandler({})).open(f"{host}/{p}{token}").read()
+                for p in ("?", "?q=socket+tim&", "trends?")
+            ]
+            yield (
+                "Page at 100,000, ms: list; search; trends",
+                "; ".join(f"{ms:.0f}" for ms in in_turns(pages, range(5))),
+            )
+        finally:
+            ui.terminate()
+            ui.wait()
+
+
+def importing(start_peer):
+    model, texts = (
+        onnx.load(DEFAULT_MODELS["onnx"], lambda: None),
+        [record["text"] for record in memories(4000)],
+    )
+    yield "The embedder alone, a second", round(len(texts) / milliseconds(model.embed, texts) * 1000)
+    for count in (10_000, 100_000):
+        seconds, peak = large.imported(count)[1]
+        yield f"Import of {count:,}: a second; peak MB", f"{count / seconds:.0f}; {peak:.0f}"
+
+
+def upkeep(start_peer):
+    from memory_server.store.driver import connect as open_file
+
+    with large.copy_of(large.imported(100_000)[0]) as box:
+        # As after earlier runs: all that is there has been compared.
+        open_file(box.home / "memory.db").execute("UPDATE documents SET stage = 2").connection.close()
+        with box.agent() as agent:
+            recall = recaller(agent)
+            yield "100 recalls at 100,000, s", sum(milliseconds(recall, query) for query in QUERIES) / 1000
+            box.load(memories(100, seed=4))
+            env = box.env | {"MEMORY_SERVER_UPKEEP": "true"}
+            yield "Daily upkeep after 100 new, s", milliseconds(box.run, "upkeep", env=env) / 1000
+            box.load(memories(100, seed=6))
+            process, waits = box.spawn("upkeep", env=env, stdout=subprocess.DEVNULL), []
+            for record in memories(10_000, seed=8):
+                if process.poll() is not None:
+                    break
+                waits.append(milliseconds(agent.remember, record["text"]))
+            yield (
+                f"{len(waits)} remembers during one, ms: median; longest",
+                f"{median(waits):.0f}; {max(waits):.0f}",
+            )
+
+
+def audit(start_peer):
+    def rows():
+        for n, record in enumerate(memories(10_000)):
+            call = {"type": "tool_use", "id": f"t{n}", "name": "Read", "input": {"file_path": f"f{n % 300}"}}
+            yield {
+                "type": "assistant",
+                "message": {"id": f"m{n}", "usage": {"input_tokens": n + 1}, "content": [call]},
+            }
+            yield {
+                "type": "user",
+                "message": {
+                    "content": [
+                        {"type": "tool_result", "tool_use_id": f"t{n}", "content": record["text"] * 135}
+                    ]
+                },
+            }
+
+    with sandbox() as box:
+        path = write_lines(box.folder / "big.jsonl", rows())
+        seconds, peak = large.watched(box.spawn("audit", path, stdout=subprocess.DEVNULL))
+        yield f"Audit of {path.stat().st_size / 1e6:.0f} MB: s; peak MB", f"{seconds:.1f}; {peak:.0f}"
+
+
+def million(start_peer):
+    with (
+        large.million() as big,
+        large.copy_of(large.imported(100_000)[0]) as box,
+        big.agent() as one,
+        box.agent() as other,
+    ):
+        times = in_turns([recaller(one), recaller(other)], QUERIES[:50])
+    yield "Recall, ms: at 1,000,000; at 100,000", "; ".join(f"{ms:.0f}" for ms in times)
+
+
+PARTS = {
+    "small": small,
+    "large": hundred_thousand,
+    "import": importing,
+    "upkeep": upkeep,
+    "audit": audit,
+    "million": million,
+}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="+", choices=PARTS)
+    parser.add_argument(
+        "--peer", type=Path, help="a venv with mcp-memory-service[sqlite]==12.4.0 and tokenizers<1"
+    )
+    options = parser.parse_args()
+    print(machine())
+    with ExitStack() as outer:
+        starter = options.peer and outer.enter_context(peer(options.peer.absolute()))
+        for part in options.parts:
+            print_table([part, "Result"], list(PARTS[part](starter)))
