@@ -5,10 +5,12 @@ import os
 import time
 from collections.abc import Callable
 from datetime import datetime
+from importlib.util import find_spec
 from pathlib import Path
 
 from memory_server.core.context import Core, author_of
 from memory_server.core.identity import resolve_project
+from memory_server.errors import InvalidInput
 from memory_server.model import SHARED_FOLDER, utc_now
 from memory_server.models import Embedder, Reranker, transformer
 from memory_server.models.lazy import Lazy
@@ -93,4 +95,12 @@ class App:
 
 
 def _engine(settings: Settings) -> Engine:
-    return SqliteEngine(settings.home)
+    if not settings.database_url:
+        return SqliteEngine(settings.home)
+    if find_spec("psycopg") is None:
+        raise InvalidInput(
+            "A database URL is set, which needs the PostgreSQL driver. Install memory-server[postgres]."
+        )
+    from memory_server.store.postgres import PostgresEngine
+
+    return PostgresEngine(settings.database_url)

@@ -147,9 +147,19 @@ def box(new_box, template):
     return made
 
 
-@pytest.fixture(params=["sqlite"])
+@pytest.fixture(scope="session")
+def postgres():
+    from postgres_server import postgres_server
+
+    with postgres_server() as server:
+        yield server
+
+
+@pytest.fixture(params=["sqlite", pytest.param("postgres", marks=pytest.mark.full)])
 def store(request, box):
     """A sandbox on each engine."""
+    if request.param == "postgres":
+        box.set(database_url=request.getfixturevalue("postgres").new_database())
     return box
 
 

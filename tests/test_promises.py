@@ -113,7 +113,7 @@ def test_a_released_store_opens_whole(box, release):
     for old, new in zip(expected, box.exported("--all"), strict=True):
         assert all(new[name] == value for name, value in old.items() if name != "effective_salience")
     assert box.json("doctor")["ok"]
-    assert box.texts("recall", "which language should replies be in?") == ["Answer in English."]
+    assert box.texts("recall", "respond in the British language") == ["Answer in English."]
 
 
 def test_the_docs_name_every_command_setting_and_tool_and_their_links_lead_somewhere():

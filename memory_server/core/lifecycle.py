@@ -117,7 +117,7 @@ def purge(core: Core, keys: Sequence[str]) -> Purged:
         tx.reviews.erase(ids)
         for key in ids:
             tx.holdings.drop(key)
-        tx.index.rebuild_bits()
+        tx.index.compact()
     core.store.engine.scrub()
     if core.conversations.exists():
         with core.conversations.open(write=True) as ledger:

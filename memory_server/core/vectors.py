@@ -63,8 +63,7 @@ def embed(model: Embedder, memories: Sequence[Memory]) -> dict[str, list[Passage
 
 def attach(core: Core, tx: Transaction, vectors: dict[str, list[Passage]]) -> None:
     if vectors:
-        if tx.index.model is None:
-            tx.index.use_model(core.embedder.name, len(next(iter(vectors.values()))[0].vector) // 4)
+        tx.index.adopt_model(core.embedder.name, len(next(iter(vectors.values()))[0].vector) // 4)
         tx.index.set_vectors(core.embedder.name, vectors)
 
 

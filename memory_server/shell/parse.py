@@ -33,6 +33,7 @@ _WRAPPERS = {
 )
 _RUNNERS = {(tool, "run") for tool in ("uv", "poetry", "pipenv", "pdm", "hatch", "pipx")}
 _RUNNERS |= {(tool, verb) for tool in ("npm", "pnpm", "yarn", "bundle") for verb in ("exec", "dlx")}
+_PIPED = re.compile(rb"(?<!\|)\|\s*$")
 _ASSIGNMENT = re.compile(r"[A-Za-z_]\w*=")
 
 
@@ -62,6 +63,7 @@ class Call:
 
 @dataclass
 class _Shell:
+    source: bytes
     folder: str
     #: Where `cd -` and `popd` lead.
     earlier: list[str] = field(default_factory=list)
@@ -127,7 +129,7 @@ def _redirections(nodes: list[Node]) -> Call:
 def calls(command: str, folder: str = ".", _nesting: int = 0) -> list[Call]:
     """Every call in order, with those inside substitutions, wrappers and `bash -c`."""
     source = command[:MAX_COMMAND].replace("\\\n", "").encode("utf-8", "replace")
-    shell = _Shell(folder)
+    shell = _Shell(source, folder)
     # Each item is a node with the redirections around it, or the folder to go back to after a subshell.
     stack: list[tuple[Node, Call] | str] = [(_tree(source), Call(()))]
     while stack:
@@ -156,7 +158,11 @@ def _command(shell: _Shell, node: Node, around: Call, nesting: int) -> None:
     spelt = [*node.children_by_field_name("name"), *node.children_by_field_name("argument")]
     words = (*map(_literal, spelt), *own.words, *around.words)
     call = Call(words, shell.folder, own.outputs + around.outputs, own.fed + around.fed)
-    if not call.fed and shell.calls and node.prev_sibling and node.prev_sibling.type == "|":
+    if (
+        not call.fed
+        and shell.calls
+        and _PIPED.search(shell.source[max(node.start_byte - 40, 0) : node.start_byte])
+    ):
         call = replace(call, fed=printed(shell.calls[-1]))
     elif (
         not call.fed and shell.calls and call.family in (*_SHELLS, "tee") and shell.calls[-1].program == "cat"

@@ -17,6 +17,11 @@ GLOBAL = "global"
 class Engine(ABC):
     #: Where the store is, fit to show: never with a password.
     location: str
+    #: Queries for what the two indexes hold: each document, and each passage with its shelf.
+    keyword_entries: str
+    bit_entries: str
+    #: The vector index gives no room back until it is made anew.
+    keeps_deleted_bits = False
 
     def __init__(self) -> None:
         #: Counts of common terms, which are slow to take and slow to change. See Search.frequencies.
@@ -37,6 +42,9 @@ class Engine(ABC):
     def writing(
         self, spaces: Sequence[str] | None, durable: bool, wait: float
     ) -> AbstractContextManager[Connection]: ...
+
+    def take_turn(self, connection: Connection, name: str) -> None:  # noqa: B027
+        """Wait for writers in other spaces that do the same. With a single writer there are none."""
 
     @abstractmethod
     def lease(self, name: str) -> AbstractContextManager[bool]:
@@ -102,8 +110,8 @@ class Engine(ABC):
     # Care of the store as a whole.
 
     @abstractmethod
-    def check(self, connection: Connection, has_bits: bool) -> list[str]:
-        """What is wrong with the file and with the two indexes."""
+    def check(self, connection: Connection) -> list[str]:
+        """What the database itself finds wrong."""
 
     @abstractmethod
     def size(self) -> int: ...

@@ -122,6 +122,13 @@ class Index(Part):
         query = select(passages.c.start, passages.c.stop, passages.c.vector).where(passages_of(seq))
         return [Passage(*row) for row in self._run(query.order_by(passages.c.id))]
 
+    def adopt_model(self, model: str, width: int) -> None:
+        """The first vector decides the store's model."""
+        if self.model is None:
+            self._engine.take_turn(self._connection, "model")
+            if self.model is None:
+                self.use_model(model, width)
+
     def use_model(self, model: str, width: int) -> None:
         """Start the vector index afresh. Vectors of two models must never meet."""
         meta = Meta(self._engine, self._connection)
@@ -190,7 +197,15 @@ class Index(Part):
             for fault, (source, condition) in counts.items()
             if (count := self._run(select(func.count()).select_from(source).where(condition)).scalar())
         ]
-        return found + self._engine.check(self._connection, bool(width))
+        pairs = {"keyword": ("SELECT seq FROM documents", self._engine.keyword_entries)}
+        if width:
+            shelved = f"SELECT id, shelf FROM passages JOIN documents ON seq = id / {PASSAGES_PER_MEMORY}"
+            pairs["vector"] = shelved, self._engine.bit_entries
+        for name, (wanted, held) in pairs.items():
+            for first, second, fault in ((wanted, held, "lacks"), (held, wanted, "has stray")):
+                if count := self._sql(f"SELECT count(*) FROM ({first} EXCEPT {second}) AS rest")[0][0]:
+                    found.append(f"the {name} index {fault} entries: {count}")
+        return found + self._engine.check(self._connection)
 
     def _bad_passage(self, width: int) -> ColumnElement[bool]:
         owner = select(memories.c.seq).where(memories.c.seq == passages.c.id // PASSAGES_PER_MEMORY)
@@ -204,12 +219,15 @@ class Index(Part):
         self._engine.common_terms.clear()
         for page in self._pages(memories.c.seq, *COLUMNS):
             self.add({row[-1]: from_row(row) for row in page})
-        self.rebuild_bits()
+        self._rebuild_bits()
         has_vector = select(passages.c.id).where(passages_of(documents.c.seq)).exists()
         self._run(documents.update().where(has_vector).values(stage=EMBEDDED))
 
-    def rebuild_bits(self) -> None:
-        """Also the way to shrink the vector index, which keeps its partly empty chunks."""
+    def compact(self) -> None:
+        if self._engine.keeps_deleted_bits:
+            self._rebuild_bits()
+
+    def _rebuild_bits(self) -> None:
         width = int(Meta(self._engine, self._connection).get("width") or 0)
         self._run(passages.delete().where(self._bad_passage(width)))
         self._engine.reset_bits(self._connection, width)

@@ -11,22 +11,18 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, NullPool, create_engine, func, select
+from sqlalchemy import ColumnElement, Connection, func, select
 from sqlalchemy.exc import DBAPIError
 
 from memory_server.errors import StoreError
 from memory_server.files import private_file, private_folder
 from memory_server.store import backups
+from memory_server.store.connections import Connections, driver
 from memory_server.store.driver import connect, damaged, explain, network_mount, sqlite
 from memory_server.store.engine import GLOBAL, LOCK_SECONDS, Engine
 from memory_server.store.migrate import is_current, migrate
-from memory_server.store.schema import PASSAGES_PER_MEMORY
 
 _IN_LIST = "IN (SELECT value FROM json_each(?))"
-
-
-def _driver(connection: Connection) -> Any:
-    return connection.connection.driver_connection
 
 
 @cache
@@ -34,7 +30,7 @@ def _with_lists(sql: str) -> str:
     return re.sub(r"IN (:\w+)", r"IN (SELECT value FROM json_each(\1))", sql)
 
 
-def _pool(path: Path) -> Any:
+def _connections(path: Path) -> Connections:
     def opened() -> Any:
         connection = connect(path)
         connection.execute("PRAGMA journal_size_limit=8388608")
@@ -42,23 +38,20 @@ def _pool(path: Path) -> Any:
         connection.execute("PRAGMA cache_size=-24000")
         return connection
 
-    return create_engine(
-        "sqlite://",
-        module=sqlite,
-        creator=opened,
-        poolclass=NullPool,
-        hide_parameters=True,
-    )
+    return Connections("sqlite://", opened, 4, module=sqlite)
 
 
 class SqliteEngine(Engine):
+    keyword_entries = "SELECT rowid FROM keywords"
+    bit_entries = "SELECT rowid, shelf FROM bits"
+    keeps_deleted_bits = True
+
     def __init__(self, home: Path) -> None:
         super().__init__()
         self._home = home
         self._path = home / backups.STORE_FILE
         self.location = str(self._path)
-        self._pool = _pool(self._path)
-        self._idle: list[Connection] = []
+        self._pool = _connections(self._path)
         self._file: int | None = None
 
     # Opening.
@@ -86,9 +79,9 @@ class SqliteEngine(Engine):
                     self._create()
                 elif not is_current(self._version(), self.location):
                     self.backup("before-migration")
-                    with self._pool.connect() as connection, _locked(connection, True, LOCK_SECONDS):
+                    with self._pool.borrow() as connection, _locked(connection, True, LOCK_SECONDS):
                         migrate(connection)
-        with self._pool.connect() as connection:
+        with self._pool.borrow() as connection:
             if os.access(self._path, os.W_OK):
                 connection.exec_driver_sql("PRAGMA journal_mode=WAL")
         self._file = self._path.stat().st_ino
@@ -96,7 +89,7 @@ class SqliteEngine(Engine):
     def _version(self) -> str:
         if self._path.stat().st_size == 0:
             raise damaged(self._path, "the file is empty")
-        with self._pool.connect() as connection:
+        with self._pool.borrow() as connection:
             return str(connection.exec_driver_sql("SELECT version_num FROM alembic_version").scalar())
 
     def _create(self) -> None:
@@ -109,15 +102,15 @@ class SqliteEngine(Engine):
         for leftover in self._home.glob(f"{backups.STORE_FILE}.new*"):
             leftover.unlink()
         fresh = private_file(self._path.with_name(f"{backups.STORE_FILE}.new"))
-        pool = _pool(fresh)
+        pool = _connections(fresh)
         try:
-            with pool.connect() as connection:
+            with pool.borrow() as connection:
                 connection.exec_driver_sql("PRAGMA auto_vacuum=INCREMENTAL")
                 with _locked(connection, True, LOCK_SECONDS):
                     migrate(connection)
                 connection.exec_driver_sql("PRAGMA journal_mode=WAL")
         finally:
-            pool.dispose()
+            pool.close()
         os.replace(fresh, self._path)
 
     # Transactions.
@@ -126,7 +119,7 @@ class SqliteEngine(Engine):
     def _connection(self) -> Iterator[Connection]:
         try:
             self._ensure_open()
-            with self._borrowed() as connection:
+            with self._pool.borrow() as connection:
                 yield connection
         except DBAPIError as error:
             raise explain(error.orig or error, self._path) from error
@@ -136,35 +129,16 @@ class SqliteEngine(Engine):
             raise explain(error, self._path) from error
 
     @contextmanager
-    def _borrowed(self) -> Iterator[Connection]:
-        """A tool call has half a dozen transactions, and a trip to SQLAlchemy's pool costs more than most."""
-        idle = self._idle
-        try:
-            connection = idle.pop()
-        except IndexError:
-            connection = self._pool.connect()
-        sound = False
-        try:
-            yield connection
-            _driver(connection).rollback()
-            sound = True
-        finally:
-            if sound and idle is self._idle and len(idle) < 4:
-                idle.append(connection)
-            else:
-                connection.close()
-
-    @contextmanager
     def reading(self) -> Iterator[Connection]:
         with self._connection() as connection:
-            _driver(connection).execute("BEGIN")
+            driver(connection).execute("BEGIN")
             yield connection
 
     @contextmanager
     def writing(self, spaces: Sequence[str] | None, durable: bool, wait: float) -> Iterator[Connection]:
         with self._connection() as connection, _locked(connection, durable, wait):
             # A newer program may have migrated the file since we opened it.
-            (version,) = _driver(connection).execute("SELECT version_num FROM alembic_version").fetchone()
+            (version,) = driver(connection).execute("SELECT version_num FROM alembic_version").fetchone()
             is_current(version, self.location)
             yield connection
 
@@ -186,10 +160,7 @@ class SqliteEngine(Engine):
             lock.release()
 
     def close(self) -> None:
-        idle, self._idle = self._idle, []
-        while idle:
-            idle.pop().close()
-        self._pool.dispose()
+        self._pool.close()
 
     def global_space(self, author: str | None) -> str:
         return GLOBAL
@@ -204,7 +175,7 @@ class SqliteEngine(Engine):
     def direct(
         self, connection: Connection, sql: str, values: Mapping[str, Any] | list[dict[str, Any]]
     ) -> list[Any]:
-        raw = _driver(connection)
+        raw = driver(connection)
         if isinstance(values, list):
             raw.executemany(sql, values)
             return []
@@ -217,17 +188,17 @@ class SqliteEngine(Engine):
 
     def add_keywords(self, connection: Connection, rows: Sequence[tuple[int, list[str]]]) -> None:
         values = [(seq, " ".join(tokens)) for seq, tokens in rows]
-        _driver(connection).executemany("INSERT INTO keywords (rowid, terms) VALUES (?, ?)", values)
+        driver(connection).executemany("INSERT INTO keywords (rowid, terms) VALUES (?, ?)", values)
 
     def remove_keywords(self, connection: Connection, seqs: Sequence[int]) -> None:
-        _driver(connection).executemany("DELETE FROM keywords WHERE rowid = ?", [(seq,) for seq in seqs])
+        driver(connection).executemany("DELETE FROM keywords WHERE rowid = ?", [(seq,) for seq in seqs])
 
     def reset_keywords(self, connection: Connection) -> None:
         connection.exec_driver_sql("INSERT INTO keywords (keywords) VALUES ('delete-all')")
 
     def count_keywords(self, connection: Connection, tokens: Sequence[str]) -> dict[str, int]:
         sql = f"SELECT term, doc FROM vocabulary WHERE term {_IN_LIST}"
-        return dict(_driver(connection).execute(sql, (json.dumps(tokens),)))
+        return dict(driver(connection).execute(sql, (json.dumps(tokens),)))
 
     def match_keywords(
         self, connection: Connection, weights: Mapping[str, float], limit: int, within: Sequence[int] | None
@@ -236,7 +207,7 @@ class SqliteEngine(Engine):
         match = " OR ".join(f'"{token}"' for token in weights)
         narrow, extra = (f"AND +rowid {_IN_LIST}", [json.dumps(within)]) if within is not None else ("", [])
         sql = f"SELECT rowid FROM keywords WHERE keywords MATCH ? {narrow} ORDER BY bm25(keywords) LIMIT ?"
-        return [row[0] for row in _driver(connection).execute(sql, (match, *extra, limit))]
+        return [row[0] for row in driver(connection).execute(sql, (match, *extra, limit))]
 
     # Vectors.
 
@@ -249,34 +220,23 @@ class SqliteEngine(Engine):
 
     def add_bits(self, connection: Connection, rows: Sequence[tuple[int, int, bytes]]) -> None:
         sql = "INSERT INTO bits (rowid, shelf, bits) VALUES (?, ?, vec_bit(?))"
-        _driver(connection).executemany(sql, list(rows))
+        driver(connection).executemany(sql, list(rows))
 
     def remove_bits(self, connection: Connection, passages: Sequence[int]) -> None:
-        _driver(connection).executemany("DELETE FROM bits WHERE rowid = ?", [(n,) for n in passages])
+        driver(connection).executemany("DELETE FROM bits WHERE rowid = ?", [(n,) for n in passages])
 
     def nearest_bits(
         self, connection: Connection, shelf: int, bits: bytes, limit: int, within: Sequence[int] | None
     ) -> list[int]:
         narrow, extra = (f"AND rowid {_IN_LIST}", [json.dumps(within)]) if within is not None else ("", [])
         sql = f"SELECT rowid FROM bits b WHERE b.bits MATCH vec_bit(?) AND k = ? AND shelf = ? {narrow}"
-        return [row[0] for row in _driver(connection).execute(sql, (bits, min(limit, 4096), shelf, *extra))]
+        return [row[0] for row in driver(connection).execute(sql, (bits, min(limit, 4096), shelf, *extra))]
 
     # Care.
 
-    def check(self, connection: Connection, has_bits: bool) -> list[str]:
+    def check(self, connection: Connection) -> list[str]:
         verdicts = connection.exec_driver_sql("PRAGMA integrity_check(5)").scalars()
-        problems = [f"SQLite's own check says: {verdict}" for verdict in verdicts if verdict != "ok"]
-        pairs = {"keyword": ("SELECT seq FROM documents", "SELECT rowid FROM keywords")}
-        if has_bits:
-            shelved = f"SELECT id, shelf FROM passages JOIN documents ON seq = id / {PASSAGES_PER_MEMORY}"
-            pairs["vector"] = (shelved, "SELECT rowid, shelf FROM bits")
-        for name, (wanted, held) in pairs.items():
-            for first, second, fault in ((wanted, held, "lacks"), (held, wanted, "has stray")):
-                if n := connection.exec_driver_sql(
-                    f"SELECT count(*) FROM ({first} EXCEPT {second})"
-                ).scalar():
-                    problems.append(f"the {name} index {fault} entries: {n}")
-        return problems
+        return [f"SQLite's own check says: {verdict}" for verdict in verdicts if verdict != "ok"]
 
     def size(self) -> int:
         return sum(path.stat().st_size for path in (self._path, Path(f"{self._path}-wal")) if path.exists())
@@ -311,7 +271,7 @@ class SqliteEngine(Engine):
 @contextmanager
 def _locked(connection: Connection, durable: bool, wait: float) -> Iterator[None]:
     """A write transaction. SQLite's own wait sleeps ever longer, which starves the writer that came first."""
-    raw = _driver(connection)
+    raw = driver(connection)
     raw.execute(f"PRAGMA synchronous={'FULL' if durable else 'NORMAL'}")
     raw.execute("PRAGMA busy_timeout=0")
     deadline = time.monotonic() + wait

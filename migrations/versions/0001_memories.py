@@ -1,6 +1,6 @@
 """Memories, their history and their search indexes.
 
-The vector index is not here: its width depends on the model, so the store makes it with the first vector.
+SQLite's vector index is not here: its width depends on the model, so the store makes it with the first vector.
 """
 
 import sqlalchemy as sa
@@ -113,3 +113,6 @@ def upgrade() -> None:
     else:
         op.execute("CREATE TABLE keywords (seq bigint PRIMARY KEY, terms text[] NOT NULL)")
         op.execute("CREATE INDEX keywords_by_terms ON keywords USING gin (terms) WITH (fastupdate = off)")
+        op.execute("CREATE TABLE bits (id bigint PRIMARY KEY, shelf bigint NOT NULL, bits bit(768) NOT NULL)")
+        op.execute("CREATE INDEX bits_by_shelf ON bits (shelf)")
+        op.execute("CREATE INDEX bits_by_distance ON bits USING hnsw (bits bit_hamming_ops)")

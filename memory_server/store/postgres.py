@@ -1,0 +1,305 @@
+"""The shared engine: PostgreSQL with pgvector."""
+
+import re
+import selectors
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import psycopg
+from psycopg import errors
+from psycopg.conninfo import conninfo_to_dict
+from sqlalchemy import ARRAY, ColumnElement, Connection, any_, literal
+from sqlalchemy.exc import DBAPIError
+
+from memory_server.errors import InvalidInput, StoreError, StoreUnreachable
+from memory_server.model import digest
+from memory_server.store.connections import Connections, driver
+from memory_server.store.engine import GLOBAL, LOCK_SECONDS, Engine
+from memory_server.store.migrate import is_current, migrate
+
+_ANSWER_SECONDS = 4
+_DEFAULTS = {"connect_timeout": _ANSWER_SECONDS, "keepalives_idle": 20, "tcp_user_timeout": 15_000}
+# Every query of ours has an index, and after a large import the planner's statistics are not yet there.
+_PLANNING = "SET LOCAL enable_seqscan = off; SET LOCAL jit = off"
+_READ = f"BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; {_PLANNING}"
+#: The column's width. Narrower vectors are padded and wider ones cut, so that no model needs DDL.
+_BITS = 768
+#: Up to so many memories on a shelf, a scan is exact and as fast as the graph.
+_SCANNED = 10_000
+_ADD_PGVECTOR = (
+    "Install pgvector 0.8 or later on the server, then as a superuser run `CREATE EXTENSION vector;` in this "
+    "database (or `ALTER EXTENSION vector UPDATE;`)."
+)
+
+
+@cache
+def _translated(sql: str) -> str:
+    return re.sub(r"(?<![:\w]):([a-z_]+)", r"%(\1)s", re.sub(r"IN (:\w+)", r"= ANY(\1)", sql))
+
+
+def _key(name: str) -> int:
+    return int(digest("memory-server", name)[:15], 16)
+
+
+def _bit_string(bits: bytes) -> str:
+    return "x" + bits[: _BITS // 8].ljust(_BITS // 8, b"\0").hex()
+
+
+class PostgresEngine(Engine):
+    keyword_entries = "SELECT seq FROM keywords"
+    bit_entries = "SELECT id, shelf FROM bits"
+
+    def __init__(self, url: str) -> None:
+        super().__init__()
+        try:
+            if not re.match(r"postgres(ql)?(\+\w+)?://[^@]*@?[^@]*$", url):
+                raise psycopg.ProgrammingError
+            given: dict[str, Any] = conninfo_to_dict(re.sub(r"^\w+\+\w+:", "postgresql:", url))
+        except psycopg.ProgrammingError:
+            # The driver's message would quote the URL.
+            raise InvalidInput(
+                "The database URL is not of the form postgresql://USER@HOST/DATABASE. Special characters "
+                "in a password must be percent-encoded. Correct MEMORY_SERVER_DATABASE_URL or config.toml."
+            ) from None
+        self._password = str(given.get("password") or "")
+        place = ":".join(str(given[name]) for name in ("host", "port") if given.get(name))
+        self.location = f"postgresql://{place}/{given.get('dbname', '')}"
+        # No prepared statements, so that a pooler may hand each transaction to another connection.
+        options: dict[str, Any] = (
+            _DEFAULTS | {"application_name": "memory-server", "client_encoding": "utf8"} | given
+        )
+        self._connections = Connections(
+            "postgresql+psycopg://",
+            lambda: psycopg.connect(autocommit=True, prepare_threshold=None, **options),
+            2,
+        )
+        self._migrated = False
+
+    # Transactions.
+
+    def _explain(self, error: BaseException) -> StoreError:
+        cause = " ".join(str(error).split("\nLINE")[0].split("\nDETAIL")[0].split())[:200]
+        cause = cause.replace(self._password, "...") if self._password else cause
+        if isinstance(error, errors.InsufficientPrivilege | errors.ReadOnlySqlTransaction):
+            return StoreError(
+                f"Your access to {self.location} is read-only or too narrow ({cause}). Nothing was changed. "
+                "Ask the database's owner for the grants in docs/postgres.md."
+            )
+        if isinstance(error, errors.LockNotAvailable):
+            return StoreError(
+                f"{self.location} is locked by a long operation, such as a reindex. Try again later."
+            )
+        if isinstance(error, psycopg.OperationalError) and (error.sqlstate or "08").startswith(
+            ("08", "57", "28", "53")
+        ):
+            self._connections.close()
+            return StoreUnreachable(
+                f"The database {self.location} is unreachable ({cause}). Check the server, the network and "
+                "your login, then try again; repeating a write is safe."
+            )
+        return StoreError(f"The database {self.location} failed ({cause}). Run `memserver doctor`.")
+
+    @contextmanager
+    def _transaction(self, begin: str) -> Iterator[Connection]:
+        try:
+            if not self._migrated:
+                self._migrate()
+            with ExitStack() as stack:
+                # Asked each time: a teammate's newer program may have migrated the database.
+                opening = f"{begin}; SELECT version_num FROM alembic_version"
+                try:
+                    connection, version = stack.enter_context(self._begun(opening))
+                except ConnectionResetError:
+                    connection, version = stack.enter_context(self._begun(opening))
+                is_current(version, self.location)
+                yield connection
+        except (psycopg.Error, DBAPIError) as error:
+            raise self._explain(getattr(error, "orig", error)) from None
+        except ConnectionResetError as error:
+            raise self._explain(psycopg.OperationalError(str(error))) from None
+
+    @contextmanager
+    def _begun(self, opening: str) -> Iterator[tuple[Connection, str | None]]:
+        """The first statement has a deadline, which finds a connection that died or went silent while idle."""
+        with self._connections.borrow() as connection:
+            wire, last = driver(connection).pgconn, None
+            try:
+                wire.send_query(opening.encode())
+                with selectors.DefaultSelector() as selector:
+                    selector.register(wire.socket, selectors.EVENT_READ)
+                    while wire.is_busy():
+                        if not selector.select(_ANSWER_SECONDS):
+                            raise psycopg.OperationalError("no answer")
+                        wire.consume_input()
+                for last in list(iter(wire.get_result, None)):
+                    if last.status == psycopg.pq.ExecStatus.FATAL_ERROR:
+                        raise errors.error_from_result(last)
+            except psycopg.OperationalError as error:
+                self._connections.close()
+                raise ConnectionResetError(str(error)) from None
+            yield connection, last.get_value(0, 0).decode() if last and last.ntuples else None
+
+    def _migrate(self) -> None:
+        def current(raw: Any) -> bool:
+            exists = raw.execute("SELECT to_regclass('alembic_version')").fetchone()[0]
+            version = raw.execute("SELECT version_num FROM alembic_version").fetchone() if exists else None
+            return is_current(version[0] if version else None, self.location)
+
+        with self._connections.borrow() as connection:
+            raw = driver(connection)
+            if not current(raw):
+                raw.execute(f"BEGIN; SELECT pg_advisory_xact_lock({_key('store')})")
+                try:
+                    raw.execute("CREATE EXTENSION IF NOT EXISTS vector")
+                    found = raw.execute(
+                        "SELECT extversion FROM pg_extension WHERE extname = 'vector'"
+                    ).fetchone()[0]
+                except psycopg.DatabaseError:
+                    found = "0"
+                if tuple(map(int, found.split("."))) < (0, 8):
+                    raise StoreError(f"{self.location} lacks pgvector. {_ADD_PGVECTOR}")
+                migrate(connection)
+                raw.commit()
+        self._migrated = True
+
+    @contextmanager
+    def reading(self) -> Iterator[Connection]:
+        with self._transaction(_READ) as connection:
+            yield connection
+
+    @contextmanager
+    def writing(self, spaces: Sequence[str] | None, durable: bool, wait: float) -> Iterator[Connection]:
+        """One writer in a space at a time, as in SQLite. Other projects go on."""
+        begin = f"BEGIN ISOLATION LEVEL READ COMMITTED; {_PLANNING}; SET LOCAL lock_timeout = {max(int(wait * 1000), 1)}"
+        locks = [f"pg_advisory_xact_lock{'' if spaces is None else '_shared'}({_key('store')})"]
+        locks += [f"pg_advisory_xact_lock({_key(f'space {space}')})" for space in sorted(spaces or ())]
+        with self._transaction(begin + "; SET LOCAL synchronous_commit = off" * (not durable)) as connection:
+            driver(connection).execute("; ".join(f"SELECT {lock}" for lock in locks))
+            yield connection
+            driver(connection).commit()
+
+    def take_turn(self, connection: Connection, name: str) -> None:
+        driver(connection).execute(f"SELECT pg_advisory_xact_lock({_key(name)})")
+
+    @contextmanager
+    def lease(self, name: str) -> Iterator[bool]:
+        """Held by an open transaction, which unlike a session survives a pooler."""
+        with self._transaction("BEGIN; SET LOCAL idle_in_transaction_session_timeout = 0") as connection:
+            # Begun afresh, or its lock on the version table would hold up a migration.
+            driver(connection).execute(
+                "ROLLBACK AND CHAIN; SET LOCAL idle_in_transaction_session_timeout = 0"
+            )
+            yield driver(connection).execute(f"SELECT pg_try_advisory_xact_lock({_key(name)})").fetchone()[0]
+
+    def close(self) -> None:
+        self._connections.close()
+
+    def global_space(self, author: str | None) -> str:
+        return f"{GLOBAL}:{author or ''}"
+
+    def among(self, column: ColumnElement[Any], values: Iterable[Any]) -> ColumnElement[bool]:
+        items = list(values)
+        return column.in_(items) if len(items) == 1 else column == any_(literal(items, ARRAY(column.type)))
+
+    def direct(
+        self, connection: Connection, sql: str, values: Mapping[str, Any] | list[dict[str, Any]]
+    ) -> list[Any]:
+        with driver(connection).cursor(binary=True) as cursor:
+            if isinstance(values, list) and len(values) != 1:
+                cursor.executemany(_translated(sql), values)
+                return []
+            cursor.execute(_translated(sql), values[0] if isinstance(values, list) else values)
+            return list(cursor.fetchall()) if cursor.description else []
+
+    # Keywords: our own terms in an array, since PostgreSQL's parser would split identifiers and CJK its own way.
+
+    def add_keywords(self, connection: Connection, rows: Sequence[tuple[int, list[str]]]) -> None:
+        values = [{"seq": seq, "terms": sorted(set(tokens))} for seq, tokens in rows]
+        self.direct(connection, "INSERT INTO keywords VALUES (:seq, :terms)", values)
+
+    def remove_keywords(self, connection: Connection, seqs: Sequence[int]) -> None:
+        self.direct(connection, "DELETE FROM keywords WHERE seq IN :seqs", {"seqs": list(seqs)})
+
+    def reset_keywords(self, connection: Connection) -> None:
+        self.direct(connection, "DELETE FROM keywords", {})
+
+    def count_keywords(self, connection: Connection, tokens: Sequence[str]) -> dict[str, int]:
+        sql = (
+            "SELECT t, (SELECT count(*) FROM keywords WHERE terms @> ARRAY[t]) FROM unnest(:tokens::text[]) t"
+        )
+        return {
+            token: count for token, count in self.direct(connection, sql, {"tokens": list(tokens)}) if count
+        }
+
+    def match_keywords(
+        self, connection: Connection, weights: Mapping[str, float], limit: int, within: Sequence[int] | None
+    ) -> list[int]:
+        # OFFSET 0 keeps the planner to one index lookup for each term.
+        sql = f"""
+            SELECT seq FROM unnest(:tokens::text[], :weights::float8[]) q (token, weight),
+                LATERAL (SELECT seq, cardinality(terms) size FROM keywords WHERE terms @> ARRAY[token] OFFSET 0) k
+            {"" if within is None else "WHERE seq IN :within"}
+            GROUP BY seq, size ORDER BY sum(weight) DESC, size, seq DESC LIMIT :limit"""
+        values = {
+            "tokens": list(weights),
+            "weights": list(weights.values()),
+            "limit": 2 * limit,
+            "within": within,
+        }
+        return [seq for (seq,) in self.direct(connection, sql, values)]
+
+    # Vectors.
+
+    def reset_bits(self, connection: Connection, width: int | None) -> None:
+        self.direct(connection, "DELETE FROM bits", {})
+
+    def add_bits(self, connection: Connection, rows: Sequence[tuple[int, int, bytes]]) -> None:
+        values = [{"id": key, "shelf": shelf, "bits": _bit_string(bits)} for key, shelf, bits in rows]
+        self.direct(connection, f"INSERT INTO bits VALUES (:id, :shelf, :bits::bit({_BITS}))", values)
+
+    def remove_bits(self, connection: Connection, passages: Sequence[int]) -> None:
+        self.direct(connection, "DELETE FROM bits WHERE id IN :ids", {"ids": list(passages)})
+
+    def nearest_bits(
+        self, connection: Connection, shelf: int, bits: bytes, limit: int, within: Sequence[int] | None
+    ) -> list[int]:
+        values = {"shelf": shelf, "bits": _bit_string(bits), "limit": limit, "within": within}
+        chosen = "shelf = :shelf" if within is None else "id IN :within"
+        distance = f"bits <~> :bits::bit({_BITS})"
+        ((size,),) = self.direct(connection, "SELECT documents FROM shelves WHERE id = :shelf", values)
+        if (size if within is None else len(within)) > _SCANNED:
+            # An iterative scan goes on through the graph until enough rows pass the filter.
+            effort = min(max(limit, 200), 1000)
+            driver(connection).execute(
+                f"SET LOCAL hnsw.ef_search = {effort}; SET LOCAL hnsw.iterative_scan = relaxed_order"
+            )
+            graph = f"SELECT id FROM bits WHERE ({chosen}) IS TRUE ORDER BY {distance} LIMIT :limit"
+            if len(found := self.direct(connection, graph, values)) == limit:
+                return [key for (key,) in found]
+        scan = f"SELECT id FROM bits WHERE {chosen} ORDER BY ({distance}) + 0 LIMIT :limit"
+        return [key for (key,) in self.direct(connection, scan, values)]
+
+    # Care. Backups, free space and page checks are the server's own business.
+
+    def check(self, connection: Connection) -> list[str]:
+        return []
+
+    def size(self) -> int:
+        with self.reading() as connection:
+            return int(self.direct(connection, "SELECT pg_database_size(current_database())", {})[0][0])
+
+    def backup(self, label: str, target: Path | None = None) -> None:
+        return None
+
+    def reclaim(self) -> None:
+        pass
+
+    def scrub(self) -> None:
+        with self.writing([], True, LOCK_SECONDS) as connection:
+            driver(connection).commit()
+            driver(connection).execute(
+                "VACUUM memories, history, documents, keywords, passages, labels, bits"
+            )
