@@ -148,7 +148,7 @@ def test_the_python_example_runs(box):
 
 @pytest.mark.parametrize(
     ("command", "heavy"),
-    [("--help", {"sqlalchemy", "pydantic", "rich"}), ("list", {"alembic", "pydantic", "numpy"})],
+    [("--help", {"sqlalchemy", "pydantic", "rich"}), ("list", {"alembic", "mcp", "numpy"})],
 )
 def test_quick_commands_import_nothing_heavy(box, command, heavy):
     report = box.run(command, env=box.env | {"PYTHONPROFILEIMPORTTIME": "1"}).stderr

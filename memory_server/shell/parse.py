@@ -13,6 +13,7 @@ from tree_sitter import Language, Node, Parser
 
 MAX_COMMAND = 200_000
 _MAX_NESTING = 4
+_MAX_PIPES = 300
 _MAX_WRAPPERS = 8
 _SHELLS = {"sh", "bash", "zsh", "dash", "ksh", "fish", "su", "pwsh", "powershell"}
 # Programs that run the rest of their arguments, each with its options that take a value.
@@ -129,6 +130,9 @@ def _redirections(nodes: list[Node]) -> Call:
 def calls(command: str, folder: str = ".", _nesting: int = 0) -> list[Call]:
     """Every call in order, with those inside substitutions, wrappers and `bash -c`."""
     source = command[:MAX_COMMAND].replace("\\\n", "").encode("utf-8", "replace")
+    # An unfinished pipeline of thousands takes the grammar quadratic time. As a list it runs the same programs.
+    *first, rest = source.split(b"|", _MAX_PIPES)
+    source = b"|".join([*first, re.sub(rb"(?<!\|)\|(?!\|)", b";", rest)])
     shell = _Shell(source, folder)
     # Each item is a node with the redirections around it, or the folder to go back to after a subshell.
     stack: list[tuple[Node, Call] | str] = [(_tree(source), Call(()))]
