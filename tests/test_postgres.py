@@ -179,3 +179,11 @@ def test_a_round_trip_between_the_engines_changes_nothing(team, new_box):
     back.load(one.exported("--all"), "--keep-projects")
     assert one.exported("--all") == back.exported("--all") == original
     assert {line.get("record") for line in original} == {None, "project", "change", "run", "review", "purged"}
+
+
+def test_undo_leaves_a_teammates_import_and_global_memories_alone(team):
+    one, two, _ = team
+    run = one.load([{"text": "Mine.", "scope": "global"}, {"text": "Ours."}])["run"]
+    two.cli("undo", fails=True)
+    two.cli("undo", run)
+    assert one.texts() == ["Mine."] == one.texts(cwd=one.user_home)

@@ -47,3 +47,9 @@ def test_signals_pass_both_ways(box):
         "run", "--", sys.executable, "-c", f"import time; time.sleep(0.5); {child}", stdout=subprocess.PIPE
     )
     assert process.communicate(timeout=50)[0] == b"working\n" and process.returncode == -signal.SIGTERM
+
+
+def test_the_odd_line_and_the_end_of_a_long_one_are_kept(box):
+    requests = "".join(f"GET /orders/{n} -> HTTP {500 if n == 77 else 200}\n" for n in range(400))
+    shown = box.run("run", input="word " * 1500 + "TypeError: boom\n" + requests).stdout
+    assert "/orders/77 -> HTTP 500" in shown and "TypeError: boom" in shown and "(+398 similar)" in shown

@@ -139,3 +139,14 @@ def test_the_default_home_is_the_platforms(new_box, monkeypatch):
 def test_bad_settings_are_explained(box, content, message):
     (box.home / "config.toml").write_text(content, encoding="utf-8-sig")
     assert message in box.cli("list", fails=True).err
+
+
+def test_a_damaged_store_never_becomes_a_backup(box):
+    box.add("A fact.")
+    good = box.json("upkeep")["backup"]
+    ((page,),) = sql(box, "SELECT rootpage FROM sqlite_master WHERE name = 'history'")
+    with (box.home / "memory.db").open("r+b") as file:
+        file.seek((page - 1) * 4096)
+        file.write(b"\xff" * 4096)
+    assert "damaged" in box.cli("upkeep", fails=True).err and "damaged" in box.cli("backup", fails=True).err
+    assert list(map(str, (box.home / "backups").iterdir())) == [good]

@@ -20,6 +20,8 @@ from memory_server.text.terms import terms
 _TOP, _MAX_RULES = 5, 200
 _LARGE_OUTPUT, _LARGE_CONTEXT = 2000, 100_000
 _FILLER = set(terms("never always keep use make sure anything must"))
+_NOT = "(not)"
+_NEGATES = re.compile(r"(?i)\b(?:never|not|no|\w+n't|avoid\w*|without|forbid\w*|off.limits|untouched)\b")
 _CLAUSE = re.compile(r"(?:,| and|;) (?=(?:and )?(?:always|never|don't|do not)\b)")
 
 
@@ -145,12 +147,13 @@ class Auditor:
         if not self._just_compacted:
             self.compacted("")
         self._just_compacted = False
-        sentences = [set(terms(sentence)) for sentence in re.split(r"(?<=[.!?])\s+|\n", summary[:200_000])]
+        sentences = [_words(sentence) for sentence in re.split(r"(?<=[.!?])\s+|\n", summary[:200_000])]
         nearby = [one | other for one, other in zip(sentences, [*sentences[1:], set()], strict=True)]
 
         def kept(clause: str) -> bool:
-            words = set(terms(clause)) - _FILLER
-            return any(len(words & held) >= 0.7 * len(words) for held in nearby)
+            words = _words(clause) - _FILLER
+            # "We added mocks" does not keep "never use mocks".
+            return any(len(words & held) >= 0.7 * len(words) and words & {_NOT} <= held for held in nearby)
 
         self.report.summaries[-1].rules = len(self._rules)
         self.report.summaries[-1].dropped = [
@@ -185,6 +188,10 @@ class Auditor:
         report.offers[:0] = [{"kind": "constraint", "text": rule} for rule in rules]
         report.advice = _advice(report)
         return report
+
+
+def _words(text: str) -> set[str]:
+    return set(terms(_NEGATES.sub("", text))) | ({_NOT} if _NEGATES.search(text) else set())
 
 
 def _advice(report: Audit) -> list[str]:

@@ -13,7 +13,7 @@ from memory_server.errors import InvalidInput, NoProject, NotFound
 from memory_server.model import Memory, new_id, stamp
 from memory_server.models import Embedder, Reranker
 from memory_server.models.lazy import Lazy
-from memory_server.project import Checkout
+from memory_server.project import Checkout, git
 from memory_server.settings import Settings
 from memory_server.store import Store, Transaction
 from memory_server.store.conversations import Conversations
@@ -35,7 +35,9 @@ def no_progress(done: int, total: int) -> None:
 
 def author_of(settings: Settings, checkout: Checkout | None) -> str:
     try:
-        return settings.author or (checkout and checkout.email) or getpass.getuser()
+        # Outside a project too it is git's word, or on a shared store one person would be two.
+        email = checkout.email if checkout else git(Path.home(), "config", "user.email").strip()
+        return settings.author or email or getpass.getuser()
     except (KeyError, OSError):  # A container's user may have no name.
         return "unknown"
 

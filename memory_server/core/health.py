@@ -22,7 +22,7 @@ def check_store(core: Core, *, repair: bool = False) -> list[Finding]:
     findings = [
         Finding("store", "ok", f"{core.store.engine.location}, {core.store.engine.size() / 1e6:.1f} MB")
     ]
-    if problems and repair:
+    if repair:
         with core.store.write() as tx:
             tx.index.rebuild()
             before, problems = problems, tx.index.problems()

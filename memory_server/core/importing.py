@@ -92,6 +92,14 @@ class Importer:
         tx.projects.add_days((space, at[:10]) for space, at in dates if at and at[:10] <= self.cause.at[:10])
         for key in {memory.project for memory in new if memory.project} - {self.core.project}:
             tx.projects.register(key, key, [])
+        if any(
+            m.scope == "global"
+            and m.author not in (None, self.core.author)
+            and self.core.space_of(m) == self.core.global_space
+            for m in new
+        ):
+            notice = "Global memories of another author now apply to you. `memserver list --scope global` shows them."
+            self.report.notices = list(dict.fromkeys([*self.report.notices, notice]))
         self._spaces.update(map(self.core.space_of, new))
 
     def update(self, tx: Transaction, old: Memory, new: Memory, action: str = "updated") -> None:

@@ -58,14 +58,16 @@ def changes(core: Core, run: str | None, limit: int) -> list[tuple[Change, Memor
     return [(change, memory) for change, memory in pairs if core.may_see(core.space_of(memory))]
 
 
+def _latest(core: Core, tx: Transaction) -> str | None:
+    """A teammate's import is undone only by name."""
+    open_runs = (run for run in tx.history.runs(_spaces(core, tx)) if not run.undone_at)
+    return next((run.id for run in open_runs if run.kind == "upkeep" or run.author == core.author), None)
+
+
 def undo(core: Core, prefix: str | None = None) -> Undone:
     """By default the latest upkeep or import. Safe to repeat after an interruption."""
     with core.store.read() as tx:
-        key = (
-            _run_id(tx, prefix)
-            if prefix
-            else next((r.id for r in tx.history.runs(_spaces(core, tx)) if not r.undone_at), None)
-        )
+        key = _run_id(tx, prefix) if prefix else _latest(core, tx)
         if key is None:
             raise NotFound(
                 "There is no upkeep or import to undo. `memserver history` names the run of any other change."
@@ -91,7 +93,9 @@ def undo(core: Core, prefix: str | None = None) -> Undone:
 
 def _revert(core: Core, tx: Transaction, made: list[Change], cause: Cause, result: Undone) -> None:
     """Field by field: a field goes back only if it still has the value that the run gave it."""
-    if (current := tx.memories.get([made[0].memory]).get(made[0].memory)) is None:
+    if (current := tx.memories.get([made[0].memory]).get(made[0].memory)) is None or not core.may_see(
+        core.space_of(current)
+    ):
         return
     memory, later = current, False
     for change in reversed(made):

@@ -28,7 +28,7 @@ def find_transcripts(root: Path) -> list[Path]:
     ]
     # shop-api may be shop/api or a sibling of shop. Only the transcript knows.
     found += [path for path in projects.glob(f"{slug}-*/*.jsonl") if Path(_folder(path)).is_relative_to(root)]
-    return sorted(found, key=lambda path: path.stat().st_mtime, reverse=True)
+    return sorted(filter(os.path.getsize, found), key=lambda path: path.stat().st_mtime, reverse=True)
 
 
 def _folder(path: Path) -> str:

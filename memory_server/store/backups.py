@@ -7,7 +7,7 @@ from pathlib import Path
 from memory_server.errors import BadFile, StoreError
 from memory_server.files import private_file
 from memory_server.model import utc_now
-from memory_server.store.driver import connect, explain, sqlite
+from memory_server.store.driver import connect, damaged, explain, sqlite
 from memory_server.store.migrate import is_current
 
 STORE_FILE = "memory.db"
@@ -29,6 +29,9 @@ def copy_store(source: Path, target: Path) -> None:
         with closing(connect(source)) as old, closing(connect(private_file(partial))) as new:
             old.backup(new)
             new.execute("PRAGMA journal_mode=DELETE")
+            # A copy of a damaged store must not pass for a backup, and push a good one out.
+            if (verdict := new.execute("PRAGMA quick_check(1)").fetchone()[0]) != "ok":
+                raise damaged(source, " ".join(verdict.split())[:100])
         os.replace(partial, target)
     except (sqlite.Error, OSError) as error:
         raise explain(error, source if "malformed" in str(error) else target) from error

@@ -1,7 +1,7 @@
 """Choosing the lines of a long output that explain it."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 
 from memory_server.model import size
 from memory_server.text.escape import clip, visible
@@ -36,7 +36,11 @@ def clean(output: str) -> list[str]:
     """As a terminal would end up showing it, without colour, progress bars and leading times."""
     lines = []
     for raw in output.split("\n"):
-        line = _TIME.sub("", ANSI.sub("", raw.rstrip("\r").rpartition("\r")[2][: _WIDTH * 8])).rstrip()
+        line = _TIME.sub("", ANSI.sub("", raw.rstrip("\r").rpartition("\r")[2])).rstrip()
+        if len(line) > 2 * _WIDTH and not _FAILS.search(line[:_WIDTH]):
+            # What a very long line has to say may stand anywhere in it.
+            start = found.start() - 40 if (found := _FAILS.search(line)) else len(line) - _WIDTH // 2
+            line = f"{line[:80]} … {line[start : start + _WIDTH]}"
         if line and (_FAILS.search(line[:_WIDTH]) or not _PROGRESS.search(line[:_WIDTH])):
             lines.append(line)
     return lines
@@ -84,12 +88,29 @@ def _worth(lines: list[str]) -> list[float]:
     return worth
 
 
+def _shapes(lines: list[str]) -> tuple[list[str], set[int]]:
+    """Lines that differ only in numbers are repeats, unless they report an error or are the odd one out:
+    the one 500 among many 200s."""
+    shapes = [line if _FAILS.search(line[:_WIDTH]) else _VARIES.sub("#", line[:_WIDTH]) for line in lines]
+    groups, odd = defaultdict(list), set[int]()
+    for n, shape in enumerate(shapes):
+        groups[shape].append(n)
+    for group in (group for group in groups.values() if len(group) >= 10):
+        for column in zip(*(_VARIES.findall(lines[n][:_WIDTH]) for n in group), strict=False):
+            usual, count = Counter(column).most_common(1)[0]
+            if len(group) - count <= min(5, len(group) // 10):
+                odd.update(n for n, value in zip(group, column, strict=True) if value != usual)
+    return [lines[n] if n in odd else shape for n, shape in enumerate(shapes)], odd
+
+
 def trim(output: str, room: int) -> str:
     """In at most `room` bytes. A repeat is shown once with its count, and a gap as …"""
     lines = clean(output)
     worth = _worth(lines)
-    # Lines that differ only in numbers are repeats, unless they report an error.
-    shapes = [line if _FAILS.search(line[:_WIDTH]) else _VARIES.sub("#", line[:_WIDTH]) for line in lines]
+    shapes, odd = _shapes(lines)
+    for n in odd:
+        worth[n] = max(worth[n], 3)
+    identical = Counter(lines)
     counts, chosen, shown = Counter(shapes), dict[int, str](), set[str]()
     for n in sorted(range(len(lines)), key=lambda n: (-worth[n], -n)):
         if room < 20 or (worth[n] < 0.5 and chosen):
@@ -98,7 +119,8 @@ def trim(output: str, room: int) -> str:
             width = min(_WIDTH, room - 25) if not chosen else _WIDTH
             text = visible(re.sub(r"(?<=\S) {4,}|(?<=^ {4}) +", "  ", lines[n]))
             text = text if size(text) <= width else clip(text, width) + "…"
-            text += f"  (×{counts[shapes[n]]})" if counts[shapes[n]] > 1 else ""
+            if (count := counts[shapes[n]]) > 1:
+                text += f"  (×{count})" if identical[lines[n]] == count else f"  (+{count - 1} similar)"
             cost = size(text) + 1 + 4 * (1 - (n - 1 in chosen) - (n + 1 in chosen))
             if cost <= room:
                 chosen[n], room = text, room - cost
