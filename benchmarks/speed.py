@@ -145,6 +145,11 @@ def small(start_peer):
                     time.sleep(0.3)
                     own += [milliseconds(call, each) for each in inputs[start : start + 20]]
             yield f"{name} at 1,000, ms: ours; peer", "; ".join(f"{median(own):.1f}" for own in times)
+        model = onnx.load(DEFAULT_MODELS["onnx"], lambda: None)
+        floor = in_turns(
+            [lambda query: ours.attempt("recall", limit=0), lambda query: model.embed([query])], QUERIES
+        )
+        yield "The floor of a recall, ms: a refused call; embedding", "; ".join(f"{ms:.1f}" for ms in floor)
         yield "Resident MB at 1,000: ours; peer", "; ".join(f"{resident(child):.0f}" for child in children())
         tools = [tool.model_dump(by_alias=True, exclude_none=True) for tool in ours.ask("list_tools").tools]
         yield "Tool list, characters", len(json.dumps(tools, separators=(",", ":")))

@@ -102,7 +102,7 @@ def _add_meaning(
     else:
         for shelf in on:
             # Sign bits only roughly follow the cosine, and more roughly the more vectors crowd the top.
-            wide = int(depth * max(2, min(shelf.documents**0.5 / 25, 16)))
+            wide = int(depth * max(2, min(shelf.documents**0.5 / 30, 16)))
             rows += tx.search.nearest(shelf, vector, wide, within)
         rows += tx.search.passages(sorted(found.keys() - {row[0] for row in rows}))
     if not rows:

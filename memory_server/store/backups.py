@@ -27,7 +27,13 @@ def copy_store(source: Path, target: Path) -> None:
     partial = target.with_name(f"{target.name}.{os.getpid()}.partial")
     try:
         with closing(connect(source)) as old, closing(connect(private_file(partial))) as new:
-            old.backup(new)
+            new.execute("PRAGMA journal_mode=OFF")
+            # One snapshot throughout, or each write would restart the copy.
+            old.execute("BEGIN").execute("SELECT count(*) FROM sqlite_master").fetchall()
+            # Synced in small steps: one large sync would hold up every other writer's on that disk.
+            with partial.open("r+b") as file:
+                old.backup(new, pages=1000, progress=lambda *_: os.fsync(file.fileno()))
+            old.rollback()
             new.execute("PRAGMA journal_mode=DELETE")
             # A copy of a damaged store must not pass for a backup, and push a good one out.
             if (verdict := new.execute("PRAGMA quick_check(1)").fetchone()[0]) != "ok":

@@ -18,6 +18,7 @@ from memory_server.errors import StoreError
 from memory_server.files import private_file, private_folder
 from memory_server.store import backups
 from memory_server.store.connections import Connections, driver
+from memory_server.store.cutoffs import Cutoffs
 from memory_server.store.driver import connect, damaged, explain, network_mount, sqlite
 from memory_server.store.engine import GLOBAL, LOCK_SECONDS, Engine
 from memory_server.store.migrate import is_current, migrate
@@ -52,6 +53,7 @@ class SqliteEngine(Engine):
         self._path = home / backups.STORE_FILE
         self.location = str(self._path)
         self._pool = _connections(self._path)
+        self._cutoffs = Cutoffs()
         self._file: int | None = None
 
     # Opening.
@@ -228,9 +230,20 @@ class SqliteEngine(Engine):
     def nearest_bits(
         self, connection: Connection, shelf: int, bits: bytes, limit: int, within: Sequence[int] | None
     ) -> list[int]:
-        narrow, extra = (f"AND rowid {_IN_LIST}", [json.dumps(within)]) if within is not None else ("", [])
-        sql = f"SELECT rowid FROM bits b WHERE b.bits MATCH vec_bit(?) AND k = ? AND shelf = ? {narrow}"
-        return [row[0] for row in driver(connection).execute(sql, (bits, min(limit, 4096), shelf, *extra))]
+        raw, limit = driver(connection), min(limit, 4096)
+
+        def nearest(condition: str = "", *values: object) -> list[int]:
+            sql = (
+                f"SELECT rowid FROM bits b WHERE b.bits MATCH vec_bit(?) AND k = ? AND shelf = ? {condition}"
+            )
+            return [row[0] for row in raw.execute(sql, (bits, limit, shelf, *values))]
+
+        if within is not None:
+            return nearest(f"AND rowid {_IN_LIST}", json.dumps(within))
+        cutoff = self._cutoffs.guess(raw, shelf, bits, limit)
+        found = [] if cutoff is None else nearest("AND distance <= ?", cutoff)
+        # A full answer is the very one that no cutoff would have given.
+        return found if len(found) == limit else nearest()
 
     # Care.
 
