@@ -1,13 +1,19 @@
 """The `memserver` command."""
 
+import gc
 import sys
 
 
 def main() -> None:
+    # Imports make many objects and no garbage. Collecting during them, and at exit, is a fifth of a command.
+    gc.set_threshold(50_000)
     # A hook never reaches the argument parser: that is slow to import, and exits with 2, which blocks.
     if sys.argv[1:2] == ["hook"] and not {"-h", "--help"} & set(sys.argv):
         from memory_server.hooks.client import main as run
     else:
         from memory_server.cli.main import run
 
-    run()
+    try:
+        run()
+    finally:
+        gc.freeze()

@@ -109,13 +109,8 @@ def recall(core: Core, query: Query) -> Recalled:
     """Search, or fetch by id. The caller reports with `mark_used` what it then shows."""
     if query.ids:
         with core.store.read() as tx:
-            return Recalled(
-                query,
-                [
-                    Hit(m)
-                    for m in present(core, tx, [checked(core.find(tx, i), core.tree) for i in query.ids])
-                ],
-            )
+            named = [checked(core.find(tx, key), core.tree) for key in query.ids]
+            return Recalled(query, list(map(Hit, present(core, tx, named))))
     if not (query.query or query.kind or query.tags or query.paths):
         raise InvalidInput("Give a `query`, or `ids`, or a filter: `kind`, `tags` or `paths`.")
     notices = [] if core.project else ["No project is known here, so only global memories were searched."]

@@ -1,5 +1,6 @@
 """Giving the user's words back after compaction: verbatim, and in order."""
 
+import re
 from collections.abc import Sequence
 
 from memory_server.model import size
@@ -8,6 +9,9 @@ from memory_server.text.prompts import firmness, statements
 from memory_server.text.terms import terms
 
 _GAP = " … "
+_TO_THE_AGENT = re.compile(
+    r"(?i)^\W*(?:never|always|don['’]?t|do not|no,|ok|okay|actually|please|keep|use|stop|avoid|only|from now)\b|\b(?:i|we|you|me)\b"
+)
 
 
 def _line(text: str) -> str:
@@ -37,8 +41,13 @@ def recollect(prompts: Sequence[str], room: int) -> tuple[list[str], bool]:
             firm[place] = 1
         elif firm[place] == 2:
             ruled |= words[place]
+
+    def weight(place: tuple[int, int]) -> int:
+        """ "Never do this" is said to the agent. "The file must exist" may only describe something."""
+        return -firm[place] - 2 * bool(_TO_THE_AGENT.search(pieces[place[0]][place[1]]))
+
     # The newest first, so that a rule is never kept while the later word that lifts it is dropped.
-    rules = sorted((place for place in reversed(places) if firm[place]), key=lambda place: -firm[place])
+    rules = sorted((place for place in reversed(places) if firm[place]), key=weight)
     latest = [place for place in places if place[0] == len(prompts) - 1][:6]
     # Short prompts are mostly steering, and cheap.
     brief = sorted(
