@@ -305,3 +305,16 @@ def test_one_message_from_two_files_is_two_failures(box):
         for name in ("tax", "login")
     )
     assert box.json("upkeep")["merged"] == 0
+
+
+@pytest.mark.parametrize(
+    ("one", "other"),
+    [
+        ("Back up the volume and then restart the node.", "Restart the node and then back up the volume."),
+        ("The gateway calls the scheduler.", "The gateway is called by the scheduler."),
+        ("Alice owns billing.", "Bob is the owner of billing."),
+        ("Stage with git add .", "Stage with git add"),
+    ],
+)
+def test_order_subject_and_lone_operands_are_vetoes_too(one, other):
+    assert difference(one, other)

@@ -39,7 +39,7 @@ _CONTRAST = re.compile(r"\b(?:instead of|rather than)\b|(?<=[a-z`)] )over\b")
 _QUALIFIERS = {
     "except": "except|unless|apart from|other than|besides|excluding|outside|but",
     "only": "only|exclusively|solely",
-    "if": "if|when|whenever|where|while|during|provided",
+    "if": "if|when|whenever|where (?:possible|practical|needed)|while|during|provided",
     "before": "before|prior to",
     "after": "after|once",
     "until": "until",
@@ -53,11 +53,11 @@ _QUALIFIERS = {
 _NUMBER_WORDS = set(
     re.findall(r"\w+", "zero one two three four five six seven eight nine ten twice half first last")
 )
-_RELATION = re.compile(r"\b(?:not|never|no|before|after|to|from|into|than|on|depend\w*|call\w*)\b")
+_RELATION = re.compile(r"\b(?:not|never|no|before|after|to|from|into|than|then|on|depend\w*|call\w*)\b")
 _LIGHT_WORDS = set(
     terms(
         "always never every must need ensure sure use prefer favor favour choose pick keep stay stick write put place add "
-        "make run execute call give take get set ask request store save instead rather"
+        "make run execute call give take get set ask request store save instead rather require kept written"
     )
 )
 _MAX_WORDS = 120
@@ -89,13 +89,13 @@ def fingerprint(text: str) -> str:
 
 def _exact_words(text: str) -> list[str]:
     """Numbers, identifiers, paths, operators and names, in order."""
-    found = []
+    found = re.findall(r"(?<= )[.*/~]+(?= |$)", text)
     for match in _WORD.finditer(text):
         word = match[0].rstrip(".:")
         opens_sentence = re.search(r"(?:^|[.!?:] )$", text[max(match.start() - 2, 0) : match.start()])
         named = word[:1].isupper() and not opens_sentence and word != "I"
         coded = re.search(r"[\d`_/\\@$*<>=+#]|\w\.\w|^-|\w[A-Z]", word)
-        shouted = word.isupper() and not terms(word)
+        shouted = len(word) > 1 and word.isupper() and not terms(word)
         if (named or coded or word.lower() in _NUMBER_WORDS) and word != "e.g" and not shouted:
             found.append(word.strip("`"))
     return found
