@@ -113,7 +113,7 @@ def suspicious(first: Memory, second: Memory, cosine: float, others: Sequence[fl
         return False
     # Short prose is mostly its subject. Two such sentences that are close at all are about one thing.
     if all(_SENTENCE.fullmatch(memory.text) for memory in (first, second)) and shared:
-        return lead >= (0.12 if differs in (NEGATION, NAME) else 0.24)
+        return lead >= (0.12 if differs in (NEGATION, NAME) else 0.2)
     mostly_shared = shared >= max(3, 0.75 * min(len(one), len(other)), 0.5 * len(one | other))
     return cosine >= PARAPHRASE and lead >= (0.28 if mostly_shared else 0.38 if cosine >= 0.8 else 0.45)
 
