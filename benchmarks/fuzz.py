@@ -240,9 +240,10 @@ def main():
                 print(f"{name} crashed on {text!a:.200}: {error!r:.150}", flush=True)
                 break
         for pump in pumps:
-            small, large = (pump * (length // len(pump)) + "!" for length in (5000, 40_000))
-            # Eight times the input may take twenty times as long. A second try rules out a hiccup.
-            if all(_seconds(name, large) > max(20 * _seconds(name, small), 0.05) for _ in range(2)):
+            small, large, huge = (pump * (length // len(pump)) + "!" for length in (5000, 40_000, 160_000))
+            # A suspect from the first two sizes is confirmed at the third: 4 times the input, over 8 times as long.
+            suspect = _seconds(name, large) > max(16 * _seconds(name, small), 0.05)
+            if suspect and _seconds(name, huge) > 8 * _seconds(name, large):
                 faults += 1
                 print(f"{name} is superlinear on {pump!a}: {_seconds(name, large):.2f} s", flush=True)
     print(

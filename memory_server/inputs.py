@@ -70,6 +70,12 @@ def split_items(value: Any) -> list[str]:
     return _whole_items(value, split=True)
 
 
+def _id(value: Any) -> Any:
+    if (text := _optional(value)) and not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}", text):
+        raise ValueError("must be up to 64 letters, digits, dots, dashes or underscores")
+    return text
+
+
 def _word(value: Any) -> Any:
     return value.strip().lower() or None if isinstance(value, str) else value
 
@@ -178,7 +184,7 @@ class Draft(Fields):
 class Record(Fields):
     """A memory in an import file, which may also give what the product otherwise sets."""
 
-    id: Annotated[OptionalText, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$")] = None
+    id: Annotated[str | None, BeforeValidator(_id)] = None
     project: OptionalText = None
     author: OptionalText = None
     branch: OptionalText = None

@@ -88,3 +88,11 @@ def test_lines_that_differ_in_anything_but_share_text_or_id_are_all_kept(store):
     files = [store.write(f"{name}.jsonl", json.dumps({"id": "1", "text": name})) for name in "bc"]
     assert [store.json("import", *files)["added"] for _ in range(2)] == [2, 0]
     assert sorted(store.texts()) == ["Banned.", "Banned.", "b", "c"]
+
+
+def test_a_blank_id_is_no_id_and_an_odd_one_is_named(box):
+    assert box.load([{"id": " ", "text": "A fact."}])["added"] == 1
+    assert (
+        "`id`: must be"
+        in box.cli("import", box.write("m.jsonl", '{"id": "a]b", "text": "x"}'), fails=True).err
+    )

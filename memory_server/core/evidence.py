@@ -28,7 +28,9 @@ class Probe:
     terms: dict[str, float]
     exact: frozenset[str]
     vector: bytes | None = None
+    #: The cosines that count as 0 and as 1.
     baseline: float = 0.0
+    ceiling: float = 1.0
     #: Why there is no vector.
     notice: str | None = None
 
@@ -45,7 +47,9 @@ def probe(core: Core, text: str) -> Probe:
     except ModelUnavailable as error:
         return replace(plain, notice=str(error))
     vector = model.embed([text], query=True)[0].tobytes()
-    return replace(plain, vector=vector, baseline=vectors.baseline(core))
+    # A model that puts unrelated texts close also keeps a question further from its answer than the default does.
+    base = vectors.baseline(core)
+    return replace(plain, vector=vector, baseline=base, ceiling=1 - 0.35 * base * (1 - base))
 
 
 def gather(
@@ -79,7 +83,7 @@ def gather(
                 within = tx.memories.seqs(replace(wanted, statuses=statuses))
             found = {seq: Evidence() for seq in tx.search.matching(on, rarest, depth, within)}
             if vector:
-                _add_meaning(tx, found, on, vector, query.baseline, depth, within)
+                _add_meaning(tx, found, on, vector, query, depth, within)
             _add_keywords(tx, found, query, weights, mean_length)
         results.append(found)
     return results[0], results[1]
@@ -90,7 +94,7 @@ def _add_meaning(
     found: dict[int, Evidence],
     on: Sequence[Shelf],
     vector: bytes,
-    baseline: float,
+    query: Probe,
     depth: int,
     within: Sequence[int] | None,
 ) -> None:
@@ -109,7 +113,8 @@ def _add_meaning(
         return
     matrix = np.frombuffer(b"".join(row[3] for row in rows), dtype=np.float32).reshape(len(rows), -1)
     # einsum, unlike @, wakes no BLAS threads, which would then spin.
-    cosines = (np.einsum("ij,j->i", matrix, np.frombuffer(vector, np.float32)) - baseline) / (1 - baseline)
+    cosines = np.einsum("ij,j->i", matrix, np.frombuffer(vector, np.float32))
+    cosines = (cosines - query.baseline) / (query.ceiling - query.baseline)
     seen: set[int] = set()
     for n in np.argsort(-cosines).tolist():
         seq, start, stop, _ = rows[n]

@@ -202,7 +202,7 @@ def _reranked(core: Core, query: str, hits: list[Hit]) -> list[Hit]:
     verdicts = core.reranker.get(patient=core.patient).score(query, texts)
     # The reranker's probabilities crowd at both ends, so its order counts and not its numbers.
     places = sorted(range(len(hits)), key=lambda n: -verdicts[n])
-    bonus = {n: 2 / (2 + place) for place, n in enumerate(places)}
+    bonus = {n: 4 / (2 + place) for place, n in enumerate(places)}
     scored = [(replace(hit.score, rerank=bonus[n]), hit) for n, hit in enumerate(hits) if hit.score]
     return [replace(hit, score=score) for score, hit in sorted(scored, key=lambda pair: -pair[0].total)]
 

@@ -45,6 +45,7 @@ _QUALIFIERS = {
     "until": "until",
     "or": "or",
     "sometimes": "usually|sometimes|generally|mostly|often|may|might|can(?! not| understand)|optional(?:ly)?|some",
+    "a name": "a",  # As an article it is gone by now.
     "order": "then|first",
     "time": "plan(?:s|ned)?|currently|formerly|previously|used to|no longer|soon|eventually",
     "bound": "at least|at most|more than|less than|fewer than|up to|under|above|below"
