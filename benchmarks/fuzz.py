@@ -213,9 +213,13 @@ def _value(chance, depth=0):
 
 
 def _seconds(name, text):
-    started = time.process_time()
-    feed(name, text)
-    return time.process_time() - started
+    """The better of two, since a garbage collection may fall into one."""
+    times = []
+    for _ in range(2):
+        started = time.process_time()
+        feed(name, text)
+        times.append(time.process_time() - started)
+    return min(times)
 
 
 def main():
