@@ -106,7 +106,7 @@ def brief(core: Core, task: str | None = None, skip: Callable[[Memory], bool] = 
         ]
         # What is tied to files arrives when they are read.
         salient = [m for m in present(core, tx, core.live(top)) if not (m.kind == "constraint" and m.paths)]
-        asked = [q for q in tx.reviews.about([m.id for m in rules]) if q.kind == "conflict" and not q.verdict]
+        asked = tx.reviews.open_conflicts([memory.id for memory in rules])
     salient.sort(key=lambda memory: -(memory.effective_salience or 0))
     candidates = {m.id: m for m in (*found, *salient[: 0 if len(found) > 3 else None])}
     pointers = [m for m in candidates.values() if not (m.pinned or m.kind == "handoff" or skip(m))]

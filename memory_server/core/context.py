@@ -34,10 +34,12 @@ def no_progress(done: int, total: int) -> None:
 
 
 def author_of(settings: Settings, checkout: Checkout | None) -> str:
+    if settings.author:
+        return settings.author
     try:
         # Outside a project too it is git's word, or on a shared store one person would be two.
         email = checkout.email if checkout else git(Path.home(), "config", "user.email").strip()
-        return settings.author or email or getpass.getuser()
+        return email or getpass.getuser()
     except (KeyError, OSError):  # A container's user may have no name.
         return "unknown"
 

@@ -29,8 +29,11 @@ class Fading:
     def salience(self, memory: Memory) -> float:
         if not fades(memory):
             return memory.salience
-        half_life: float = getattr(self.settings, f"half_life_{memory.kind}") / (2 if memory.stale else 1)
-        return float(memory.salience * 0.5 ** (self.idle_days(memory) / half_life))
+        return float(memory.salience * 0.5 ** (self.idle_days(memory) / half_life(self.settings, memory)))
+
+
+def half_life(settings: Settings, memory: Memory) -> float:
+    return float(getattr(settings, f"half_life_{memory.kind}") / (2 if memory.stale else 1))
 
 
 def fades(memory: Memory) -> bool:

@@ -5,7 +5,7 @@ from itertools import accumulate
 
 from memory_server.core.context import Core
 from memory_server.core.evidence import gather, keyword_probe, probe
-from memory_server.core.fading import fades, present
+from memory_server.core.fading import fades, half_life, present
 from memory_server.core.ranking import Evidence, rank
 from memory_server.model import MIN_SALIENCE, Memory
 from memory_server.store.memories import Filter
@@ -53,11 +53,11 @@ def about_to_fade(core: Core, count: int = 12) -> list[tuple[Memory, int]]:
         candidates = present(core, tx, tx.memories.at(tx.sweep.weakest(core.spaces, 10 * count)).values())
     left = []
     for memory in filter(fades, core.live(candidates)):
-        half_life = getattr(core.settings, f"half_life_{memory.kind}") / (2 if memory.stale else 1)
+        halvings = math.log2(max((memory.effective_salience or 0) / MIN_SALIENCE, 1))
         left.append(
             (
                 memory,
-                math.ceil(half_life * math.log2(max((memory.effective_salience or 0) / MIN_SALIENCE, 1))),
+                math.ceil(half_life(core.settings, memory) * halvings),
             )
         )
     return sorted(left, key=lambda pair: pair[1])[:count]

@@ -11,7 +11,7 @@ from memory_server.core.context import Core
 from memory_server.core.evidence import Probe, gather, probe
 from memory_server.core.fading import note_work, present
 from memory_server.core.ranking import Evidence, Score, rank, relevance
-from memory_server.core.references import checked
+from memory_server.core.references import checked, what_changed
 from memory_server.errors import InvalidInput, ModelUnavailable, StoreError
 from memory_server.inputs import Query
 from memory_server.model import STATUSES, Memory, stamp
@@ -142,11 +142,7 @@ def _with_conflicts(core: Core, hits: list[Hit]) -> list[Hit]:
     if not hits:
         return hits
     with core.store.read() as tx:
-        asked = [
-            q
-            for q in tx.reviews.about([hit.memory.id for hit in hits])
-            if q.kind == "conflict" and not q.verdict
-        ]
+        asked = tx.reviews.open_conflicts([hit.memory.id for hit in hits])
         sides = (
             tx.memories.get(key for q in asked for key in (q.first, q.second or "")).values() if asked else []
         )
@@ -177,8 +173,7 @@ def _keep_marks(core: Core, seen: list[Memory]) -> None:
         with suppress(StoreError), core.store.write(core.spaces, durable=False, wait=1) as tx:
             for old in tx.memories.get(changed).values():
                 new = checked(old, core.tree)
-                action = "stale" if new.stale else "renamed" if new.paths != old.paths else "current"
-                tx.memories.update(old, new, core.cause(), action, new.stale)
+                tx.memories.update(old, new, core.cause(), what_changed(old, new), new.stale)
 
 
 def _catch_up(core: Core) -> list[str]:

@@ -123,3 +123,8 @@ def checked(memory: Memory, tree: WorkingTree | None) -> Memory:
         gone = (name for name in state[path] if all(tree.holds(other, name) is False for other in present))
         faults += [f"`{name}` is no longer in {path}" for name in gone]
     return replace(memory, refers_to=state, paths=paths, stale="; ".join(faults[:3]) or None)
+
+
+def what_changed(old: Memory, new: Memory) -> str:
+    """The history's word for what `checked` found."""
+    return "stale" if new.stale else "renamed" if new.paths != old.paths else "current"

@@ -40,13 +40,14 @@ class Reviews(Part):
         state = [] if answered is None else [reviews.c.verdict.is_not(None) == answered]
         return self._where(self._among(reviews.c.space, spaces), *state)
 
-    def about(self, ids: Sequence[str]) -> list[Question]:
+    def open_conflicts(self, ids: Sequence[str]) -> list[Question]:
         columns = "id, space, kind, first, second, at, verdict"
         rows = self._sql(
             f"SELECT {columns} FROM reviews WHERE first IN :ids OR second IN :ids ORDER BY at, id",
             ids=list(ids),
         )
-        return [Question(**dict(zip(columns.split(", "), row, strict=True))) for row in rows]
+        asked = (Question(**dict(zip(columns.split(", "), row, strict=True))) for row in rows)
+        return [question for question in asked if question.kind == "conflict" and not question.verdict]
 
     def erase(self, ids: Sequence[str]) -> None:
         self._sql("DELETE FROM reviews WHERE first IN :ids OR second IN :ids", ids=list(ids))

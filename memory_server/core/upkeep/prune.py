@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from memory_server.core.fading import FROM_FILE, Fading, fades, fading_in
 from memory_server.core.questions import spared
-from memory_server.core.references import WorkingTree, checked
+from memory_server.core.references import WorkingTree, checked, what_changed
 from memory_server.core.upkeep.journal import Action, Journal, Step
 from memory_server.model import MIN_SALIENCE, Memory
 from memory_server.store.reviews import Question
@@ -72,8 +72,6 @@ def _followed(
         memory.id, "stale", new.stale
     ) in answers:
         return None
-    if new.paths != memory.paths and not new.stale:
-        return _step(memory, new, "renamed", f"now about {', '.join(new.paths)}")
-    return _step(
-        memory, new, "stale" if new.stale else "current", new.stale or "what it names is there again"
-    )
+    action = what_changed(memory, new)
+    reason = f"now about {', '.join(new.paths)}" if action == "renamed" else "what it names is there again"
+    return _step(memory, new, action, new.stale or reason)
