@@ -7,7 +7,7 @@ import os
 import re
 import subprocess
 import sys
-from dataclasses import fields
+from dataclasses import fields, is_dataclass
 from pathlib import Path
 
 import pytest
@@ -49,19 +49,111 @@ def json_fields(box):
         ["purge", key, "-y"],
     ]
 
-    def paths(value, prefix):
-        for item in value if isinstance(value, list) else [value]:
-            for name, inner in item.items() if isinstance(item, dict) else ():
+    return {f"json {path}" for line in lines for path in key_paths(box.json(*line), line[0])}
+
+
+def key_paths(value, prefix):
+    for item in value if isinstance(value, list) else [value]:
+        for name, inner in item.items() if isinstance(item, dict) else ():
+            yield f"{prefix}.{name}"
+            # Memories inside are listed once, under `list`; the other two have data as keys.
+            if name not in ("memories", "rules", "pointers", "records", "handoff", "changes", "actions"):
+                yield from key_paths(inner, f"{prefix}.{name}")
+
+
+def hook_output(box):
+    """The keys that a client reads in each kind of answer, with the values that it acts on."""
+    key = box.add("Use pnpm.", "--forbid-command", "npm install")
+    box.add("The cart needs data.", "--error", "No module named 'cart_data'", "--fix", "Run make data.")
+    box.add("The ledger is append-only.", "--path", "ledger.py")
+    box.set(warn_context_tokens=1)
+    failure = "No module named 'cart_data'"
+    forbidden, read = {"command": "npm install"}, {"file_path": "ledger.py"}
+    claude_code = {
+        "SessionStart": {"source": "startup"},
+        "SessionStart compact": {"source": "compact"},
+        "SubagentStart": {"agent_id": "a"},
+        "UserPromptSubmit": {"prompt": "From now on, always lint first."},
+        "UserPromptSubmit large": {"prompt": "ok", "transcript_path": str(write_transcript(box))},
+        "PreToolUse": {"tool_name": "Bash", "tool_input": forbidden},
+        "PreToolUse forget": {"tool_name": "mcp__memory-server__forget", "tool_input": {"id": key}},
+        "PreToolUse harmless": {"tool_name": "Bash", "tool_input": {"command": "ls"}},
+        "PostToolUse": {"tool_name": "Read", "tool_input": read},
+        "PostToolUseFailure": {"tool_name": "Bash", "tool_input": {"command": "pytest"}, "error": failure},
+        "PreCompact": {},
+        "PostCompact": {"compact_summary": "A summary."},
+    }
+    cursor = {
+        "sessionStart": {},
+        "beforeSubmitPrompt": {"prompt": "From now on, always lint first."},
+        "preToolUse": {"tool_name": "Shell", "tool_input": forbidden},
+        "preToolUse harmless": {"tool_name": "Shell", "tool_input": {"command": "ls"}},
+        "postToolUse": {"tool_name": "Read", "tool_input": read},
+        "postToolUseFailure": {
+            "tool_name": "Shell",
+            "tool_input": {"command": "t"},
+            "error_message": failure,
+        },
+        "preCompact": {},
+    }
+    cursor = {case: given | {"cursor_version": "3", "conversation_id": "c"} for case, given in cursor.items()}
+    found = set()
+    for case, given in (claude_code | cursor).items():
+        output = box.hook(case.split()[0], **given)
+        if not output.startswith("{"):
+            found.add(f"hook {case} gives {'plain text' if output else 'nothing'}")
+            continue
+        answer = json.loads(output)
+        found |= {f"hook {case} gives JSON", *key_paths(answer, f"hook {case} ")}
+        for name, value in (answer | answer.get("hookSpecificOutput", {})).items():
+            if name in ("hookEventName", "permissionDecision", "permission", "continue"):
+                found.add(f"hook {case} {name} = {value}")
+    return found
+
+
+def attributes(value, prefix):
+    """The public attributes of a result and of all that it holds. A memory's are listed once."""
+    if isinstance(value, list | tuple):
+        yield f"{prefix} is a {'list' if isinstance(value, list) else 'tuple'}"
+        for item in value:
+            yield from attributes(item, f"{prefix}[]")
+    elif isinstance(value, memory_server.Memory) and prefix != "get":
+        yield f"{prefix} is a Memory"
+    elif is_dataclass(value):
+        for name in dir(value):
+            if not name.startswith("_"):
                 yield f"{prefix}.{name}"
-                # Memories inside are listed once, under `list`; the other two have data as keys.
-                if name not in ("memories", "rules", "pointers", "records", "handoff", "changes", "actions"):
-                    yield from paths(inner, f"{prefix}.{name}")
-
-    return {f"json {path}" for line in lines for path in paths(box.json(*line), line[0])}
+                yield from attributes(getattr(value, name), f"{prefix}.{name}")
 
 
-def surface(box):
-    found = json_fields(box) | {f"setting {field.name}" for field in fields(Settings)}
+def python_results(box):
+    with box.open() as memories:
+        old = memories.remember("Orders live in MySQL.").memory
+        memories.remember("Orders live in Postgres too.")
+        memories.remember("Use pnpm.", forbid_commands=["npm"])
+        memories.remember("The sale is on.", expires_at="2020-01-01")
+        results = {
+            "remember": memories.remember(
+                "Orders live in Postgres.", rejected=["MongoDB"], replaces=[old.id]
+            ),
+            "recall": memories.recall("orders"),
+            "check": memories.check("Move to MongoDB", "npm ci"),
+            "handoff": (handoff := memories.handoff("Ship refunds")),
+            "get": memories.get(handoff.id),
+            "edit": memories.edit(handoff.id, why="It is due."),
+            "forget": memories.forget(handoff.id),
+            "restore": memories.restore(handoff.id),
+            "list": memories.list(),
+            "import_paths": memories.import_paths(box.write("b.jsonl", '{"text": "b"}')),
+            "upkeep": memories.upkeep(),
+            "undo": memories.undo(),
+        }
+    return {f"result {line}" for name, value in results.items() for line in attributes(value, name)}
+
+
+def surface(box, new_box):
+    found = json_fields(box) | hook_output(new_box("hooks")) | python_results(new_box("python"))
+    found |= {f"setting {field.name}" for field in fields(Settings)}
     found |= {f"route {route}" for route in (*memory_pages.ROUTES, *activity_pages.ROUTES)}
     found |= {f"prompt {name}" for name in catalog.PROMPTS} | {f"resource {catalog.BRIEFING_URI}"}
     for tool in catalog.TOOLS:
@@ -93,8 +185,8 @@ def surface(box):
     return found | {f"python {name}" for name in memory_server.__all__}
 
 
-def test_the_public_surface_only_grows(box):
-    path, now = FIXTURES / "surface.txt", surface(box)
+def test_the_public_surface_only_grows(box, new_box):
+    path, now = FIXTURES / "surface.txt", surface(box, new_box)
     recorded = set(path.read_text().splitlines())
     assert recorded - now == set(), "a program written against a release would break"
     if os.environ.get("RECORD_SURFACE"):

@@ -1,0 +1,91 @@
+"""A home folder that a release wrote keeps working. released_home.py makes the fixtures."""
+
+import json
+import shlex
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+from harness import MEMSERVER, connect, told
+
+RELEASES = sorted(Path(__file__).with_name("fixtures").glob("home-*.tar.gz"))
+
+
+@pytest.fixture(params=RELEASES, ids=lambda path: path.name)
+def released(request, new_box, template):
+    """A user who has upgraded: the home folder is the release's, and the program is ours."""
+    box = new_box()
+    shutil.unpack_archive(request.param, box.user_home, filter="data")
+    box.home, box.project = box.user_home / ".local/share/memory-server", box.user_home / "shop"
+    box.set(home=box.home)
+    box.expected = json.loads((box.user_home / "expected.json").read_text())
+    return box
+
+
+def holds(new, old):
+    """Whether the new value has all that the old one had. It may have gained fields."""
+    if isinstance(old, dict):
+        return all(name in new and holds(new[name], value) for name, value in old.items())
+    if isinstance(old, list):
+        return len(old) == len(new) and all(map(holds, new, old))
+    return new == old
+
+
+def test_memories_history_answers_and_conversations_open_whole(released):
+    for old, new in zip(released.expected["export"], released.exported("--all"), strict=True):
+        assert holds(new, old), (old, new)
+    assert holds(released.json("review")["items"], released.expected["review"])
+    records = released.json("conversations", "first")["records"]
+    assert [record["text"] for record in records] == [old["text"] for old in released.expected["records"]]
+    assert (
+        released.texts("recall", "which database holds purchases?")[0] == "Orders are stored in PostgreSQL."
+    )
+    checks = released.json("doctor", fails=True)["checks"]  # The clients name a program that is not here.
+    assert {check["subject"] for check in checks if check["level"] != "ok"} == {"claude-code", "cursor"}
+
+
+def test_a_conversation_goes_on_with_its_words_its_files_and_its_settings(released):
+    text = released.told("SessionStart", session="first", source="compact")[1]
+    assert "Never edit the billing folder." in text and "cart.py: total" in text and "Use pnpm." in text
+    answers = [released.told("UserPromptSubmit", session="first", prompt="ok")[1] for _ in range(2)]
+    assert answers[0] == "" and "Rules still in force" in answers[1]  # config.toml asks for every second.
+
+
+def test_shared_files_exports_and_backups_are_still_read(released, new_box):
+    assert released.json("share")["written"] == []
+    other = new_box("other")
+    shutil.copytree(released.project / ".memory", other.project / ".memory")
+    assert other.texts() == ["Use pnpm."]
+    fresh = new_box("fresh")
+    fresh.cli("import", released.user_home / "memories.jsonl")
+    assert sorted(fresh.texts("list", "--all")) == sorted(memory["text"] for memory in released.exported())
+    for name in ("memories.jsonl", "memories.md"):
+        released.cli("export", released.user_home / name)
+    released.cli("backup", "--restore", next(released.home.glob("backups/*-upkeep.db")))
+    assert "Orders are stored in PostgreSQL." in released.texts()
+
+
+def test_the_installed_client_entries_run_and_can_be_taken_out(released):
+    def read(name):
+        return json.loads((released.user_home / name).read_text())
+
+    def as_ours(words):
+        assert words[0] == f"{released.expected['home']}/venv/bin/memserver"
+        return [*MEMSERVER, *words[1:]]
+
+    hook = shlex.split(read(".claude/settings.json")["hooks"]["PreToolUse"][0]["hooks"][0]["command"])
+    assert hook == shlex.split(read(".cursor/hooks.json")["hooks"]["preToolUse"][0]["command"])
+    event = released.event("PreToolUse", tool_name="Bash", tool_input={"command": "npm install"})
+    released.cli("list")
+    done = subprocess.run(
+        as_ours(hook), input=json.dumps(event), env=released.env, capture_output=True, text=True
+    )
+    assert told(done.stdout)[0] == "deny"
+    server = read(".claude.json")["mcpServers"]["memory-server"]
+    with connect(as_ours([server["command"], *server["args"]]), released.env, released.project) as agent:
+        assert "Ship refunds" in agent("briefing")
+    for client in ("claude-code", "cursor"):
+        released.cli("uninstall", client)
+    for name in (".claude.json", ".claude/settings.json", ".cursor/mcp.json", ".cursor/hooks.json"):
+        assert "memserver" not in json.dumps(read(name))
