@@ -64,8 +64,10 @@ class App:
         named = None if self.settings.project else client_folder(os.environ)
         return (named and self.checkout(named)) or self.checkout()
 
-    def core(self, checkout: Checkout | None, settings: Settings | None = None) -> Core:
-        """For one operation. A hook's event brings settings of its own."""
+    def core(
+        self, checkout: Checkout | None, settings: Settings | None = None, *, read_only: bool = False
+    ) -> Core:
+        """For one operation. A hook's event brings settings of its own, and a dry run is `read_only`."""
         settings = settings or self.settings
         author = author_of(settings, checkout)
         core = Core(
@@ -77,8 +79,9 @@ class App:
             clock=self.clock,
             patient=self.patient,
             checkout=checkout,
-            project=resolve_project(self.store, checkout, author) if checkout else None,
+            project=resolve_project(self.store, checkout, author, read_only=read_only) if checkout else None,
             author=author,
+            read_only=read_only,
         )
         if checkout and core.project:
             with self.store.read() as tx:

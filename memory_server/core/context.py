@@ -57,6 +57,8 @@ class Core:
     checkout: Checkout | None
     project: str | None
     author: str
+    #: A dry run: nothing may be written, not even what is learned on the way.
+    read_only: bool = False
     #: Shared memories that this checkout has in another version than the store, or not at all.
     versions: dict[str, Memory] = field(default_factory=dict)
     #: The file of each shared memory that this checkout holds.

@@ -15,13 +15,15 @@ from memory_server.store.memories import Cause
 SEEN_AT = "at:"
 
 
-def resolve_project(store: Store, checkout: Checkout, author: str) -> str:
+def resolve_project(store: Store, checkout: Checkout, author: str, *, read_only: bool = False) -> str:
     """The project's key. The same repository gets the same key in every store."""
     folder, seen = f"folder:{checkout.place}", SEEN_AT + checkout.place
     marks = checkout.marks or (folder,)
     with store.read() as tx:
         known = tx.projects.by_marks({*marks, folder, seen})
     key = next((known[mark] for mark in (*marks, folder) if mark in known), digest(marks[0])[:16])
+    if read_only:
+        return key
     others = {known[mark] for mark in marks if mark in known} - {key}
     if others:
         with store.read() as tx:

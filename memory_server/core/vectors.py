@@ -33,13 +33,16 @@ def spans(memory: Memory) -> list[Span]:
     return passages(memory.text) + [(end + 1 + a, end + 1 + b) for a, b in passages(body[end + 1 :])]
 
 
-def embedder(core: Core) -> Embedder:
-    """The model, if it is ready and is the one that the store was indexed with."""
+def embedder(core: Core, *, download: bool = True) -> Embedder:
+    """The model, if it is ready and is the one that the store was indexed with.
+
+    Without `download`, a model that is not on disk is unavailable at once, even for a patient caller.
+    """
     with core.store.read() as tx:
         stored = tx.index.model
     if stored not in (None, core.embedder.name):
         raise ModelMismatch(str(stored), core.embedder.name)
-    return core.embedder.get(patient=core.patient)
+    return core.embedder.get(patient=core.patient and download)
 
 
 def baseline(core: Core) -> float:
