@@ -1,6 +1,5 @@
 """From an event to its answer."""
 
-import json
 import logging
 import os
 import queue
@@ -85,13 +84,11 @@ def _recorded(scene: Scene, handle: Callable[[Scene], Answer], outage: bool) -> 
     if scene.settings.database_url:
         place = scene.checkout.place if scene.checkout else ""
         if scene.core:
-            ledger.set_last_known(
-                place, json.dumps([[getattr(m, n) for n in STORED_FIELDS] for m in scene.rules])
-            )
+            ledger.set_last_known(place, [[getattr(m, n) for n in STORED_FIELDS] for m in scene.rules])
         elif outage:
             known = (
                 Memory(**dict(zip(STORED_FIELDS, row, strict=False)))
-                for row in json.loads(ledger.last_known(place) or "[]")
+                for row in ledger.last_known(place)
             )
             scene.rules = [memory for memory in known if not memory.expired(scene.now)]
     if event.delivery and event.moment != "before_tool":

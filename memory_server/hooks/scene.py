@@ -20,6 +20,7 @@ from memory_server.settings import Settings
 from memory_server.shell.parse import Call, calls
 from memory_server.shell.writes import Write
 from memory_server.store.conversations import Ledger, Record
+from memory_server.text.speakers import SPEAKERS
 
 T = TypeVar("T")
 #: Claude Code replaces a hook's text of over 10,000 characters with a file name.
@@ -88,4 +89,5 @@ class Scene:
     def record(self, kind: str, text: str) -> None:
         if self.ledger and text:
             occasion = self.event.moment.replace("_", " ") + (" (subagent)" if self.event.agent else "")
-            self.ledger.add(Record(self.event.conversation, stamp(self.now), kind, occasion, text))
+            at = stamp(self.now)
+            self.ledger.add(Record(self.event.conversation, at, kind, occasion, text, SPEAKERS[kind]))

@@ -1,41 +1,36 @@
-"""Conversation records: what the user typed and the agent was told.
+"""Conversation records: what was said, and by whom.
 
 They are not memories. They stay on this machine in a file of their own, outside backups and exports.
+Every text is redacted here, as it is written.
 """
 
 import json
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from memory_server.errors import StoreError
 from memory_server.files import private_file
+from memory_server.store.conversation_schema import bring_up_to_date
 from memory_server.store.driver import sqlite
 from memory_server.text.escape import storable
+from memory_server.text.redact import redact
+from memory_server.text.speakers import Speaker
 
-_SCHEMA = """
-PRAGMA auto_vacuum = FULL;
-PRAGMA journal_mode = WAL;
-BEGIN IMMEDIATE;
-CREATE TABLE IF NOT EXISTS conversations (id TEXT PRIMARY KEY, project TEXT, client TEXT, at TEXT, state TEXT);
-CREATE TABLE IF NOT EXISTS records (conversation TEXT, at TEXT, kind TEXT, occasion TEXT, text TEXT);
-CREATE INDEX IF NOT EXISTS records_by_conversation ON records (conversation, kind);
-CREATE TABLE IF NOT EXISTS last_known (place TEXT PRIMARY KEY, rules TEXT);
-PRAGMA user_version = 1;
-COMMIT;
-"""
+_RECORD_COLUMNS = "conversation, records.at, kind, occasion, text, speaker"
 
 
 @dataclass(frozen=True)
 class Record:
     conversation: str
     at: str
-    #: prompt, injection, denial, question or summary
+    #: One of the kinds in `text.speakers`.
     kind: str
     occasion: str
     text: str
+    speaker: Speaker
 
 
 @dataclass(frozen=True)
@@ -51,15 +46,63 @@ class Overview:
     bytes: int
 
 
+def _cleaned(text: str) -> str:
+    return redact(storable(text))
+
+
+def _strings(value: Any) -> Iterator[str]:
+    """Every string in a JSON-like value, keys included."""
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list | tuple):
+        for item in value.items() if isinstance(value, dict) else value:
+            yield from _strings(item)
+
+
+def _cleaned_json(value: Any, stored: str | None) -> str:
+    """The value as JSON, with its strings redacted.
+
+    Each hook saves a value that is nearly the `stored` one, so only strings that are new to it are searched.
+    """
+    text = json.dumps(value, ensure_ascii=False)
+    if text == stored:
+        return text
+    new = set(_strings(value)).difference(_strings(json.loads(stored or "null")))
+    changed = {string: cleaned for string in new if (cleaned := _cleaned(string)) != string}
+
+    def swap(item: Any) -> Any:
+        if isinstance(item, dict):
+            return {swap(key): swap(inner) for key, inner in item.items()}
+        return list(map(swap, item)) if isinstance(item, list | tuple) else changed.get(item, item)
+
+    return json.dumps(swap(value), ensure_ascii=False) if changed else text
+
+
 class Ledger:
     """One transaction on the file."""
 
     def __init__(self, connection: Any) -> None:
         self._run = connection.execute
 
+    def _value(self, sql: str, *parameters: str | None) -> str | None:
+        row = self._run(sql, parameters).fetchone()
+        return row[0] if row else None
+
+    def _stored_state(self, conversation: str) -> str | None:
+        return self._value("SELECT state FROM conversations WHERE id = ?", conversation)
+
     def state(self, conversation: str) -> dict[str, Any]:
-        row = self._run("SELECT state FROM conversations WHERE id = ?", [conversation]).fetchone()
-        return dict(json.loads(row[0])) if row else {}
+        return dict(json.loads(self._stored_state(conversation) or "{}"))
+
+    def states(self) -> Iterator[tuple[str, str | None, dict[str, Any]]]:
+        """The id, the project and the state of every conversation. The caller may write meanwhile."""
+        for key, project, state in self._run("SELECT id, project, state FROM conversations").fetchall():
+            yield key, project, json.loads(state)
+
+    def set_state(self, conversation: str, state: dict[str, Any]) -> None:
+        """Replace the state of a conversation, without counting it as active."""
+        text = _cleaned_json(state, self._stored_state(conversation))
+        self._run("UPDATE conversations SET state = ? WHERE id = ?", [text, conversation])
 
     def save(
         self, conversation: str, project: str | None, client: str, at: str, state: dict[str, Any]
@@ -67,15 +110,33 @@ class Ledger:
         self._run(
             "INSERT INTO conversations VALUES (?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE "
             "SET project = coalesce(excluded.project, project), at = excluded.at, state = excluded.state",
-            [conversation, project, client, at, storable(json.dumps(state, ensure_ascii=False))],
+            [conversation, project, client, at, _cleaned_json(state, self._stored_state(conversation))],
         )
 
     def add(self, record: Record) -> None:
-        self._run("INSERT INTO records VALUES (?, ?, ?, ?, ?)", list(map(storable, vars(record).values())))
+        values = astuple(replace(record, text=_cleaned(record.text)))
+        self._run("INSERT INTO records VALUES (?, ?, ?, ?, ?, ?)", values)
 
     def records(self, conversation: str, kind: str | None = None) -> list[Record]:
-        sql = "SELECT * FROM records WHERE conversation = ? AND kind = coalesce(?, kind) ORDER BY rowid"
-        return [Record(*row) for row in self._run(sql, [conversation, kind])]
+        """A conversation's records in order. Those of the kind "prompt" hold only what the user typed."""
+        sql = f"SELECT {_RECORD_COLUMNS} FROM records WHERE conversation = ? AND kind = coalesce(?, kind)"
+        return [Record(*row) for row in self._run(f"{sql} ORDER BY rowid", [conversation, kind])]
+
+    def containing(self, needles: Iterable[str]) -> list[tuple[int, str | None, Record]]:
+        """The row id, the project and the record, for each record whose text holds any of the needles.
+
+        Case matters, and an empty needle matches nothing.
+        """
+        sql = f"""
+            SELECT records.rowid, project, {_RECORD_COLUMNS}
+            FROM records LEFT JOIN conversations ON id = conversation
+            WHERE EXISTS (SELECT 1 FROM json_each(?) WHERE instr(text, value)) ORDER BY records.rowid"""
+        rows = self._run(sql, [json.dumps([storable(needle) for needle in needles if needle])])
+        return [(row_id, project, Record(*fields)) for row_id, project, *fields in rows]
+
+    def rewrite(self, row_id: int, text: str) -> None:
+        """Replace the text of a record that `containing` found in this transaction."""
+        self._run("UPDATE records SET text = ? WHERE rowid = ?", [_cleaned(text), row_id])
 
     def overviews(self, project: str | None, limit: int = 200) -> list[Overview]:
         sql = """
@@ -88,13 +149,21 @@ class Ledger:
         rows = self._run(sql, [project, limit])
         return [Overview(*row[:4], *map(int, row[4:])) for row in rows]
 
-    def last_known(self, place: str) -> str | None:
-        row = self._run("SELECT rules FROM last_known WHERE place = ?", [place]).fetchone()
-        return row[0] if row else None
+    def _stored_rules(self, place: str) -> str | None:
+        return self._value("SELECT rules FROM last_known WHERE place = ?", place)
 
-    def set_last_known(self, place: str, rules: str) -> None:
-        if self.last_known(place) != rules:
-            self._run("INSERT OR REPLACE INTO last_known VALUES (?, ?)", [place, rules])
+    def last_known(self, place: str) -> list[Any]:
+        """The rules that held in this checkout when the database server last answered."""
+        return list(json.loads(self._stored_rules(place) or "[]"))
+
+    def set_last_known(self, place: str, rules: list[Any]) -> None:
+        stored = self._stored_rules(place)
+        if (text := _cleaned_json(rules, stored)) != stored:
+            self._run("INSERT OR REPLACE INTO last_known VALUES (?, ?)", [place, text])
+
+    def forget_last_known(self) -> None:
+        """Drop every checkout's copy of its rules. The next hook that reaches the server makes a new one."""
+        self._run("DELETE FROM last_known")
 
     def expire(self, before: str) -> int:
         """Whole conversations, by when they were last active. Gives how many."""
@@ -127,9 +196,12 @@ class Conversations:
     def _connect(self, wait: float) -> Any:
         path = private_file(self._path)
         connection = sqlite.connect(path, timeout=wait, isolation_level=None, check_same_thread=False)
-        connection.execute("PRAGMA synchronous = NORMAL")
-        if not connection.execute("PRAGMA user_version").fetchone()[0]:
-            connection.executescript(_SCHEMA)
+        try:
+            connection.execute("PRAGMA synchronous = NORMAL")
+            bring_up_to_date(connection, path)
+        except BaseException:
+            connection.close()  # This also rolls a migration back.
+            raise
         return connection
 
     @contextmanager
