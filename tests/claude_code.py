@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 SUMMARY = "Some work on the cart was done."
+ASKS = ("--permission-prompt-tool", "stdio")
 
 
 class Model(BaseHTTPRequestHandler):
@@ -63,14 +64,17 @@ def environment(box, port=9):
 
 
 @contextmanager
-def session(box):
-    """Gives a function that sends a prompt, plays the steps, and returns what the model was sent."""
+def session(box, *options):
+    """Gives a function that sends a prompt, plays the steps, and returns what the model was sent.
+
+    With ASKS among the options, the function's `replies` answer the permission requests in turn.
+    """
     model = ThreadingHTTPServer(("127.0.0.1", 0), Model)
     model.requests, model.summary_requests, model.script = [], [], []
     threading.Thread(target=model.serve_forever, daemon=True).start()
     command = ["claude", "-p", "--input-format", "stream-json", "--output-format", "stream-json", "--verbose"]
     command += ["--permission-mode", "manual", "--autocompact", "100000"]
-    command += ["--allowedTools", "Bash", "Agent", "mcp__memory-server"]
+    command += ["--allowedTools", "Bash", "Agent", "mcp__memory-server", *options]
     env = environment(box, model.server_port)
     client = subprocess.Popen(
         command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, cwd=box.project, env=env
@@ -78,15 +82,17 @@ def session(box):
     deadline = threading.Timer(180, client.kill)
     deadline.start()
 
-    def turn(prompt, *steps):
-        model.script[:], start = steps, len(model.requests)
-        print(
-            json.dumps({"type": "user", "message": {"role": "user", "content": prompt}}),
-            file=client.stdin,
-            flush=True,
-        )
-        while json.loads(client.stdout.readline())["type"] != "result":
-            pass
+    def send(message):
+        print(json.dumps(message), file=client.stdin, flush=True)
+
+    def turn(prompt, *steps, replies=()):
+        model.script[:], start, replies = steps, len(model.requests), iter(replies)
+        send({"type": "user", "message": {"role": "user", "content": prompt}})
+        while (message := json.loads(client.stdout.readline()))["type"] != "result":
+            if message["type"] == "control_request":
+                reply = {"subtype": "success", "request_id": message["request_id"], "response": next(replies)}
+                send({"type": "control_response", "response": reply})
+        turn.session_id = message["session_id"]
         return model.requests[start:]
 
     turn.summary_requests = model.summary_requests

@@ -2,7 +2,7 @@ import json
 import subprocess
 
 import pytest
-from claude_code import SUMMARY, environment, session
+from claude_code import ASKS, SUMMARY, environment, session
 
 pytestmark = pytest.mark.full
 PINNED = "Keep money as integer cents, except in the CSV export."
@@ -73,3 +73,39 @@ def test_subagents_guards_and_known_errors(client):
         requests = turn("Delegate.", {"tool": "Agent", "input": task | {"run_in_background": False}})
         (subagent,) = [request for request in requests if "Delegate." not in request]
         assert "Count the files." in subagent and PINNED in subagent
+
+
+@pytest.mark.parametrize("batch_event", [True, False])
+def test_answers_and_rejections_survive_compaction_and_forks(client, batch_event):
+    client.run("install", "claude-code")
+    if not batch_event:
+        path = client.user_home / "config" / "settings.json"
+        settings = json.loads(path.read_text())
+        del settings["hooks"]["PostToolBatch"]
+        path.write_text(json.dumps(settings))
+    options = [{"label": name, "description": name} for name in ("Redis", "SQS")]
+    asked = {"questions": [{"question": "Which queue?", "header": "Queue", "options": options}]}
+    answer, reason = "Neither, use a table.", "Notes belong in the wiki."
+    with session(client, *ASKS) as turn:
+        turn(
+            TYPED,
+            bash("echo tool-output"),
+            {"tool": "AskUserQuestion", "input": asked},
+            {"tool": "Write", "input": {"file_path": str(client.project / "notes.md"), "content": "x"}},
+            replies=[
+                {"behavior": "allow", "updatedInput": asked | {"answers": {"Which queue?": answer}}},
+                {"behavior": "deny", "message": reason},
+            ],
+        )
+        turn("/compact")
+    parent = turn.session_id
+    with session(client, "--resume", parent, "--fork-session") as turn:
+        turn("Try another way.")
+        turn("/compact")
+        (request,) = turn("What next?")
+    assert turn.session_id != parent
+    for conversation, more in ((parent, []), (turn.session_id, ["Try another way.", "What next?"])):
+        records = client.json("conversations", conversation)["records"]
+        assert [r["text"] for r in records if r["speaker"] == "user"] == [TYPED, answer, reason, *more]
+    assert all(f"> {text}" in request for text in (TYPED, answer, reason))
+    assert "(The agent asked: Which queue?)" in request

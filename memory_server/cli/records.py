@@ -49,7 +49,8 @@ def conversations(
             raise NotFound("No such conversation in this project. `memserver conversations` lists them.")
         records = ledger.records(chosen.id, "summary" if summaries else None)
     text = "\n\n".join(
-        f"{r.at[:19]} {r.kind}, {r.occasion}, {tokens(r.text)} tokens\n  {indented(r.text)}" for r in records
+        f"{r.at[:19]} {r.kind} ({r.speaker}), {r.occasion}, {tokens(r.text)} tokens\n  {indented(r.text)}"
+        for r in records
     )
     output.result(
         as_json, {"id": chosen.id, "records": list(map(asdict, records))}, text or "Nothing recorded."

@@ -12,9 +12,10 @@ from memory_server.core.usage import Usage
 from memory_server.model import digest, tokens
 from memory_server.shell.writes import Write
 from memory_server.text.escape import one_line, plural
-from memory_server.text.prompts import firmness, is_lasting_rule, own_words, statements
-from memory_server.text.redact import redact
+from memory_server.text.excerpt import redacted_end, redacted_start
+from memory_server.text.prompts import firmness, is_lasting_rule, statements, users_text, worth_keeping
 from memory_server.text.signature import signature
+from memory_server.text.speakers import Passage
 from memory_server.text.terms import terms
 
 _TOP, _MAX_RULES = 5, 200
@@ -77,13 +78,17 @@ class Auditor:
         self._largest: list[tuple[int, str, str]] = []
         self._just_compacted = False
 
-    def typed(self, prompt: str) -> None:
-        if words := redact(own_words(prompt)):
+    def heard(self, passages: list[Passage]) -> None:
+        """Take in one turn. Only the user's words in it count as a prompt or can state a rule."""
+        passages = worth_keeping(passages)
+        if typed := users_text(passage for passage in passages if passage.kind == "prompt"):
             self.report.prompts += 1
-            self.report.opening = self.report.opening or one_line(words, 100)
-            for said in statements(words):
-                if firmness(said) == 2 and len(said) < 1500 and len(self._rules) < _MAX_RULES and terms(said):
-                    self._rules[said] = None
+            self.report.opening = self.report.opening or one_line(typed, 100)
+        # An answer is mostly an option that the agent worded, and "No, skip it" is no rule.
+        words = users_text(p for p in passages if p.kind != "answer" or is_lasting_rule(p.text))
+        for said in statements(words):
+            if firmness(said) == 2 and len(said) < 1500 and len(self._rules) < _MAX_RULES and terms(said):
+                self._rules[said] = None
 
     def called(self, key: str, tool: str, given: dict[str, Any]) -> None:
         # A resumed session may repeat rows.
@@ -99,7 +104,7 @@ class Auditor:
                 "",
             )
             part = json.dumps([given.get("offset"), given.get("limit")])
-            self._pending[key] = tool, redact(str(target)[:2000]), part
+            self._pending[key] = tool, redacted_start(str(target), 2000), part
 
     def returned(self, key: str, text: str, failed: bool) -> None:
         if hash(("result", key)) in self._seen:
@@ -116,7 +121,7 @@ class Auditor:
         elif tool in ("Edit", "Write", "MultiEdit") and not failed:
             self._work.edited(Write(target.replace("\\", "/").rpartition("/")[2]))
         elif tool == "Bash" and failed and not text.startswith("The user doesn't"):
-            failure = self._work.failed(target, signature(redact(text[-30_000:])))
+            failure = self._work.failed(target, signature(redacted_end(text, 30_000)))
             if failure.count > 1:
                 self._failures[id(failure)] = failure
         elif tool == "Bash" and not failed:

@@ -2,14 +2,17 @@
 
 import re
 from dataclasses import asdict, dataclass, field
+from datetime import datetime
 from typing import Any, Self
 
 from memory_server.shell.writes import Write
 from memory_server.text.escape import one_line
-from memory_server.text.redact import redact
+from memory_server.text.excerpt import redacted_start
 from memory_server.text.signature import Signature
 
 _MAX_ERRORS, _MAX_TRIED, _MAX_FILES, _MAX_NAMES, _MAX_AGENTS = 30, 10, 150, 25, 30
+_MAX_FINISHED = 60
+_SAME_DELIVERY_SECONDS = 5
 LOOP = 3
 _DEFINITION = re.compile(
     r"^[ \t]{0,16}(?:(?:export|default|public|private|protected|static|abstract|final|async|pub(?:\(\w+\))?) ){0,4}"
@@ -49,7 +52,7 @@ class Conversation:
     files: dict[str, list[str]] = field(default_factory=dict)
     #: Files that the client loaded as instructions.
     loaded: list[str] = field(default_factory=list)
-    #: Things that are said only once.
+    #: Things that are said or recorded only once, and the prompts that the agent scheduled.
     said: list[str] = field(default_factory=list)
     #: When the latest events arrived.
     deliveries: dict[str, float] = field(default_factory=dict)
@@ -57,6 +60,18 @@ class Conversation:
     owed: bool = False
     #: How far the transcript has been measured, and the measure.
     usage: dict[str, Any] = field(default_factory=dict)
+    #: The ids of the latest calls that ran. Their results are a tool's output, whatever they look like.
+    finished: list[str] = field(default_factory=list)
+    #: By id, the calls that seem rejected and that the transcript has yet to confirm: the call, the reason.
+    rejections: dict[str, list[str]] = field(default_factory=dict)
+    #: How many bytes of the transcript have been searched for rejections.
+    transcript_read: int = 0
+    #: It began with `/clear` or as a fork, so what the agent scheduled before may still arrive.
+    continues_another: bool = False
+    #: When it was forked, if it is a fork.
+    forked_at: str = ""
+    #: What was said before the fork is in its records.
+    inherited: bool = False
 
     @classmethod
     def load(cls, saved: dict[str, Any]) -> Self:
@@ -71,6 +86,7 @@ class Conversation:
                 del held[key]
         for key in [key for key in self.views if key][:-_MAX_AGENTS]:
             del self.views[key]
+        del self.finished[:-_MAX_FINISHED]
 
     def dump(self) -> dict[str, Any]:
         self.forget_oldest()
@@ -82,6 +98,13 @@ class Conversation:
         self.said.append(what)
         return True
 
+    def delivered_again(self, delivery: str, now: datetime) -> bool:
+        """Whether this event arrived a moment ago. If not, its arrival is noted."""
+        if now.timestamp() - self.deliveries.get(delivery, 0) < _SAME_DELIVERY_SECONDS:
+            return True
+        self.deliveries[delivery] = now.timestamp()
+        return False
+
     def edited(self, change: Write) -> None:
         names = self.files.pop(change.path, [])
         added, removed = _definitions(change.added), _definitions(change.removed or "")
@@ -89,7 +112,10 @@ class Conversation:
         names += [name for name in added if name not in removed and name not in names]
         if not change.deletes:
             self.files[change.path] = names[-_MAX_NAMES:]
-        self._tried(f"{'removed' if change.deletes else 'edited'} {one_line(change.path, 100)}", "")
+        self._tried(
+            f"{'removed' if change.deletes else 'edited'} {one_line(redacted_start(change.path, 400), 100)}",
+            "",
+        )
 
     def failed(self, command: str, seen: Signature) -> Failure:
         command = _essence(command)
@@ -123,7 +149,7 @@ class Conversation:
 
 def _essence(command: str) -> str:
     """Without what only trims its output or quietens it, since reruns differ in that."""
-    text = " ".join(redact(command[:2000]).split())
+    text = " ".join(redacted_start(command, 2000).split())
     return re.sub(r" 2>&1| -[qvx]{1,3}\b| ?\| ?(?:tail|head|cat|tee)\b.*", "", text)[:300]
 
 

@@ -2,17 +2,18 @@
 
 import json
 from collections.abc import Mapping
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from memory_server.errors import InvalidInput
-from memory_server.files import decode
-from memory_server.hooks.events import Answer, Event, Moment
+from memory_server.hooks.events import Answer, Event, Moment, Rejection
 from memory_server.model import digest
 from memory_server.project import client_folder
 from memory_server.shell.writes import Write
+from memory_server.text import tool_replies
 from memory_server.text.escape import one_line, storable
+from memory_server.text.json_text import as_object, read_object
+from memory_server.text.speakers import Passage
 
 # In lower case, which is all that most of Cursor's names differ by.
 _MOMENTS: dict[str, Moment] = {
@@ -25,6 +26,7 @@ _MOMENTS: dict[str, Moment] = {
     "beforemcpexecution": "before_tool",
     "posttooluse": "after_tool",
     "posttoolusefailure": "after_tool",
+    "posttoolbatch": "after_batch",
     "precompact": "before_compact",
     "postcompact": "summary",
     "instructionsloaded": "loaded",
@@ -43,10 +45,7 @@ _WRITERS = ("Edit", "Write", "MultiEdit", "NotebookEdit", "StrReplace", "Delete"
 
 def _object(value: Any) -> dict[str, Any]:
     """Cursor sends some objects as JSON text."""
-    if isinstance(value, str):
-        with suppress(ValueError, RecursionError):
-            value = json.loads(value)
-    return value if isinstance(value, dict) else {}
+    return as_object(read_object(value) if isinstance(value, str) else value)
 
 
 def _text(values: Mapping[str, Any], *names: str) -> str:
@@ -55,7 +54,7 @@ def _text(values: Mapping[str, Any], *names: str) -> str:
 
 def parse(data: bytes, environ: Mapping[str, str], cwd: str) -> Event | None:
     """None for an event that needs no answer."""
-    raw = _object(decode(data))
+    raw = read_object(data) or {}
     name = _text(raw, "hook_event_name")
     if name.lower().startswith(_OF_NO_USE) or raw.get("is_interrupt"):
         return None
@@ -70,6 +69,10 @@ def parse(data: bytes, environ: Mapping[str, str], cwd: str) -> Event | None:
     root = storable(str(roots[0])) if isinstance(roots, list) and roots else ""
     here = storable(_text(raw, "cwd")) or root or cwd
     fields = _tool_fields(raw, name) if moment.endswith("_tool") else {}
+    if moment == "after_batch":
+        fields["rejections"] = _rejections(raw)
+        if not fields["rejections"]:
+            return None
     fields.setdefault("text", _text(raw, "prompt", "compact_summary"))
     fields.setdefault("read", _text(raw, "file_path"))
     identity = [raw.get(key) for key in ("generation_id", "tool_use_id")] + [
@@ -84,11 +87,28 @@ def parse(data: bytes, environ: Mapping[str, str], cwd: str) -> Event | None:
         agent=_text(raw, "agent_id")[:200],
         delivery=digest(moment, identity) if cursor else "",
         folder=client_folder(environ) or root or here,
-        resumed=raw.get("source") == "resume",
+        source=_text(raw, "source"),
+        call=_text(raw, "tool_use_id")[:200],
         cwd=Path(cwd, here),
         transcript=_text(raw, "transcript_path"),
         **fields,
     )
+
+
+def _rejections(raw: dict[str, Any]) -> list[Rejection]:
+    """The calls of a batch whose result could be a reason from the user."""
+    calls = raw.get("tool_calls")
+    # A subagent's calls are not in the transcript that would confirm a bare reason.
+    read_reason = tool_replies.framed_reason if raw.get("agent_id") else tool_replies.reason_in
+    return [
+        Rejection(
+            _text(call, "tool_use_id")[:200] or digest(call),
+            tool_replies.describe_call(_text(call, "tool_name"), _object(call.get("tool_input"))),
+            Passage("rejection", reason),
+        )
+        for call in map(as_object, calls if isinstance(calls, list) else [])
+        if (reason := read_reason(_text(call, "tool_response")))
+    ]
 
 
 def _tool_fields(raw: dict[str, Any], name: str) -> dict[str, Any]:
@@ -100,6 +120,9 @@ def _tool_fields(raw: dict[str, Any], name: str) -> dict[str, Any]:
     fields: dict[str, Any] = {
         "text": _text(raw, "error", "error_message") or output,
         "failed": name.lower().endswith("failure") or bool(result.get("exitCode") or result.get("exit_code")),
+        "passages": tool_replies.passages_in(tool, result),
+        "schedules": tool_replies.scheduled_prompt(tool, given),
+        "durable": bool(given.get("durable")),
     }
     if name == "beforeShellExecution":
         fields["command"] = _text(raw, "command")

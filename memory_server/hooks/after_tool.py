@@ -11,11 +11,12 @@ from memory_server.core.recall import mark_used
 from memory_server.hooks import context
 from memory_server.hooks.events import Answer
 from memory_server.hooks.scene import Scene
-from memory_server.text.redact import redact
-from memory_server.text.signature import signature
+from memory_server.text.excerpt import redacted_ends, redacted_start
+from memory_server.text.signature import Signature, signature
 
 _ON_READ = 5
-_MAX_OUTPUT = 60_000
+#: How much is read from each end of a long output.
+_HEAD, _TAIL = 10_000, 50_000
 # These print what files hold, so an error in their output is not theirs, and exit 1 may just mean "no match".
 _READERS = {
     "cat",
@@ -45,6 +46,8 @@ _WHOLE_RULE = re.compile(r"\[([\w.-]{4,64})\](?![^\n]{0,120}too long)")
 
 def follow_up(scene: Scene) -> Answer:
     event, page = scene.event, Page(7000)
+    if event.call:
+        scene.conversation.finished.append(event.call)
     if not event.failed:
         for change in scene.writes[:20]:
             if not os.path.isabs(change.path):
@@ -54,7 +57,7 @@ def follow_up(scene: Scene) -> Answer:
     if event.command:
         _command(scene, page)
     elif event.tool in ("remember", "recall", "briefing", "check"):
-        page.shown += _WHOLE_RULE.findall(event.text[:_MAX_OUTPUT])
+        page.shown += _WHOLE_RULE.findall(event.text[: _HEAD + _TAIL])
     elif scene.settings.recall_on_read and not event.failed and (path := scene.relative(event.read)):
         _about(scene, page, path)
     scene.view.calls += 1
@@ -72,15 +75,21 @@ def _about(scene: Scene, page: Page, path: str) -> None:
     page.shown += [memory.id for memory in others]
 
 
+def _signature(output: str) -> Signature:
+    """Of the redacted output, which is the form that remembered errors have."""
+    return signature(redacted_ends(output, _HEAD, _TAIL))
+
+
 def _command(scene: Scene, page: Page) -> None:
     event, settings = scene.event, scene.settings
-    output = event.text if len(event.text) <= _MAX_OUTPUT else event.text[:10_000] + event.text[-50_000:]
     only_reads = all(call.program in _READERS or "logs" in call.words[1:3] for call in scene.calls)
     # `failing | tail` exits with 0.
     hidden = len(scene.calls) > 1 and not only_reads
-    if hidden and not (event.failed or _PLAINLY_FAILED.search(output)):
+    if hidden and not (
+        event.failed or _PLAINLY_FAILED.search(event.text[:_HEAD] + event.text[_HEAD:][-_TAIL:])
+    ):
         hidden = (
-            bool(scene.conversation.failures) and signature(redact(output)).key in scene.conversation.failures
+            bool(scene.conversation.failures) and _signature(event.text).key in scene.conversation.failures
         )
     if not (event.failed or hidden):
         if (ended := scene.conversation.passed(event.command)) and settings.failure_loops:
@@ -89,11 +98,11 @@ def _command(scene: Scene, page: Page) -> None:
                 "`remember` with kind failure, the error and the fix would spare the next search."
             )
         return
-    seen = signature(redact(output))
+    seen = _signature(event.text)
     if not seen.lines:
         if only_reads:
             return
-        seen = signature(redact(f"`{event.command[:300]}` failed without a message"))
+        seen = signature(f"`{redacted_start(event.command, 300)}` failed without a message")
     failure = scene.conversation.failed(event.command, seen)
     # A file that was not there when looked for is no open error.
     failure.open = not all(call.program in _READERS - {"git", "gh"} for call in scene.calls)

@@ -14,6 +14,7 @@ from memory_server.hooks.scene import ROOM, Scene
 from memory_server.inputs import split_items
 from memory_server.model import Memory
 from memory_server.text.escape import one_line
+from memory_server.text.excerpt import redacted_start
 
 _RETIRING_COMMANDS = {"forget", "purge", "edit"}
 
@@ -79,7 +80,9 @@ def _weakens_rules(scene: Scene) -> Answer | None:
         page.add_rules(protected, title="It reads:")
         return Answer(page.text, "ask")
     if is_global:
-        text = one_line(str(scene.event.arguments.get("text") or scene.event.command), 2000)
+        text = one_line(
+            redacted_start(str(scene.event.arguments.get("text") or scene.event.command), 8000), 2000
+        )
         return Answer(f"The agent wants to store this for all of your projects: {text}", "ask")
     return None
 

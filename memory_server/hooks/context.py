@@ -5,17 +5,20 @@ from dataclasses import replace
 from memory_server.core.briefing import Briefing, Page, brief
 from memory_server.core.conversation import View
 from memory_server.core.entries import rule
-from memory_server.core.user_words import recollect
+from memory_server.core.user_words import accepted_plan, recollect, user_turns
 from memory_server.hooks.events import Answer
 from memory_server.hooks.scene import ROOM, Scene
 from memory_server.model import BYTES_PER_TOKEN, size
-from memory_server.text.escape import one_line, visible
+from memory_server.store.conversations import Record
+from memory_server.text.escape import clip, indented, one_line, visible
+from memory_server.text.excerpt import redacted_start
 from memory_server.text.prompts import BANNER
-from memory_server.text.redact import redact
 
 _START_ROOM = 1500 * BYTES_PER_TOKEN
 _REMINDER_ROOM = 400 * BYTES_PER_TOKEN - len(BANNER) - 1
 _MAX_SUMMARY = 200_000
+_PLAN_TITLE = "The plan that the user accepted. The agent wrote it:"
+_MIN_PLAN_ROOM, _MAX_PLAN_ROOM = 300, 4000
 _FOR_THE_SUMMARISER = """\
 In the summary, keep these word for word, because a paraphrase loses what they turn on:
 - each rule or constraint from the user, with every exception and qualification, and any later change to it
@@ -33,7 +36,7 @@ def _briefing(scene: Scene) -> Briefing:
 
 
 def _fresh(scene: Scene) -> Page:
-    if not scene.event.resumed:
+    if scene.event.source != "resume":
         scene.conversation.views[scene.event.agent] = View()
     return Page(ROOM)
 
@@ -60,13 +63,34 @@ def before_compaction(scene: Scene) -> Answer:
     return Answer(_FOR_THE_SUMMARISER if scene.settings.compaction_notes else "")
 
 
+def _records(scene: Scene) -> list[Record]:
+    if not (scene.ledger and scene.settings.user_words):
+        return []
+    records = scene.ledger.records(scene.event.conversation)
+    # A prompt that is being submitted reaches the agent by itself.
+    while scene.event.moment == "prompt" and records and records[-1].occasion == "prompt":
+        if records[-1].text not in scene.event.text:
+            break
+        records.pop()
+    return records
+
+
+def _add_plan(page: Page, plan: str, keep: int) -> None:
+    """As much of the plan as the room allows, leaving `keep` bytes."""
+    room = min(page.room - keep - size(_PLAN_TITLE) - 10, _MAX_PLAN_ROOM)
+    if plan and room >= _MIN_PLAN_ROOM:
+        text = "  " + indented(plan)
+        page.add(_PLAN_TITLE, text if size(text) <= room else clip(text, room) + " …")
+
+
 def after_compaction(scene: Scene) -> Answer:
     if scene.event.agent:
         return for_subagent(scene)
     page, briefing, state = _fresh(scene), _briefing(scene), scene.conversation
     state.owed = False
-    records = scene.ledger.records(scene.event.conversation, "prompt") if scene.ledger else []
-    prompts = [record.text for record in records if scene.settings.user_words]
+    records = _records(scene)
+    prompts, leads = user_turns(records)
+    plan = accepted_plan(records)
     errors = [f"- `{f.command}`: {f.headline}" for f in reversed(state.failures.values()) if f.open][:5]
     files = [
         f"- {one_line(path, 200)}" + (f": {', '.join(names)}" if names else "")
@@ -75,13 +99,16 @@ def after_compaction(scene: Scene) -> Answer:
     if not scene.settings.working_state:
         errors = files = []
 
-    third = min(sum(size(prompt) + 2 * prompt.count("\n") + 3 for prompt in prompts), ROOM // 3 + 200) + 120
+    quoted = sum(size(text) + 2 * text.count("\n") + 3 for text in (*prompts, *leads.values()))
+    third = min(quoted, ROOM // 3 + 200) + 120
     page.add_rules(briefing.rules, keep=third if prompts else 0)
+    rest = min(sum(size(line) + 1 for line in errors + files) + 200, 2200) + 1000 * bool(briefing.handoff)
     if prompts:
-        rest = min(sum(size(line) + 1 for line in errors + files) + 200, 2200) + 1000 * bool(briefing.handoff)
-        lines, whole = recollect(prompts, max(page.room - rest, min(third, page.room)) - 120)
+        spare = page.room - rest - 2 * _MIN_PLAN_ROOM * bool(plan)
+        lines, whole = recollect(prompts, max(spare, min(third, page.room)) - 120, leads)
         which = "What the user typed" if whole else "The opening request and the rules that the user typed"
         page.section(f"{which} in this conversation, verbatim, oldest first:", lines)
+    _add_plan(page, plan, keep=rest)
     page.section("Errors still open:", map(visible, errors))
     added = page.section(
         "Files edited, with the definitions added:", reversed(files), 40 + 800 * bool(briefing.handoff)
@@ -94,7 +121,7 @@ def after_compaction(scene: Scene) -> Answer:
 
 def keep_summary(scene: Scene) -> Answer:
     if scene.settings.keep_summaries:
-        scene.record("summary", redact(scene.event.text[:_MAX_SUMMARY]))
+        scene.record("summary", redacted_start(scene.event.text, _MAX_SUMMARY))
     return Answer()
 
 

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from memory_server.shell.writes import Write
+from memory_server.text.speakers import Passage
 
 Moment = Literal[
     "start",
@@ -12,11 +13,21 @@ Moment = Literal[
     "prompt",
     "before_tool",
     "after_tool",
+    "after_batch",
     "before_compact",
     "after_compact",
     "summary",
     "loaded",
 ]
+
+
+@dataclass(frozen=True)
+class Rejection:
+    """A call whose result may be the user's reason for rejecting it."""
+
+    id: str
+    description: str
+    reason: Passage
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,8 +47,10 @@ class Event:
     #: The prompt, the summary, or the tool's output.
     text: str = ""
     failed: bool = False
-    #: The context is the one that the conversation had before.
-    resumed: bool = False
+    #: Why a context starts: startup, resume, clear, compact or fork.
+    source: str = ""
+    #: The client's id for the tool call.
+    call: str = ""
     command: str = ""
     #: The file that is read, or that the client loaded as instructions.
     read: str = ""
@@ -45,6 +58,17 @@ class Event:
     #: An MCP tool's bare name, and its arguments.
     tool: str = ""
     arguments: dict[str, Any] = field(default_factory=dict)
+    #: What a tool's result holds of the conversation: questions and answers, or an accepted plan.
+    passages: list[Passage] = field(default_factory=list)
+    rejections: list[Rejection] = field(default_factory=list)
+    #: A prompt that the call schedules, and whether that outlasts the client's process.
+    schedules: str = ""
+    durable: bool = False
+
+    @property
+    def occasion(self) -> str:
+        """The moment, as a record names it."""
+        return self.moment.replace("_", " ") + (" (subagent)" if self.agent else "")
 
 
 @dataclass(frozen=True)

@@ -12,19 +12,22 @@ from memory_server.hooks import context
 from memory_server.hooks.events import Answer
 from memory_server.hooks.scene import Scene
 from memory_server.model import Memory, digest
-from memory_server.text.prompts import PASTED, is_lasting_rule, own_words, statements
-from memory_server.text.redact import redact
+from memory_server.text.prompts import PASTED, is_lasting_rule, statements, users_text
+from memory_server.text.speakers import Passage
 from memory_server.text.terms import terms
 
 _MOST = 3
 _MODEL_SECONDS = 2.0
 
 
-def prepare(scene: Scene, alone: bool) -> Callable[[Scene], Answer]:
-    words = redact(own_words(scene.event.text))
+def prepare(scene: Scene, passages: list[Passage], alone: bool) -> Callable[[Scene], Answer]:
+    """Search for the prompt's subject, and return the handler that shows what was found."""
+    words = users_text(passages)
+    # A plan or a scheduled prompt sets the agent's task just as the user's words do.
+    subject = words or "\n".join(each.text for each in passages if each.kind in ("plan", "scheduled"))
     matches = None
     if scene.settings.recall_on_prompt:
-        matches = scene.ask(lambda core: _matches(core, words.replace(PASTED, "")[:1000], alone))
+        matches = scene.ask(lambda core: _matches(core, subject.replace(PASTED, "")[:1000], alone))
     return partial(_answer, words=words, matches=matches or [])
 
 
@@ -37,11 +40,8 @@ def _matches(core: Core, text: str, alone: bool) -> list[Memory]:
 
 
 def _answer(scene: Scene, words: str, matches: list[Memory]) -> Answer:
-    owed = context.after_compaction(scene) if scene.conversation.owed else None
-    if scene.settings.user_words:
-        scene.record("prompt", words)
-    if owed:
-        return owed
+    if scene.conversation.owed:
+        return context.after_compaction(scene)
     scene.view.prompts += 1
     page = Page(6000, list(filter(None, [context.reminder(scene)])))
     fresh = scene.unseen(matches)[:_MOST]

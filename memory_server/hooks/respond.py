@@ -14,17 +14,18 @@ from memory_server.core.context import Core
 from memory_server.core.conversation import Conversation
 from memory_server.errors import StoreError, StoreUnreachable
 from memory_server.faults import describe
-from memory_server.hooks import after_tool, before_tool, context, prompt
+from memory_server.hooks import after_tool, before_tool, context, prompt, words
 from memory_server.hooks.events import Answer, Event
 from memory_server.hooks.scene import Scene
 from memory_server.hooks.size_warning import size_warning
 from memory_server.model import STORED_FIELDS, Memory, stamp
 from memory_server.project import Checkout
 from memory_server.settings import Settings
-from memory_server.text.prompts import BANNER
+from memory_server.text.prompts import BANNER, worth_keeping
+from memory_server.text.speakers import Passage, split_by_speaker
 
 _STORE_SECONDS = 0.8
-_SAME_DELIVERY_SECONDS = 5
+_WORDS_SECONDS = 0.9
 _HANDLERS: dict[str, Callable[[Scene], Answer]] = {
     "start": context.at_start,
     "subagent": context.for_subagent,
@@ -40,6 +41,9 @@ log = logging.getLogger(__name__)
 
 def respond(app: App, settings: Settings, event: Event, *, alone: bool = False) -> Answer:
     """`alone` is for a hook's own process, which has no model loaded."""
+    passages = _take_down(app, settings, event)
+    if event.moment == "after_batch":
+        return Answer()
     if alone and event.moment == "prompt" and settings.recall_on_prompt:
         app.embedder.start_if_cached()
     checkout = _checkout(app, settings, event)
@@ -59,7 +63,7 @@ def respond(app: App, settings: Settings, event: Event, *, alone: bool = False) 
         log.warning("hook: %s", error)
         outage = isinstance(error, StoreUnreachable)
     # A search runs before the records are locked, since parallel hooks wait for that lock.
-    handle = prompt.prepare(scene, alone) if event.moment == "prompt" else _HANDLERS[event.moment]
+    handle = prompt.prepare(scene, passages, alone) if event.moment == "prompt" else _HANDLERS[event.moment]
     answer = None
     try:
         if event.conversation:
@@ -71,6 +75,17 @@ def respond(app: App, settings: Settings, event: Event, *, alone: bool = False) 
     if answer is None:
         answer = _signed(handle(scene))
     return answer
+
+
+def _take_down(app: App, settings: Settings, event: Event) -> list[Passage]:
+    """Record what was said, first of all: a hook that runs out of time later must not lose it."""
+    if words.concerns_words(event):
+        try:
+            with app.conversations.open(write=True, wait=_WORDS_SECONDS) as ledger:
+                return words.take_down(ledger, settings, event, app.clock())
+        except StoreError as error:
+            log.warning("hook: %s", error)
+    return worth_keeping(split_by_speaker(event.text)) if event.moment == "prompt" else []
 
 
 def _signed(answer: Answer) -> Answer:
@@ -87,15 +102,12 @@ def _recorded(scene: Scene, handle: Callable[[Scene], Answer], outage: bool) -> 
             ledger.set_last_known(place, [[getattr(m, n) for n in STORED_FIELDS] for m in scene.rules])
         elif outage:
             known = (
-                Memory(**dict(zip(STORED_FIELDS, row, strict=False)))
-                for row in ledger.last_known(place)
+                Memory(**dict(zip(STORED_FIELDS, row, strict=False))) for row in ledger.last_known(place)
             )
             scene.rules = [memory for memory in known if not memory.expired(scene.now)]
-    if event.delivery and event.moment != "before_tool":
-        arrived, now = scene.conversation.deliveries, scene.now.timestamp()
-        if now - arrived.get(event.delivery, 0) < _SAME_DELIVERY_SECONDS:
-            return Answer()
-        arrived[event.delivery] = now
+    may_repeat = event.delivery and event.moment != "before_tool"
+    if may_repeat and scene.conversation.delivered_again(event.delivery, scene.now):
+        return Answer()
     answer = replace(_signed(handle(scene)), notice=size_warning(scene))
     scene.record({"deny": "denial", "ask": "question", None: "injection"}[answer.decision], answer.text)
     project = scene.core.project if scene.core else None

@@ -88,6 +88,5 @@ class Scene:
 
     def record(self, kind: str, text: str) -> None:
         if self.ledger and text:
-            occasion = self.event.moment.replace("_", " ") + (" (subagent)" if self.event.agent else "")
-            at = stamp(self.now)
-            self.ledger.add(Record(self.event.conversation, at, kind, occasion, text, SPEAKERS[kind]))
+            event, at = self.event, stamp(self.now)
+            self.ledger.add(Record(event.conversation, at, kind, event.occasion, text, SPEAKERS[kind]))

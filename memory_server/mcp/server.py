@@ -15,6 +15,7 @@ from urllib.request import url2pathname
 
 import anyio
 import mcp_types as types
+from mcp.os.win32.utilities import rebind_std_handle_to_fd
 from mcp.server.context import ServerRequestContext
 from mcp.server.lowlevel import Server
 from mcp.server.stdio import stdio_server
@@ -27,10 +28,27 @@ from memory_server.mcp import catalog
 from memory_server.mcp.backend import Backend
 from memory_server.settings import Settings
 from memory_server.text.escape import one_line, visible
+from memory_server.text.json_text import without_lone_surrogates
 
 Context = ServerRequestContext[Any, Any]
 _STATELESS = "2026-07-28"
 log = logging.getLogger(__name__)
+
+
+class _Requests(anyio.AsyncFile[str]):
+    """The real stdin. Descriptor 0 then leads nowhere, so that no child process can read the protocol.
+
+    The SDK's parser refuses a whole request for one lone surrogate, so those are replaced here.
+    """
+
+    def __init__(self) -> None:
+        super().__init__(os.fdopen(os.dup(0), encoding="utf-8", errors="replace"))
+        with open(os.devnull, "rb") as nothing:
+            os.dup2(nothing.fileno(), 0)
+        rebind_std_handle_to_fd(0)
+
+    async def readline(self) -> str:
+        return without_lone_surrogates(await super().readline())
 
 
 class _Wire(anyio.AsyncFile[str]):
@@ -185,8 +203,7 @@ def serve(settings: Settings) -> NoReturn:
         os._exit(0)
 
     async def run() -> None:
-        # While this is open, the SDK points descriptor 0 away from the protocol's stream.
-        async with stdio_server(stdout=_Wire()) as (incoming, outgoing):
+        async with stdio_server(stdin=_Requests(), stdout=_Wire()) as (incoming, outgoing):
             backend.start()
             await server.run(incoming, outgoing, server.create_initialization_options())
             await anyio.sleep(0.02)  # For the last reply to be written.

@@ -19,6 +19,8 @@ from memory_server.text.escape import storable
 from memory_server.text.redact import redact
 from memory_server.text.speakers import Speaker
 
+#: The occasion of a record that a fork took over from its parent.
+BEFORE_FORK = "before fork"
 _RECORD_COLUMNS = "conversation, records.at, kind, occasion, text, speaker"
 
 
@@ -99,6 +101,9 @@ class Ledger:
         for key, project, state in self._run("SELECT id, project, state FROM conversations").fetchall():
             yield key, project, json.loads(state)
 
+    def any_state_holds(self, text: str) -> bool:
+        return self._value("SELECT id FROM conversations WHERE instr(state, ?)", text) is not None
+
     def set_state(self, conversation: str, state: dict[str, Any]) -> None:
         """Replace the state of a conversation, without counting it as active."""
         text = _cleaned_json(state, self._stored_state(conversation))
@@ -118,9 +123,15 @@ class Ledger:
         self._run("INSERT INTO records VALUES (?, ?, ?, ?, ?, ?)", values)
 
     def records(self, conversation: str, kind: str | None = None) -> list[Record]:
-        """A conversation's records in order. Those of the kind "prompt" hold only what the user typed."""
-        sql = f"SELECT {_RECORD_COLUMNS} FROM records WHERE conversation = ? AND kind = coalesce(?, kind)"
-        return [Record(*row) for row in self._run(f"{sql} ORDER BY rowid", [conversation, kind])]
+        """A conversation's records in order. Those of the kind "prompt" hold only what the user typed.
+
+        What a fork took over comes first. Asking for a kind leaves that out, as it was said elsewhere.
+        """
+        sql = f"""
+            SELECT {_RECORD_COLUMNS} FROM records
+            WHERE conversation = ?1 AND (?2 IS NULL OR (kind = ?2 AND occasion != ?3))
+            ORDER BY occasion != ?3, rowid"""
+        return [Record(*row) for row in self._run(sql, [conversation, kind, BEFORE_FORK])]
 
     def containing(self, needles: Iterable[str]) -> list[tuple[int, str | None, Record]]:
         """The row id, the project and the record, for each record whose text holds any of the needles.

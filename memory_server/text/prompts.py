@@ -1,20 +1,18 @@
-"""Telling the user's own words, and the rules among them, from the rest of a prompt."""
+"""Telling what the user wrote from what they pasted, and finding the rules in it."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+
+from memory_server.text.excerpt import redacted_ends, redacted_start
+from memory_server.text.speakers import Passage, split_by_speaker
 
 #: Opens everything that the product injects.
 BANNER = "memory-server:"
 PASTED = "(pasted text left out)"
 MAX_PROMPT = 200_000
+#: How much is kept of a text that is not the user's.
+_MAX_PLAN, _MAX_OTHER = 20_000, 2000
 
-_CLIENT_TAGS = (
-    "ide_opened_file|ide_selection|ide_diagnostics|system-reminder|task-notification|command-name"
-    "|command-message|command-args|local-command-[a-z]+|bash-std(?:out|err)|bash-input"
-)
-_CLIENT_TEXT = re.compile(
-    rf"<({_CLIENT_TAGS})>.*?(?:</\1>|\Z)|\[Request interrupted[^\]\n]{{0,40}}\]", re.DOTALL
-)
 _OUR_ENTRY = re.compile(r"\[[a-z][a-z0-9]{9}\] ")
 _FENCE = re.compile(r"\s*(?:```|~~~)")
 _MACHINE = re.compile(
@@ -61,11 +59,34 @@ _PREFERS = re.compile(
 
 
 def own_words(prompt: str) -> str:
-    """Without what the client added, what was pasted, and this product's own output."""
-    if len(prompt) > MAX_PROMPT:
-        # A request stands before or after what is pasted.
-        prompt = f"{prompt[: MAX_PROMPT // 2]}\n{prompt[-MAX_PROMPT // 2 :]}"
-    prompt = _CLIENT_TEXT.sub("", prompt).replace("\r\n", "\n").strip()
+    """What the user wrote in a submitted prompt, redacted."""
+    return users_text(worth_keeping(split_by_speaker(prompt)))
+
+
+def users_text(passages: Iterable[Passage]) -> str:
+    return "\n".join(passage.text for passage in passages if passage.speaker == "user")
+
+
+def worth_keeping(passages: Iterable[Passage]) -> list[Passage]:
+    """The user's passages without what was pasted into them, and the start of each of the others.
+
+    Secrets go first, since a key that has lost some of its lines would not be recognised.
+    """
+    kept = []
+    for passage in passages:
+        if passage.speaker == "user":
+            # A request stands before or after what is pasted.
+            text = _without_pasted(redacted_ends(passage.text, MAX_PROMPT // 2, MAX_PROMPT // 2))
+        else:
+            text = redacted_start(passage.text, _MAX_PLAN if passage.kind == "plan" else _MAX_OTHER)
+        if text:
+            kept.append(Passage(passage.kind, text))
+    return kept
+
+
+def _without_pasted(prompt: str) -> str:
+    """Without logs, code and this product's own output."""
+    prompt = prompt.replace("\r\n", "\n").strip()
     if (
         "\n" not in prompt
         and len(prompt) < 200

@@ -1,0 +1,67 @@
+"""Finding what the user said in the result of a tool call: an answer, or the reason for a rejection."""
+
+import re
+from typing import Any
+
+from memory_server.text.escape import one_line
+from memory_server.text.excerpt import redacted_start
+from memory_server.text.json_text import as_object
+from memory_server.text.prompts import BANNER
+from memory_server.text.speakers import Passage
+
+_SCHEDULING_TOOLS = ("CronCreate", "ScheduleWakeup")
+_CALL_WIDTH = 200
+#: How Claude Code's terminal frames the reason. Other permission prompts pass it on bare.
+_FRAMED_REASON = re.compile(
+    r"(?:The user doesn't want to|Permission for this tool use was denied)[^\n]{0,300}?"
+    r"(?:the user said|reason for the rejection):(?P<reason>.*?)(?:\n\nNote: The user's next message.*)?\Z",
+    re.DOTALL,
+)
+#: The client fills this in when the user chooses to talk about a question in place of answering it.
+_CLIENTS_OWN_REASON = "The user wants to clarify these questions"
+#: How a result opens when the client, a hook or this product wrote it.
+_NOT_A_REASON = re.compile(
+    r"<tool_use_error>|Exit code \d|\[Request interrupted|\w+:\S+ hook |Hook \w+:|(?:The user|User) (?:doesn't|rejected|wants)"
+    rf"|Permission (?:to|for) |Claude requested permissions|This command requires approval|{BANNER}"
+)
+
+
+def framed_reason(result: str) -> str:
+    """The user's reason, if the client says that this result holds one."""
+    found = _FRAMED_REASON.match(result)
+    reason = found["reason"].strip() if found else ""
+    return "" if reason.startswith(_CLIENTS_OWN_REASON) else reason
+
+
+def reason_in(result: str) -> str:
+    """The user's reason in the result of a call that did not run, or nothing if they gave none."""
+    return framed_reason(result) or ("" if _NOT_A_REASON.match(result.lstrip()) else result.strip())
+
+
+def describe_call(tool: str, given: dict[str, Any]) -> str:
+    """One line that lets a reader see what a reason refers to."""
+    target = next(
+        (given[name] for name in ("command", "file_path", "url", "description") if name in given), ""
+    )
+    return one_line(redacted_start(f"{tool} {target}", _CALL_WIDTH), _CALL_WIDTH)
+
+
+def passages_in(tool: str, result: dict[str, Any]) -> list[Passage]:
+    """The answers, each after its question, or the accepted plan, in the result of a call that ran."""
+    if tool == "ExitPlanMode" and isinstance(plan := result.get("plan"), str):
+        return [Passage("plan", plan)]
+    if tool != "AskUserQuestion":
+        return []
+    passages = []
+    for question, answer in as_object(result.get("answers")).items():
+        chosen = ", ".join(map(str, answer)) if isinstance(answer, list) else answer
+        notes = as_object(as_object(result.get("annotations")).get(question)).get("notes")
+        if said := "\n".join(text for text in (chosen, notes) if isinstance(text, str)).strip():
+            passages += [Passage("asked", question), Passage("answer", said)]
+    return passages
+
+
+def scheduled_prompt(tool: str, given: dict[str, Any]) -> str:
+    """The prompt that this call has the client submit later, as though the user had typed it."""
+    prompt = given.get("prompt") if tool in _SCHEDULING_TOOLS else None
+    return prompt if isinstance(prompt, str) else ""
