@@ -1,7 +1,7 @@
 """What is tracked through one conversation: what each agent was shown, what failed, what was edited."""
 
 import re
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Self
 
@@ -90,7 +90,11 @@ class Conversation:
 
     def dump(self) -> dict[str, Any]:
         self.forget_oldest()
-        return asdict(self)
+        # `asdict` would copy every list, which takes a hook longer than saving them.
+        return vars(self) | {
+            "views": {key: vars(view) for key, view in self.views.items()},
+            "failures": {key: vars(failure) for key, failure in self.failures.items()},
+        }
 
     def first_time(self, what: str) -> bool:
         if what in self.said:
