@@ -25,6 +25,16 @@ from memory_server.core import health, vectors
 from memory_server.store.driver import connect
 
 OPERATIONS = ("remember", "import", "upkeep", "reindex", "migration")
+BACK_TO_FIRST_FORMAT = """
+    BEGIN;
+    INSERT OR IGNORE INTO days SELECT space, day FROM imported_days;
+    DROP TABLE imported_days;
+    ALTER TABLE memories DROP COLUMN status_code;
+    ALTER TABLE reviews DROP COLUMN asked_in;
+    ALTER TABLE reviews DROP COLUMN answered_in;
+    DROP TABLE holdings;
+    UPDATE alembic_version SET version_num = '0001';
+    COMMIT;"""
 
 
 def fact(chance):
@@ -91,9 +101,7 @@ def _victim(env, project, operation, seed, pipe):
             vectors.reindex(memories._core(), everything=True)
         elif operation == "migration":
             with closing(connect(project.parent / "store" / "memory.db")) as file:
-                file.executescript(
-                    "BEGIN; DROP TABLE holdings; UPDATE alembic_version SET version_num = '0001'; COMMIT;"
-                )
+                file.executescript(BACK_TO_FIRST_FORMAT)
             with open_memories(project) as reopened:
                 reopened.list(kind="handoff")
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from memory_server.app import App
-from memory_server.core import briefing, browse, lifecycle, recall, remember
+from memory_server.core import briefing, browse, lifecycle, recall, remember, replies
 from memory_server.core.check import Checked, check
 from memory_server.core.context import Core
 from memory_server.core.handoff import hand_off
@@ -15,9 +15,16 @@ from memory_server.core.undo import Undone, undo
 from memory_server.core.upkeep.journal import Report
 from memory_server.core.upkeep.run import upkeep
 from memory_server.formats.importer import import_paths
-from memory_server.inputs import Draft, Handoff, Query, Step, Task
+from memory_server.inputs import Draft, Forgetting, Handoff, Listing, Query, Step, Task
 from memory_server.model import STATUSES, Memory, utc_now
 from memory_server.settings import load_settings
+
+
+class Hits(list[recall.Hit]):
+    """What a search found, the best first."""
+
+    #: What the tool's reply would add, such as that the model is missing and only keywords were searched.
+    notices: list[str]
 
 
 class Memories:
@@ -26,18 +33,20 @@ class Memories:
     def __init__(self, app: App) -> None:
         self._app = app
 
-    def _core(self) -> Core:
-        return self._app.core(self._app.checkout())
+    def _core(self, *, read_only: bool = False) -> Core:
+        return self._app.core(self._app.checkout(), read_only=read_only)
 
     def remember(self, text: str, **fields: Any) -> remember.Remembered:
         """Takes the arguments of the `remember` tool."""
         return remember.remember(self._core(), Draft.read({"text": text, **fields}), source="python")
 
-    def recall(self, query: str | None = None, **filters: Any) -> list[recall.Hit]:
+    def recall(self, query: str | None = None, **filters: Any) -> Hits:
         """Takes the arguments of the `recall` tool, and gives whole memories whatever the budget."""
         core = self._core()
-        hits = recall.recall(core, Query.read({"query": query, **filters})).hits
-        recall.mark_used(core, [hit.memory.id for hit in hits])
+        found = recall.recall(core, Query.read({"query": query, **filters}))
+        recall.mark_used(core, [hit.memory.id for hit in found.hits])
+        hits = Hits(found.hits)
+        hits.notices = replies.notices(found)
         return hits
 
     def briefing(self, task: str | None = None, max_tokens: int = 1500) -> str:
@@ -56,31 +65,35 @@ class Memories:
         return browse.show(self._core(), id).memory
 
     def edit(self, id: str, **fields: Any) -> Memory:
-        return lifecycle.edit(self._core(), id, fields)[0]
+        return lifecycle.edit(self._core(), id, fields).memory
 
     def forget(self, id: str, reason: str | None = None) -> Memory:
-        return lifecycle.forget(self._core(), id, reason)
+        asked = Forgetting.read({"id": id, "reason": reason})
+        return lifecycle.forget(self._core(), asked.id, asked.reason)
 
     def restore(self, id: str) -> Memory:
-        return lifecycle.restore(self._core(), id)
+        return lifecycle.restore(self._core(), id).memory
 
     def import_paths(
         self, *paths: str | Path, keep_projects: bool = False, dry_run: bool = False
     ) -> Imported:
         """A bad file does not raise; it is named in the result's `errors`."""
         return import_paths(
-            self._core(), list(map(Path, paths)), keep_projects=keep_projects, dry_run=dry_run
+            self._core(read_only=dry_run),
+            list(map(Path, paths)),
+            keep_projects=keep_projects,
+            dry_run=dry_run,
         )
 
     def upkeep(self, *, dry_run: bool = False) -> Report:
-        return upkeep(self._core(), dry_run=dry_run)
+        return upkeep(self._core(read_only=dry_run), dry_run=dry_run)
 
     def undo(self, run: str | None = None) -> Undone:
         return undo(self._core(), run)
 
     def list(self, *, all: bool = False, **filters: Any) -> list[Memory]:
-        """The newest first; with `all`, of every status. Filters: kind, tags, paths."""
-        wanted = Query.read(filters).model_dump(include={"kind", "tags", "paths"})
+        """The newest first; with `all`, of every status. Filters: kind, tags, paths, limit, offset."""
+        wanted = Listing.read(filters).model_dump()
         return browse.listing(self._core(), statuses=STATUSES if all else ["active"], **wanted)[0]
 
     def close(self) -> None:

@@ -10,8 +10,9 @@ from typing import Annotated, Any, Self
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
 from memory_server.errors import InvalidInput
-from memory_server.model import MAX_ITEM, MAX_ITEMS, MAX_TEXT, Kind, Scope, Status, stamp
+from memory_server.model import MAX_ITEM, MAX_ITEMS, MAX_TEXT, Kind, Scope, Status, StatusCode, stamp
 from memory_server.text.escape import storable
+from memory_server.text.markup import refuse_leaked_markup
 
 _OTHER_NAMES = {
     "content": ("text", "query"),
@@ -27,6 +28,8 @@ _OTHER_NAMES = {
 }
 # Commas inside brackets belong to the item: src/*.{ts,tsx} or print(a, b)
 _ITEM = re.compile(r"(?:\{[^{}\n]{0,200}\}|\([^()\n]{0,200}\)|[^,\n])+")
+# A comma ends a command if another follows after a space. It does not in quotes, in `ps -o a,b` or in `cut -d, x`.
+_COMMAND = re.compile(r"""(?:"[^"]{0,500}"|'[^']{0,500}'|\([^()]{0,200}\)|\s-\w,|,(?!\s+[\w./])|[^,])+""")
 
 
 def _text(value: Any) -> Any:
@@ -68,6 +71,27 @@ def _whole_items(value: Any, split: bool = False) -> list[str]:
 
 def split_items(value: Any) -> list[str]:
     return _whole_items(value, split=True)
+
+
+def _commands(value: Any) -> list[str]:
+    """An item that lists several commands would never match, so it is split even inside a list."""
+    found = (piece.strip() for item in split_items(value) for piece in _COMMAND.findall(item))
+    return list(dict.fromkeys(filter(None, found)))
+
+
+def typed_lists(given: Mapping[str, Any]) -> dict[str, Any]:
+    """Fields as a person types them, in repeated options or on the lines of a form, with their lists split.
+
+    Commas separate tags, globs, ids and commands. In prose and in literal text they are part of an item.
+    """
+    split = dict(given)
+    for name in given.keys() & {"tags", "paths", "forbid_paths", "replaces"}:
+        split[name] = [item for value in given[name] or () for item in _ITEM.findall(value[:MAX_TEXT])]
+    if given.get("forbid_commands"):
+        split["forbid_commands"] = [
+            item for value in given["forbid_commands"] for item in _COMMAND.findall(value)
+        ]
+    return split
 
 
 def _id(value: Any) -> Any:
@@ -177,7 +201,17 @@ class Fields(Arguments):
     expires_at: Time = None
 
 
-class Draft(Fields):
+class _Dictated(Arguments):
+    """Arguments that a model writes. Files and stored memories may hold markup; these may not."""
+
+    @classmethod
+    def read(cls, given: Mapping[str, Any]) -> Self:
+        refuse_leaked_markup(given, cls.model_fields)
+        return super().read(given)
+
+
+class Draft(Fields, _Dictated):
+    forbid_commands: Annotated[list[str], BeforeValidator(_commands)] = []
     replaces: Items = []
 
 
@@ -191,6 +225,7 @@ class Record(Fields):
     source: OptionalText = None
     handoff: dict[str, str | list[str]] | None = None
     status: Annotated[Status | None, BeforeValidator(_word)] = None
+    status_code: Annotated[StatusCode | None, BeforeValidator(_word)] = None
     status_reason: OptionalText = None
     replaced_by: OptionalText = None
     created_at: Time = None
@@ -203,13 +238,20 @@ class Record(Fields):
     shared: OptionalText = None
 
 
-class Query(Arguments):
-    query: OptionalText = None
+class Filters(Arguments):
     kind: Annotated[Kind | None, BeforeValidator(_word)] = None
     paths: Items = []
     tags: Items = []
-    ids: Items = []
     offset: Annotated[int, Field(ge=0, le=10_000_000)] = 0
+
+
+class Listing(Filters):
+    limit: Annotated[int, Field(ge=1, le=10_000_000)] | None = None
+
+
+class Query(Filters):
+    query: OptionalText = None
+    ids: Items = []
     limit: Annotated[int, Field(ge=1, le=1000)] = 8
     max_tokens: Budget = 800
 
@@ -230,7 +272,7 @@ class Step(Arguments):
     paths: Items = []
 
 
-class Handoff(Arguments):
+class Handoff(_Dictated):
     goal: Text
     done: Sentences = []
     next: Sentences = []

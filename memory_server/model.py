@@ -10,6 +10,19 @@ from typing import Any, Literal, get_args
 Kind = Literal["decision", "constraint", "failure", "note", "handoff"]
 Scope = Literal["project", "global"]
 Status = Literal["active", "superseded", "archived"]
+StatusCode = Literal[
+    "forgotten",
+    "replaced",
+    "merged",
+    "faded",
+    "expired",
+    "undone",
+    "removed_from_file",
+    "changed_in_file",
+    "ended_by_record",
+    "shared_file_absent",
+    "retired_in_shared_file",
+]
 KINDS: tuple[Kind, ...] = get_args(Kind)
 STATUSES: tuple[Status, ...] = get_args(Status)
 
@@ -21,6 +34,8 @@ MAX_ITEMS = 200
 MAX_ITEM = 2_000
 BYTES_PER_TOKEN = 4
 SHARED_FOLDER = ".memory"
+#: Starts the `origin` of a memory that was imported from one of the project's own files.
+FROM_FILE = "file:"
 
 GUARD_FIELDS = ("forbid_commands", "forbid_paths", "forbid_content")
 LIST_FIELDS = ("tags", "paths", "rejected", *GUARD_FIELDS)
@@ -66,6 +81,8 @@ class Memory:
     refers_to: dict[str, Any] | None = None
     stale: str | None = None
     shared: str | None = None
+    # A new field goes last: the copy of the rules in conversations.db holds the values by position.
+    status_code: StatusCode | None = None
     # Computed on reading, never stored.
     effective_salience: float | None = field(default=None, compare=False)
     damage: str | None = field(default=None, compare=False)
@@ -73,6 +90,12 @@ class Memory:
     @property
     def guards(self) -> bool:
         return bool(self.forbid_commands or self.forbid_paths or self.forbid_content)
+
+    @property
+    def rule_file(self) -> str | None:
+        """The file of the project that it was imported from, and whose edits it follows."""
+        origin = self.origin or ""
+        return origin.removeprefix(FROM_FILE) if origin.startswith(FROM_FILE) else None
 
     @property
     def parts(self) -> list[tuple[str, str]]:

@@ -89,3 +89,30 @@ def test_the_installed_client_entries_run_and_can_be_taken_out(released):
         released.cli("uninstall", client)
     for name in (".claude.json", ".claude/settings.json", ".cursor/mcp.json", ".cursor/hooks.json"):
         assert "memserver" not in json.dumps(read(name))
+
+
+def test_statuses_get_their_codes_and_a_users_reason_is_not_taken_for_one(released):
+    codes = {m["text"].split("\n")[0]: m["status_code"] for m in released.json("list", "--all")}
+    assert {text: code for text, code in codes.items() if code} == {
+        "The timeout is 30 seconds.": "replaced",
+        "The sale is on.": "expired",
+        "use cache": "merged",
+        "Rules: Never log card numbers.": "forgotten",
+        "Rules: Keep handlers under 50 lines.": "removed_from_file",
+        "Use MongoDB": "ended_by_record",
+        "The logo is blue.": "undone",
+        "Staging needs the VPN.": "shared_file_absent",
+    }
+    released.git("checkout", ".")
+    released.git("checkout", "HEAD~1", "--", "CLAUDE.md")
+    released.cli("import", ".", released.user_home / "undone.jsonl")
+    back = {"Rules: Keep handlers under 50 lines.", "The logo is blue.", "Staging needs the VPN."}
+    assert {text for text in released.texts() if codes.get(text)} == back
+    assert released.load([{"text": "The office code is 4711."}])["skipped"] == 1
+
+
+def test_a_wrong_label_is_mended_and_an_old_run_can_be_undone(released):
+    assert released.texts("list", "--path", "pay") == ["Refunds are manual."]
+    upkeep = next(run["id"] for run in released.json("history")["runs"] if run["kind"] == "upkeep")
+    reverted = released.json("undo", upkeep)["reverted"]
+    assert len(reverted) == 3 and {released.json("show", key)["status_code"] for key in reverted} == {None}

@@ -13,8 +13,8 @@ HOSTILE = "<img src=x onerror=alert(1)> </textarea> {{ 7 * 7 }}"
 
 
 @contextmanager
-def page_of(box):
-    process = box.spawn("ui", stdout=subprocess.PIPE, text=True)
+def page_of(box, *options):
+    process = box.spawn("ui", *options, stdout=subprocess.PIPE, text=True)
     try:
         yield process.stdout.readline().strip()
     finally:
@@ -115,6 +115,8 @@ def test_search_edit_review_and_undo_in_chromium(box):
         expect(page.get_by_role("status")).to_contain_text("1 merged, 1 queued")
         page.get_by_role("button", name="Undo").first.click()
         expect(page.get_by_role("status")).to_contain_text("Undone")
+        page.get_by_role("button", name="Run upkeep now").click()
+        expect(page.get_by_role("status")).to_contain_text("0 merged, 1 queued")
 
         page.get_by_role("link", name="Review").click()
         expect(page.locator("mark")).to_have_count(2)

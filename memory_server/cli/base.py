@@ -57,9 +57,9 @@ def open_app(project: str | None, *, patient: bool = True) -> "App":
     return _opened[-1]
 
 
-def open_core(project: str | None) -> "Core":
+def open_core(project: str | None, *, read_only: bool = False) -> "Core":
     app = open_app(project)
-    return app.core(app.checkout())
+    return app.core(app.checkout(), read_only=read_only)
 
 
 def close_apps() -> None:

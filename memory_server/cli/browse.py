@@ -73,7 +73,7 @@ def show(key: Id, project: Project = None, as_json: Json = False) -> None:
         )
         return
     for name, value in values.items():
-        if value and name not in ("handoff", "refers_to", "origin"):
+        if value and name not in ("handoff", "refers_to", "origin", "status_code"):
             text = (
                 ", ".join(value)
                 if isinstance(value, list)
@@ -98,6 +98,7 @@ def describe_change(reason: str | None, changes: dict[str, list[Any]]) -> str:
         "last_used_at",
         "fades_from",
         "status",
+        "status_code",
         "status_reason",
         "replaced_by",
         "refers_to",

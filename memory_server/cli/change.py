@@ -1,8 +1,6 @@
 """Commands that change a memory."""
 
-from typing import TYPE_CHECKING, Annotated, Any
-
-import typer
+from typing import TYPE_CHECKING, Annotated
 
 from memory_server.cli import fields, output
 from memory_server.cli.base import (
@@ -12,17 +10,15 @@ from memory_server.cli.base import (
     Paths,
     Project,
     Tags,
-    Yes,
     cli,
-    confirmed,
     open_core,
     option,
 )
-from memory_server.errors import InvalidInput
-from memory_server.text.escape import plural
+from memory_server.errors import InvalidInput, MemoryServerError
 
 if TYPE_CHECKING:
-    from memory_server.model import Memory
+    from memory_server.core.context import Core
+    from memory_server.core.lifecycle import Changed
 
 
 @cli.command()
@@ -52,14 +48,16 @@ def edit(
 
     core = open_core(project)
     before = browse.show(core, key).memory
-    memory, redacted = lifecycle.edit(core, before.id, changes or in_editor(before))
-    verdict = "Unchanged." if memory == before else "Edited."
-    output.result(as_json, memory.to_json(), f"[{memory.id}] {verdict}")
-    if redacted:
+    done = lifecycle.edit(core, before.id, changes) if changes else edit_in_editor(core, before.id)
+    verdict = "Unchanged." if done.memory == before else "Edited."
+    output.result(as_json, done.memory.to_json(), f"[{before.id}] {verdict}")
+    if done.redacted:
         output.tell(replies.REDACTED)
+    output.notes(done.notices)
 
 
-def in_editor(memory: "Memory") -> dict[str, Any]:
+def edit_in_editor(core: "Core", key: str) -> "Changed":
+    """Open the memory in the user's editor, and write the fields that were changed there."""
     import os
     import shlex
     import subprocess
@@ -69,12 +67,14 @@ def in_editor(memory: "Memory") -> dict[str, Any]:
 
     import yaml
 
+    from memory_server.core import browse, lifecycle
     from memory_server.files import read_text
     from memory_server.inputs import Fields
 
     editor = os.environ.get("VISUAL") or os.environ.get("EDITOR")
     if not (editor or sys.stdin.isatty()):
         raise InvalidInput("Name what to change, such as --text, or set EDITOR.")
+    memory = browse.show(core, key).memory
     values = {name: getattr(memory, name) for name in Fields.model_fields}
     handle, name = tempfile.mkstemp(".yaml", "memory-")
     with os.fdopen(handle, "w", encoding="utf-8") as stream:
@@ -82,12 +82,14 @@ def in_editor(memory: "Memory") -> dict[str, Any]:
     program = shlex.split(editor or ("notepad" if os.name == "nt" else "vi"), posix=os.name != "nt")
     try:
         subprocess.run([*program, name], check=True)
-        edited = yaml.safe_load(read_text(Path(name), 1_000_000))
-        Fields.read(edited if isinstance(edited, dict) else {})
-    except (OSError, subprocess.CalledProcessError, yaml.YAMLError, InvalidInput) as error:
+        loaded = yaml.safe_load(read_text(Path(name), 1_000_000))
+        edited = dict.fromkeys(values) | (loaded if isinstance(loaded, dict) else {})
+        changes = {field: value for field, value in edited.items() if value != values.get(field)}
+        done = lifecycle.edit(core, memory.id, changes, seen=memory)
+    except (OSError, subprocess.CalledProcessError, yaml.YAMLError, MemoryServerError) as error:
         raise InvalidInput(f"Nothing was changed: {error}\nYour edit is kept in {name}.") from None
     os.unlink(name)
-    return dict.fromkeys(values) | dict(edited)
+    return done
 
 
 @cli.command()
@@ -113,50 +115,6 @@ def restore(key: Id, project: Project = None, as_json: Json = False) -> None:
     """Make an archived or superseded memory active again."""
     from memory_server.core import lifecycle
 
-    memory = lifecycle.restore(open_core(project), key)
-    output.result(as_json, memory.to_json(), f"[{memory.id}] Active.")
-
-
-@cli.command()
-def purge(
-    keys: Annotated[list[str] | None, typer.Argument(metavar="ID...", help="Ids, or their starts.")] = None,
-    archived: Annotated[bool, option("--archived", help="All of this project's archived memories.")] = False,
-    delete_backups: Annotated[
-        bool, option("--delete-backups", help="Delete backups that hold them.")
-    ] = False,
-    yes: Yes = False,
-    project: Project = None,
-    as_json: Json = False,
-) -> None:
-    """Erase memories and their history for good."""
-    import sys
-
-    from memory_server.core import browse, lifecycle
-
-    if not (keys or archived):
-        raise InvalidInput("Name the ids to erase, or pass --archived.")
-    core = open_core(project)
-    with core.store.read() as tx:
-        ids = [core.find(tx, key).id for key in keys or []]
-    if archived:
-        ids += [
-            m.id for m in browse.listing(core, spaces=[core.require_project()[0]], statuses=["archived"])[0]
-        ]
-    if ids and not confirmed(f"Erase {plural(len(set(ids)), 'memory')}? This cannot be undone.", yes):
-        raise InvalidInput("Nothing was erased.")
-    purged = lifecycle.purge(core, ids)
-    lines = [f"Erased {plural(len(purged.ids), 'memory')}."]
-    lines += [f"Still in the shared file {path}, and in its git history." for path in purged.shared_files]
-    if purged.backups and not (delete_backups or yes) and sys.stdin.isatty():
-        delete_backups = confirmed(
-            "\n".join([*map(str, purged.backups), "These still hold the text. Delete?"]), False
-        )
-    for path in purged.backups:
-        if delete_backups:
-            for suffix in ("", "-wal", "-shm"):
-                path.with_name(path.name + suffix).unlink(missing_ok=True)
-        lines.append(f"Deleted the backup {path}" if delete_backups else f"Still in the backup {path}")
-    if purged.backups and not delete_backups:
-        lines.append("Delete those files to be rid of it, as --delete-backups would have.")
-    report = {"purged": purged.ids, "shared_files": purged.shared_files, "backups": purged.backups}
-    output.result(as_json, report | {"backups_deleted": delete_backups}, "\n".join(lines))
+    done = lifecycle.restore(open_core(project), key)
+    output.result(as_json, done.memory.to_json(), f"[{done.memory.id}] Active.")
+    output.notes(done.notices)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Annotated, Any
 
-from memory_server.cli.base import items, option
+from memory_server.cli.base import option
 
 Why = Annotated[str | None, option("--why", "-w", help="The reason.")]
 Salience = Annotated[str | None, option("--salience", metavar="0..1", help="The cost of forgetting it.")]
@@ -24,9 +24,8 @@ Expires = Annotated[str | None, option("--expires-at", "--expires", metavar="DAT
 
 def written(arguments: Mapping[str, Any]) -> dict[str, Any]:
     """Those of a command's arguments that are fields and were given."""
-    from memory_server.inputs import Draft
+    from memory_server.inputs import Draft, typed_lists
 
-    given = {name: value for name in Draft.model_fields if (value := arguments.get(name)) is not None}
-    return given | {
-        name: items(given[name]) for name in ("tags", "paths", "forbid_paths", "replaces") if name in given
-    }
+    return typed_lists(
+        {name: value for name in Draft.model_fields if (value := arguments.get(name)) is not None}
+    )

@@ -21,6 +21,7 @@ for _module in (
     "inspect",
     "records",
     "change",
+    "purge",
     "upkeep",
     "review",
     "maintain",

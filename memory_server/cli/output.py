@@ -48,6 +48,11 @@ def tell(text: str) -> None:
     print(visible(text), file=sys.stderr)
 
 
+def notes(notices: Iterable[str]) -> None:
+    for notice in notices:
+        tell(f"Note: {notice}")
+
+
 def result(as_json: bool, value: Any, text: str) -> None:
     if as_json:
         show_json(value)
@@ -74,13 +79,10 @@ def table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
 
 
 def memory_table(memories: Sequence["Memory"], now: datetime) -> None:
-    from memory_server.core.entries import age
+    from memory_server.core.entries import age, states
 
     def row(memory: "Memory") -> list[str]:
-        states = {"pinned": memory.pinned, "guard": memory.guards, "global": memory.scope == "global"}
-        states |= {"shared": bool(memory.shared), "stale": bool(memory.stale), "damaged": bool(memory.damage)}
-        states |= {"expired": memory.expired(now)}
-        flags = [memory.status] if memory.status != "active" else [name for name, on in states.items() if on]
+        flags = states(memory, now)
         text = indented(memory.text) if memory.kind == "constraint" else one_line(memory.text, 200)
         created = age(memory.created_at, now).removesuffix(" ago")
         return [memory.id, memory.kind, f"{memory.effective_salience:.2f}", created, ",".join(flags), text]

@@ -20,9 +20,11 @@ def conversations(
     """Show what the agent was told, and each summary."""
     from dataclasses import asdict
 
+    from memory_server.core.expiry import expire_records
     from memory_server.model import BYTES_PER_TOKEN, tokens
 
     core = open_core(project)
+    expire_records(core)
     with core.conversations.open() as ledger:
         known = ledger.overviews(core.project)
         if key is None and not summaries:

@@ -33,8 +33,9 @@ def review(
 
     core = open_core(project)
     if key:
-        settle(core, item := find_item(core, key), choice or "")
+        notices = settle(core, item := find_item(core, key), choice or "")
         output.result(as_json, {"id": item.question.id, "choice": choice}, "Settled.")
+        output.notes(notices)
         return
     items = queue(core)
     if as_json or not items:
@@ -62,11 +63,12 @@ def _show(core: "Core", item: "Item", place: str) -> None:
         output.say(entry(memory, core.clock(), mark if len(item.memories) == 2 else []))
     if item.text:
         output.say(f"  {indented(item.text)}")
+    for choice, notices in item.warnings.items():
+        output.say(f"If you choose {choice}: {' '.join(notices)}")
 
 
 def _ask(core: "Core", item: "Item") -> None:
-    from memory_server.cli.change import in_editor
-    from memory_server.core import lifecycle
+    from memory_server.cli.change import edit_in_editor
     from memory_server.core.review import CHOICES, settle
 
     choices = CHOICES[item.question.kind]
@@ -81,7 +83,7 @@ def _ask(core: "Core", item: "Item") -> None:
         older = len(item.memories) == 2 and typer.prompt(
             "Edit the [n]ewer or the [o]lder", "n", err=True
         ).startswith("o")
-        lifecycle.edit(core, item.memories[older].id, in_editor(item.memories[older]))
+        output.notes(edit_in_editor(core, item.memories[older].id).notices)
         output.say("Edited.")
         _ask(core, item)
     elif chosen != "skip":

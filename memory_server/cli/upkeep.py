@@ -18,7 +18,7 @@ def upkeep(dry_run: DryRun = False, project: Project = None, as_json: Json = Fal
     from memory_server.core.upkeep.run import upkeep
 
     with output.progress("Upkeep") as progress:
-        report = upkeep(open_core(project), progress, dry_run=dry_run)
+        report = upkeep(open_core(project, read_only=dry_run), progress, dry_run=dry_run)
     for problem in report.problems:
         output.tell(f"Warning: {problem}")
     if as_json or report.skipped:
@@ -79,12 +79,15 @@ def history(
 @cli.command()
 def undo(run: Run = None, project: Project = None, as_json: Json = False) -> None:
     """Revert the latest upkeep or import, or a named run."""
-    from memory_server.core.undo import undo
+    from memory_server.core.entries import pointer
+    from memory_server.core.undo import kept_memories, undo
 
-    done = undo(open_core(project), run)
-    kept = f" Later changes to {plural(len(done.kept), 'memory')} were kept." if done.kept else ""
-    output.result(
-        as_json,
-        vars(done),
-        f"Undid the {done.kind} of {done.at[:16]} UTC (run {done.run}): {plural(len(done.reverted), 'memory')} reverted.{kept}",
-    )
+    core = open_core(project)
+    done = undo(core, run)
+    lines = [
+        f"Undid the {done.kind} of {done.at[:16]} UTC (run {done.run}): {plural(len(done.reverted), 'memory')} reverted."
+    ]
+    if done.kept:
+        lines.append(f"Later changes to {plural(len(done.kept), 'memory')} were kept:")
+        lines += [pointer(memory, core.clock()) for memory in kept_memories(core, done)]
+    output.result(as_json, vars(done), "\n".join(lines))

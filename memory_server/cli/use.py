@@ -92,7 +92,7 @@ def recall(
     mark_used(core, [hit.memory.id for hit in found.hits] if as_json else reply.shown)
     if as_json:
         output.show_json([_as_json(hit, explain) for hit in found.hits])
-        for notice in found.notices + ([replies.nothing_found(found)] if found.archived else []):
+        for notice in replies.notices(found):
             output.tell(notice)
         return
     output.say(reply.text)

@@ -29,11 +29,15 @@ def narrowed(core: Core, tx: Transaction, paths: Sequence[str] = (), **condition
     wanted = core.filter(**conditions)
     if not paths:
         return wanted
-    from memory_server.text.globs import overlaps
+    from memory_server.text.globs import exceptions, inclusions, overlaps
 
-    asked = project_paths(paths, core.checkout)
+    asked, stored = project_paths(paths, core.checkout), tx.memories.labels(wanted.spaces, "path")
+    # The index holds each glob by itself, so a memory with an exception is judged by its whole list.
+    with_exceptions = tx.memories.find(replace(wanted, paths=sorted(exceptions(stored))))
     return replace(
-        wanted, paths=[p for p in tx.memories.labels(wanted.spaces, "path") if overlaps([p], asked)]
+        wanted,
+        paths=[path for path in inclusions(stored) if overlaps([path], asked)],
+        without=[memory.id for memory in with_exceptions if not overlaps(memory.paths, asked)],
     )
 
 
@@ -75,7 +79,7 @@ def stats(core: Core) -> dict[str, Any]:
             "global": tx.memories.count(core.filter(spaces=[core.global_space])),
             "pinned": sum(memory.pinned for memory in core.live(tx.memories.standing(core.spaces))),
             "without_vectors": tx.index.count_unembedded(core.spaces),
-            "working_days": len(tx.projects.days(core.spaces[0])),
+            "working_days": len(tx.days.of(core.spaces[0])),
             "projects": len(names),
             "store": core.store.engine.location,
             "store_bytes": core.store.engine.size(),

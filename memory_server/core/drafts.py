@@ -1,16 +1,12 @@
 """From what a caller wrote to a memory that may be stored. Every way in passes through here."""
 
-from dataclasses import replace
 from typing import Any
 
 from memory_server.errors import InvalidInput
 from memory_server.inputs import Fields
-from memory_server.model import DEFAULT_SALIENCE, GUARD_FIELDS, LIST_FIELDS, MAX_CONSTRAINT, Kind, Memory
+from memory_server.model import DEFAULT_SALIENCE, GUARD_FIELDS, MAX_CONSTRAINT, Kind, Memory
 from memory_server.project import Checkout, project_paths
-from memory_server.text.redact import redact_all
-
-_PROSE = ("text", "why", "error", "fix", "source", "branch", "author", "status_reason", "handoff", "stale")
-_REDACTED = (*_PROSE, "origin", "refers_to", *LIST_FIELDS)
+from memory_server.store.rows import without_secrets
 
 
 def guards(fields: Fields) -> bool:
@@ -43,12 +39,12 @@ def build(fields: Fields, checkout: Checkout | None, **given: Any) -> Memory:
 
 
 def admit(memory: Memory) -> tuple[Memory, bool]:
-    """Check the rules that span fields, and take secrets out. Also says whether there were any."""
+    """Check the rules that span fields. Gives the memory as the store will write it, and whether it held a secret."""
     if memory.guards and memory.kind != "constraint":
         raise InvalidInput(
             f'Only a constraint can forbid, and this is a {memory.kind}. Use kind "constraint".'
         )
-    clean = replace(memory, **{name: redact_all(getattr(memory, name)) for name in _REDACTED})
+    clean = without_secrets(memory)
     if memory.kind == "constraint" and (length := len(clean.text) + len(clean.why or "")) > MAX_CONSTRAINT:
         raise InvalidInput(
             f"A constraint's text and reason may have {MAX_CONSTRAINT:,} characters together, and this has "

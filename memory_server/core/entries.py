@@ -26,6 +26,23 @@ def age(moment: str, now: datetime) -> str:
     return "just now"
 
 
+def states(memory: Memory, now: datetime) -> list[str]:
+    """The words that a list puts beside a memory. One that is not in force is neither pinned nor a guard."""
+    if memory.status != "active":
+        return [memory.status]
+    expired = memory.expired(now)
+    marks = {
+        "expired": expired,
+        "pinned": memory.pinned and not expired,
+        "guard": memory.guards and not expired,
+        "global": memory.scope == "global",
+        "shared": memory.shared,
+        "stale": memory.stale,
+        "damaged": memory.damage,
+    }
+    return [word for word, applies in marks.items() if applies]
+
+
 def heading(memory: Memory, now: datetime, marks: Sequence[str] = ()) -> str:
     notes = [memory.kind, age(memory.created_at, now)]
     if memory.scope == "global":

@@ -5,13 +5,13 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from memory_server.core.context import Core
-from memory_server.model import Memory
+from memory_server.model import FROM_FILE, Memory, stamp
+
+__all__ = ["FROM_FILE"]
 from memory_server.settings import Settings
 from memory_server.store import Transaction
 from memory_server.store.engine import GLOBAL
 
-#: Starts the `origin` of a memory that was imported from one of the project's own files.
-FROM_FILE = "file:"
 #: Starts a tag that names a client which loads that file by itself.
 LOADED_BY = "loaded-by:"
 
@@ -37,13 +37,15 @@ def half_life(settings: Settings, memory: Memory) -> float:
 
 
 def fades(memory: Memory) -> bool:
-    backed_by_file = memory.shared or ((memory.origin or "").startswith(FROM_FILE) and not memory.fades_from)
-    return not (memory.kind == "constraint" or memory.pinned or backed_by_file)
+    """Whether disuse lowers its salience. An imported memory is stale once its file no longer says it."""
+    held_by_file = memory.shared or (memory.rule_file and not memory.stale)
+    return not (memory.kind == "constraint" or memory.pinned or held_by_file)
 
 
 def fading_in(core: Core, tx: Transaction, space: str) -> Fading:
-    """A global memory counts the days of every project."""
-    return Fading(core.settings, tx.projects.days(None if space.partition(":")[0] == GLOBAL else space))
+    """A global memory counts the days of every project. Days that a wrong clock put in the future do not count."""
+    days, today = tx.days.of(None if space.partition(":")[0] == GLOBAL else space), stamp(core.clock())[:10]
+    return Fading(core.settings, days[: bisect_right(days, today)])
 
 
 def present(core: Core, tx: Transaction, memories: Iterable[Memory]) -> list[Memory]:
@@ -58,4 +60,4 @@ def present(core: Core, tx: Transaction, memories: Iterable[Memory]) -> list[Mem
 
 
 def note_work(core: Core, tx: Transaction, at: str) -> None:
-    tx.projects.add_days([(core.spaces[0], at[:10])])
+    tx.days.add([(core.spaces[0], at[:10])])

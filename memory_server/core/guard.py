@@ -16,7 +16,7 @@ from memory_server.shell.parse import Call
 from memory_server.shell.patterns import forbids
 from memory_server.shell.writes import Write, writes
 from memory_server.text.escape import one_line
-from memory_server.text.globs import alternatives, covers
+from memory_server.text.globs import alternatives, covers, inclusions, split_exception
 
 _MAX_WRITES = 500
 
@@ -58,18 +58,32 @@ def shell_writes(found: Sequence[Call], cwd: Path, checkout: Checkout | None) ->
     return locate((change for change in changes if not change.path.startswith("/dev/")), cwd, checkout)
 
 
-def _reaches(pattern: str, change: Write, root: Path | None) -> bool:
+def _outside_project(patterns: Sequence[str]) -> list[str]:
+    """Those of the patterns that are absolute, as seen from the root of the file system."""
+    expanded = (
+        (mark, Path(os.path.expanduser(path)).as_posix()) for mark, path in map(split_exception, patterns)
+    )
+    # An exception that names no folder holds anywhere.
+    return [
+        mark + path.lstrip("/")
+        for mark, path in expanded
+        if os.path.isabs(path) or (mark and "/" not in path)
+    ]
+
+
+def _reaches(patterns: Sequence[str], change: Write, root: Path | None) -> bool:
     if os.path.isabs(change.path):
-        full = Path(os.path.expanduser(pattern)).as_posix()
-        return os.path.isabs(full) and covers([full.lstrip("/")], change.path.lstrip("/"))
-    if covers([pattern], change.path):
+        return covers(_outside_project(patterns), change.path.lstrip("/"))
+    if covers(patterns, change.path):
         return True
     if not change.deletes:
         return False
-    # Removing a folder removes what the pattern protects inside it.
-    inside = change.path == "." or pattern.lstrip("/").startswith(change.path + "/")
+    # Removing a folder removes what the patterns protect inside it.
+    for pattern in inclusions(patterns):
+        if change.path == "." or pattern.lstrip("/").startswith(change.path + "/"):
+            return True
     is_folder = root is not None and os.path.isdir(root / change.path)
-    return inside or (is_folder and covers([pattern], change.path + "/\x01"))
+    return is_folder and covers(patterns, change.path + "/\x01")
 
 
 def _removed(change: Write, root: Path | None) -> str:
@@ -90,7 +104,7 @@ def violations(
         reasons = [f"the command `{one_line(p, 100)}`" for p in memory.forbid_commands if forbids(p, found)]
         for change in changes if memory.forbid_paths or memory.forbid_content else ():
             name = one_line(change.path, 200)
-            if any(_reaches(pattern, change, root) for pattern in memory.forbid_paths):
+            if _reaches(memory.forbid_paths, change, root):
                 reasons.append(f"changing {name}")
             if not os.path.isabs(change.path) or memory.scope == "global":
                 reasons += [

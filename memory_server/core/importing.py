@@ -9,14 +9,15 @@ from typing import Any, TypeVar
 from memory_server.core import vectors, whole_store
 from memory_server.core.context import Core, Progress, no_progress
 from memory_server.core.drafts import admit, build, guards
-from memory_server.core.lifecycle import UNDONE, tombstones
 from memory_server.core.records import Document, Entry, Extra, Imported
 from memory_server.core.references import noted
 from memory_server.errors import BadFile, InvalidInput, ModelUnavailable
 from memory_server.inputs import Fields, Record
 from memory_server.model import LIST_FIELDS, Memory, new_id, parse_time
+from memory_server.status import implied_code
 from memory_server.store import Transaction
 from memory_server.store.history import Run
+from memory_server.store.meta import tombstones
 from memory_server.text.sameness import fingerprint
 
 T = TypeVar("T")
@@ -61,6 +62,8 @@ class Importer:
                 given["author"] = core.author
         if document.foreign:
             given["fades_from"] = self.cause.at
+        if record.status in (None, "active") or not record.status_code:
+            given["status_code"] = implied_code(record.status or "active", record.status_reason)
         created = given.setdefault("created_at", record.updated_at or self.cause.at)
         memory = build(record, core.checkout, **{"id": "", "updated_at": created} | given)
         try:
@@ -85,11 +88,7 @@ class Importer:
         tx.memories.add(new, self.cause, "imported" if logged else None)
         if logged:
             self.note_run(tx)
-        dates = (
-            (self.core.space_of(m), at) for m in new for at in (m.created_at, m.last_used_at, m.fades_from)
-        )
-        # A date in the future would age everything that is written until then.
-        tx.projects.add_days((space, at[:10]) for space, at in dates if at and at[:10] <= self.cause.at[:10])
+        self._note_days(tx, new)
         for key in {memory.project for memory in new if memory.project} - {self.core.project}:
             tx.projects.register(key, key, [])
         if any(
@@ -106,7 +105,19 @@ class Importer:
         if not self.dry_run:
             tx.memories.update(old, new, self.cause, action, new.status_reason)
             self.note_run(tx)
+            self._note_days(tx, [new] if old.status_code == "undone" else [])
             self._spaces.add(self.core.space_of(new))
+
+    def _note_days(self, tx: Transaction, memories: Sequence[Memory]) -> None:
+        """The days on which imported memories were written and used count as working days."""
+        dates = (
+            (self.core.space_of(m), at[:10])
+            for m in memories
+            for at in (m.created_at, m.last_used_at, m.fades_from)
+            if at
+        )
+        # A date in the future would age everything that is written until then.
+        tx.days.add_imported(self.cause.run, (pair for pair in dates if pair[1] <= self.cause.at[:10]))
 
     def note_run(self, tx: Transaction) -> None:
         self.report.run = self.cause.run
@@ -183,7 +194,7 @@ class Importer:
 
     def _again(self, tx: Transaction, record: Record, old: Memory, new: Memory) -> str:
         """The file's version wins unless the store's has changed since."""
-        undone = old.status_reason == UNDONE
+        undone = old.status_code == "undone"
         if not (record.id or undone):
             return "unchanged" if old.status == new.status else "skipped"
         unstated = [n for n in ("created_at", "updated_at", "fades_from") if getattr(record, n) is None]

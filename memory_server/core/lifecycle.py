@@ -1,131 +1,131 @@
-"""Changing a memory that exists: edit, forget, restore and purge."""
+"""Changing a memory that exists: edit, forget and restore."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
-from pathlib import Path
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from memory_server.core import vectors
 from memory_server.core.context import Core
 from memory_server.core.drafts import admit, build
 from memory_server.core.fading import note_work, present
-from memory_server.core.questions import question
+from memory_server.core.notices import not_in_force
+from memory_server.core.questions import question, spare
+from memory_server.core.recall import successor
 from memory_server.core.references import noted
 from memory_server.errors import InvalidInput, ModelUnavailable
 from memory_server.inputs import Fields
-from memory_server.model import SHARED_FOLDER, Memory, digest
-from memory_server.store import Transaction, backups
+from memory_server.model import Memory
+from memory_server.status import activated, archived
+from memory_server.store import Transaction
 from memory_server.store.memories import Cause
-from memory_server.text.redact import redact
 
-#: The reason on a memory whose creation was undone. Unlike a forgotten one, an import brings it back.
-UNDONE = "its creation was undone"
+#: An edit embeds its own text, and at most so many others that still lack a vector.
+_EMBEDDED_AFTER_EDIT = 20
+
+
+class EditConflict(InvalidInput):
+    """The memory changed after the person who edits it last saw it."""
 
 
 @dataclass(frozen=True)
-class Purged:
-    ids: list[str]
-    #: Files that still hold the text.
-    backups: list[Path]
-    shared_files: list[Path]
+class Changed:
+    memory: Memory
+    #: What the user would not expect of the result.
+    notices: list[str] = field(default_factory=list)
+    redacted: bool = False
 
 
-def edit(core: Core, key: str, changes: Mapping[str, Any]) -> tuple[Memory, bool]:
-    """Change writable fields; None or an empty value clears one. Also says whether a secret was removed."""
+def edit(core: Core, key: str, changes: Mapping[str, Any], seen: Memory | None = None) -> Changed:
+    """Change writable fields; None or an empty value clears one.
+
+    `seen` is the version that the changes were made against. If the status or one of these fields has
+    changed since, nothing is written.
+    """
     with core.write() as tx:
-        old, cause = core.find(tx, key), core.cause()
-        writable = {name: getattr(core.view(old), name) for name in Fields.model_fields}
-        written = build(Fields.read(writable | dict(changes)), core.checkout, id=old.id)
-        new = replace(old, **{name: getattr(written, name) for name in Fields.model_fields})
-        if new.scope != old.scope:
-            project = core.require_project()[0] if new.scope == "project" else None
-            new = replace(new, project=project, author=core.author, shared=None)
-        if (new.body, new.paths) != (old.body, old.paths):
-            new = noted(new, core.tree)
-        new, redacted = admit(new)
-        if new != old or old.damage:
+        stored, cause = core.find(tx, key), core.cause()
+        old = core.view(stored)
+        if seen:
+            _refuse_if_changed(seen, old, ["status", *changes])
+        new, redacted = admit(_edited(core, stored, changes))
+        if new != stored or stored.damage:
             new = replace(new, updated_at=cause.at, damage=None)
-            if (new.text, new.why) != (old.text, old.why):
+            if (new.text, new.why) != (stored.text, stored.why):
                 new = replace(new, fades_from=cause.at)
-            tx.memories.update(old, new, cause, "edited")
+            tx.memories.update(stored, new, cause, "edited")
             note_work(core, tx, cause.at)
             core.versions.pop(new.id, None)
         shown = present(core, tx, [new])[0]
     with suppress(ModelUnavailable):
-        vectors.fill(core, core.spaces, most=20)
-    return shown, redacted
+        vectors.fill(core, core.spaces, most=_EMBEDDED_AFTER_EDIT)
+    return Changed(shown, not_in_force(shown, core.clock()), redacted)
 
 
-def archive(tx: Transaction, old: Memory, cause: Cause, action: str, reason: str) -> Memory:
-    new = replace(old, status="archived", status_reason=reason, updated_at=cause.at)
-    tx.memories.update(old, new, cause, action, reason)
-    return new
+def _refuse_if_changed(seen: Memory, current: Memory, names: list[str]) -> None:
+    if changed := [name for name in names if getattr(seen, name, None) != getattr(current, name, None)]:
+        raise EditConflict(f"Somebody else has meanwhile changed the {', '.join(changed)} of [{seen.id}].")
+
+
+def _edited(core: Core, old: Memory, changes: Mapping[str, Any]) -> Memory:
+    writable = {name: getattr(core.view(old), name) for name in Fields.model_fields}
+    written = build(Fields.read(writable | dict(changes)), core.checkout, id=old.id)
+    new = replace(old, **{name: getattr(written, name) for name in Fields.model_fields})
+    if new.scope != old.scope:
+        project = core.require_project()[0] if new.scope == "project" else None
+        new = replace(new, project=project, author=core.author, shared=None)
+    return new if (new.body, new.paths) == (old.body, old.paths) else noted(new, core.tree)
 
 
 def forget(core: Core, key: str, reason: str | None = None) -> Memory:
+    """Archive a memory. `reason` is only ever shown, and decides nothing."""
     with core.write() as tx:
-        memory = core.find(tx, key)
+        memory, cause = core.find(tx, key), core.cause()
         if memory.status == "superseded":
             raise InvalidInput(
                 f"[{memory.id}] is already replaced by [{memory.replaced_by}]. Forget that one instead."
             )
-        if memory.status == "active":
-            memory = archive(tx, memory, core.cause(), "forgotten", redact(reason or "forgotten"))
+        # What a file archived comes back with that file, unless it is forgotten as well.
+        if memory.status_code != "forgotten":
+            forgotten = replace(archived(memory, "forgotten", reason), updated_at=cause.at)
+            memory = tx.memories.update(memory, forgotten, cause, "forgotten", forgotten.status_reason)
             core.versions.pop(memory.id, None)
         return present(core, tx, [memory])[0]
 
 
-def restore(core: Core, key: str) -> Memory:
+def restore(core: Core, key: str) -> Changed:
     """Make it active, in a way that lasts: it fades anew, and a date that has passed is dropped."""
     with core.write() as tx:
-        memory, cause = core.find(tx, key), core.cause()
-        if not core.live([memory]):
-            new = replace(memory, status="active", status_reason=None, replaced_by=None)
-            new = replace(new, updated_at=cause.at, fades_from=cause.at)
-            if memory.shared and memory.id not in core.held:
-                new = replace(new, shared=None)  # Its file is gone, so it comes back as this store's own.
-            elif memory.shared and SHARED_FOLDER in (core.view(memory).status_reason or ""):
-                raise InvalidInput(f"{core.held[memory.id]} retires it. Remove the status from that file.")
-            core.versions.pop(memory.id, None)
-            if memory.expired(core.clock()):
-                new = replace(new, expires_at=None)
-            tx.memories.update(memory, new, cause, "restored")
-            for other in tx.memories.get([memory.replaced_by or ""]).values():
-                tx.reviews.answer(replace(question(core, "duplicate", memory, other), verdict="both"))
-            note_work(core, tx, cause.at)
-            memory = new
-        return present(core, tx, [memory])[0]
+        old, cause = core.find(tx, key), core.cause()
+        if core.live([old]):
+            return Changed(present(core, tx, [old])[0])
+        new = replace(_freed_from_its_file(core, old), updated_at=cause.at, fades_from=cause.at)
+        new = replace(activated(new), expires_at=None if old.expired(core.clock()) else old.expires_at)
+        rival = successor(core, tx, old)
+        core.versions.pop(old.id, None)
+        tx.memories.update(old, new, cause, "restored")
+        note_work(core, tx, cause.at)
+        notices = []
+        if rival.id != old.id and core.live([rival]):
+            _queue_with_its_successor(core, tx, old, rival, cause)
+            notices.append(
+                f"[{rival.id}] replaced it and is still active. Both stand until you choose in `memserver review`."
+            )
+        return Changed(present(core, tx, [new])[0], notices)
 
 
-def tombstones(space: str, key: str | None, texts: Iterable[str]) -> list[str]:
-    """What marks a purged memory: hashes of its id and of each text that it had."""
-    return [digest(space, text.strip()) for text in texts] + ([digest("id", key)] if key else [])
+def _freed_from_its_file(core: Core, memory: Memory) -> Memory:
+    """A memory whose file has dropped it comes back as this store's own, or the file would retire it again."""
+    if memory.status_code in ("removed_from_file", "changed_in_file"):
+        return replace(memory, origin=None, stale=None)
+    if memory.shared and memory.id not in core.held:
+        return replace(memory, shared=None)
+    if core.view(memory).status_code == "retired_in_shared_file" and memory.shared:
+        raise InvalidInput(f"{core.held[memory.id]} retires it. Remove the status from that file.")
+    return memory
 
 
-def purge(core: Core, keys: Sequence[str]) -> Purged:
-    """Erase memories, their history and their traces in the file. This alone cannot be undone."""
-    with core.store.write() as tx:
-        doomed = {memory.id: memory for memory in (core.find(tx, key) for key in keys)}
-        texts = {key: {memory.text} for key, memory in doomed.items()}
-        for change in tx.history.of_memories(doomed):
-            texts[change.memory].update(change.changes.get("text", ()))
-        prose = {value for memory in doomed.values() for _, value in memory.parts if len(value) > 12}
-        ids = list(doomed)
-        tx.meta.bury(t for key in ids for t in tombstones(core.space_of(doomed[key]), key, texts[key]))
-        tx.memories.erase(ids)
-        tx.reviews.erase(ids)
-        for key in ids:
-            tx.holdings.drop(key)
-        tx.index.compact()
-    core.store.engine.scrub()
-    if core.conversations.exists():
-        with core.conversations.open(write=True) as ledger:
-            ledger.erase(ids, {text.strip(" .\n") or text for text in prose.union(*texts.values())})
-        core.conversations.scrub()
-    copies = backups.backups(core.settings.home) + sorted((core.settings.home / "set-aside").glob("*.db"))
-    return Purged(
-        ids,
-        [path for path in copies if backups.holds(path, ids)],
-        [core.held[key] for key in ids if key in core.held],
-    )
+def _queue_with_its_successor(core: Core, tx: Transaction, old: Memory, rival: Memory, cause: Cause) -> None:
+    kind = "duplicate" if old.status_code == "merged" else "conflict"
+    tx.reviews.ask_again(question(core, kind, old, rival), cause.run)
+    for memory in (old, rival):
+        spare(core, tx, memory, cause, "merged")

@@ -1,10 +1,9 @@
 """Naming the questions that go to review, so that none is asked twice."""
 
-from dataclasses import replace
-
 from memory_server.core.context import Core
 from memory_server.model import Memory, new_id, stamp
 from memory_server.store import Transaction
+from memory_server.store.memories import Cause
 from memory_server.store.reviews import Question
 
 
@@ -28,6 +27,6 @@ def spared(memory: str, fate: str, about: object = None) -> str:
     return new_id("spared", memory, (fate, about))
 
 
-def spare(core: Core, tx: Transaction, memory: Memory, fate: str, about: object = None) -> None:
+def spare(core: Core, tx: Transaction, memory: Memory, cause: Cause, fate: str, about: object = None) -> None:
     """Note that the user reversed this, so that upkeep does not do it again."""
-    tx.reviews.answer(replace(question(core, "spared", memory, about=(fate, about)), verdict=fate))
+    tx.reviews.answer(question(core, "spared", memory, about=(fate, about)), fate, cause.run)

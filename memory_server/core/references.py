@@ -89,8 +89,11 @@ class WorkingTree:
 
 
 def noted(memory: Memory, tree: WorkingTree | None) -> Memory:
-    """With the present state of its paths: which exist, and which of its backticked names each holds."""
-    if tree is None or memory.scope == "global":
+    """With the present state of its paths: which exist, and which of its backticked names each holds.
+
+    An imported memory is measured against its own file instead.
+    """
+    if tree is None or memory.scope == "global" or memory.rule_file:
         return memory
     names = list(dict.fromkeys(_IDENTIFIER.findall(memory.body)))[:30]
     state = {
@@ -101,7 +104,7 @@ def noted(memory: Memory, tree: WorkingTree | None) -> Memory:
 
 def checked(memory: Memory, tree: WorkingTree | None) -> Memory:
     """Marked stale or not, as the files are now, and with renamed paths followed."""
-    if tree is None or not memory.refers_to or memory.status != "active":
+    if tree is None or not memory.refers_to or memory.status != "active" or memory.rule_file:
         return memory
     state, paths, faults = dict(memory.refers_to), list(memory.paths), []
     for path in [path for path in state if not path.startswith(_FORMERLY) and not tree.files(path)]:

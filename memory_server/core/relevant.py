@@ -32,13 +32,12 @@ def standing(core: Core) -> list[Memory]:
 
 
 def about_file(core: Core, path: str, kind: str | None = None) -> list[Memory]:
-    """Constraints first."""
+    """The memories whose paths cover this file, constraints first."""
     with core.store.read() as tx:
         patterns = [p for p in tx.memories.labels(core.spaces, "path") if covers([p], path)]
         found = core.live(tx.memories.find(core.filter(paths=patterns, kind=kind), 300)) if patterns else []
-    return sorted(
-        (m for m in by_salience(found) if m.kind != "handoff"), key=lambda m: m.kind != "constraint"
-    )
+    covering = [m for m in by_salience(found) if m.kind != "handoff" and covers(m.paths, path)]
+    return sorted(covering, key=lambda memory: memory.kind != "constraint")
 
 
 def _strong(evidence: Evidence, query: Probe) -> bool:

@@ -8,21 +8,24 @@ from memory_server.core.context import Core
 from memory_server.core.drafts import admit, build, kind_of
 from memory_server.core.evidence import Probe, gather, keyword_probe
 from memory_server.core.fading import note_work, present
+from memory_server.core.notices import lost_powers, not_in_force
 from memory_server.core.questions import question
 from memory_server.core.recall import successor
 from memory_server.core.references import noted
 from memory_server.errors import Declined, InvalidInput, ModelUnavailable
 from memory_server.inputs import Draft, Fields
-from memory_server.model import GUARD_FIELDS, LIST_FIELDS, MIN_SALIENCE, Memory, new_id
+from memory_server.model import LIST_FIELDS, MIN_SALIENCE, Memory, new_id
+from memory_server.status import superseded
 from memory_server.store import Transaction
 from memory_server.store.index import Passage
 from memory_server.store.memories import Cause
+from memory_server.text.globs import exceptions
 from memory_server.text.sameness import fingerprint
 from memory_server.text.terms import terms
 
 _RESTATED = 0.05
 _SIMILAR_COSINE, _SIMILAR_TERMS, _SIMILAR_SHOWN = 0.72, 0.6, 3
-_SINGLE = ("why", "error", "fix", "expires_at", "handoff")
+_SINGLE = ("why", "error", "fix", "handoff")
 
 
 @dataclass(frozen=True)
@@ -45,10 +48,8 @@ def remember(core: Core, draft: Draft, **given: Any) -> Remembered:
     with core.store.read() as tx:
         old = [core.find(tx, key) for key in draft.replaces]
     memory, redacted = admit(noted(_new_memory(core, draft, old, given), core.tree))
-    notices: list[str] = []
+    notices = not_in_force(memory, core.clock())
     embedded, baseline = {}, 0.0
-    if memory.expired(core.clock()):
-        notices.append(f"It expired at {memory.expires_at}, so it is neither recalled nor enforced.")
     try:
         model = vectors.embedder(core)
         embedded, baseline = vectors.embed(model, [memory]), vectors.baseline(core)
@@ -61,8 +62,7 @@ def remember(core: Core, draft: Draft, **given: Any) -> Remembered:
         if twin := _twin(core, tx, memory, draft, old):
             memory = _reinforced(twin, memory, cause.at)
             tx.memories.update(twin, memory, cause, "reinforced")
-            if draft.pinned is False and memory.pinned:
-                notices.append("It stays pinned. To unpin it, name its id in `replaces`.")
+            notices += _left_as_it_was(twin, draft)
         else:
             tx.memories.add([memory], cause, "created")
             if tx.index.model in (None, core.embedder.name):
@@ -110,22 +110,45 @@ def _twin(core: Core, tx: Transaction, new: Memory, draft: Draft, replaced: list
         if old in replaced:
             if all(getattr(old, name) == getattr(new, name) for name in Fields.model_fields):
                 return old
-        elif (
-            kind_of(draft, old.kind) == old.kind
-            and all(None in (a := getattr(old, n), b := getattr(new, n)) or a == b for n in _SINGLE)
-            and not (old.kind == "constraint" and new.paths and set(old.paths) != set(new.paths))
-            and not (old.kind == "constraint" and draft.kind and old.paths and not new.paths)
-            and not (old.kind == "handoff" and (old.author, old.branch) != (new.author, new.branch))
-        ):
+        elif kind_of(draft, old.kind) == old.kind and _adds_only(old, new, draft):
             return old
     return None
 
 
+def _adds_only(old: Memory, new: Memory, draft: Draft) -> bool:
+    """Whether the stored memory can take on all that its repeat says, and hold wherever it held before."""
+    for name in (*_SINGLE, "expires_at"):
+        before, now = getattr(old, name), getattr(new, name)
+        if None not in (before, now) and before != now:
+            return False
+    for name in ("paths", "forbid_paths"):
+        if not exceptions(getattr(new, name)) <= exceptions(getattr(old, name)):
+            return False
+    if old.kind == "constraint" and (new.paths or draft.kind):
+        return set(old.paths) == set(new.paths)
+    return old.kind != "handoff" or (old.author, old.branch) == (new.author, new.branch)
+
+
 def _reinforced(old: Memory, new: Memory, at: str) -> Memory:
+    """The stored memory with what it lacked. It never gains an end, which would weaken it."""
     added = {name: getattr(old, name) or getattr(new, name) for name in (*_SINGLE, "pinned", "refers_to")}
     added |= {name: list(dict.fromkeys(getattr(old, name) + getattr(new, name))) for name in LIST_FIELDS}
     salience = round(min(max(old.salience + _RESTATED, new.salience), 1.0), 4)
     return admit(replace(old, **added, salience=salience, updated_at=at, last_used_at=at))[0]
+
+
+def _left_as_it_was(twin: Memory, draft: Draft) -> list[str]:
+    """Notices about what a repeat asked for and did not get."""
+    notices = []
+    if draft.pinned is False and twin.pinned:
+        notices.append("It stays pinned. To unpin it, name its id in `replaces`.")
+    if draft.expires_at and not twin.expires_at:
+        notices.append("It stays permanent. To give it an end, name its id in `replaces`.")
+    if twin.expires_at and not draft.expires_at:
+        notices.append(
+            f"It still ends on {twin.expires_at[:10]}. To make it last, name its id in `replaces`."
+        )
+    return notices
 
 
 def _supersede(
@@ -134,22 +157,20 @@ def _supersede(
     replaced = []
     for memory in old:
         if memory.status != "superseded":
-            replaced.append(supersede(tx, memory, new, cause, "replaced"))
-            if lost := [name for name in GUARD_FIELDS if getattr(memory, name) and not getattr(new, name)]:
-                notices.append(f"[{memory.id}] had {', '.join(lost)}, which no longer applies.")
+            replaced.append(supersede(tx, memory, new, cause))
+            notices += lost_powers(core.view(memory), new)
         elif (rival := successor(core, tx, memory)).status == "active" and rival.id != new.id:
             # Someone else got there first. Both keep their text.
-            tx.reviews.ask([question(core, "conflict", new, rival)])
+            tx.reviews.ask([question(core, "conflict", new, rival)], cause.run)
             notices.append(
                 f"It was already replaced by [{rival.id}]. Both stand until one replaces the other."
             )
     return replaced
 
 
-def supersede(tx: Transaction, old: Memory, new: Memory, cause: Cause, action: str) -> Memory:
-    retired = replace(old, status="superseded", status_reason=action, replaced_by=new.id, updated_at=cause.at)
-    tx.memories.update(old, retired, cause, action, f"by {new.id}")
-    return retired
+def supersede(tx: Transaction, old: Memory, new: Memory, cause: Cause) -> Memory:
+    retired = replace(superseded(old, "replaced", new.id), updated_at=cause.at)
+    return tx.memories.update(old, retired, cause, "replaced", f"by {new.id}")
 
 
 def _similar(

@@ -59,19 +59,24 @@ def nothing_found(found: Recalled) -> str:
     return "No more matches." if found.query.offset else "No memories match."
 
 
+def notices(found: Recalled) -> list[str]:
+    """What a caller who gets the hits as data must still be told."""
+    return found.notices + ([nothing_found(found)] if found.archived else [])
+
+
 def recalled(found: Recalled, now: datetime) -> Reply:
     room = found.query.max_tokens * BYTES_PER_TOKEN
     if found.query.ids:
         return _page(found, now, room)
-    notices = [clip(indented(notice), room // 3) for notice in found.notices]
+    notes = [clip(indented(notice), room // 3) for notice in found.notices]
     if not found.hits:
-        return Reply(clip(" ".join([nothing_found(found), *notices]), room), [])
+        return Reply(clip(" ".join([nothing_found(found), *notes]), room), [])
     wanted = set(terms(found.query.query or ""))
     wholes = [entry(hit.memory, now, marks(hit)) for hit in found.hits]
     needs = [size(whole) + 1 for whole in wholes]
     # A constraint gets all that it needs or is only named, and no reply is left to a single one.
     rigid = [hit.memory.kind == "constraint" for hit in found.hits]
-    free = room - sum(size(notice) + 1 for notice in notices)
+    free = room - sum(size(notice) + 1 for notice in notes)
     if sum(needs) > free or found.more:
         free -= size(_left_out(found, 0)) + 1
     least = [
@@ -93,7 +98,7 @@ def recalled(found: Recalled, now: datetime) -> Reply:
                 else shortened(hit.memory, now, rooms[n] - 1, marks(hit), wanted, hit.evidence.focus)
                 for n, hit in enumerate(hits)
             ]
-            text = "\n".join(filter(None, [*texts, _left_out(found, count), *notices]))
+            text = "\n".join(filter(None, [*texts, _left_out(found, count), *notes]))
             if size(text) <= room:
                 shown = [hit.memory.id for n, hit in enumerate(hits) if not rigid[n] or least[n] == needs[n]]
                 return Reply(text, shown)

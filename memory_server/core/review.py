@@ -11,10 +11,11 @@ from memory_server.core.context import Core
 from memory_server.core.drafts import admit
 from memory_server.core.entries import shortened
 from memory_server.core.fading import present
+from memory_server.core.notices import lost_powers
 from memory_server.core.questions import question
 from memory_server.core.references import checked, noted
 from memory_server.core.remember import remember, supersede
-from memory_server.core.syncing import acceptance
+from memory_server.core.syncing import NO_POWERS, acceptance
 from memory_server.core.upkeep.duplicates import absorbed, verdict
 from memory_server.errors import InvalidInput, NotFound
 from memory_server.inputs import Draft
@@ -42,10 +43,25 @@ class Item:
     #: A rule that the user typed.
     text: str | None = None
 
+    @property
+    def warnings(self) -> dict[str, list[str]]:
+        """For each choice that would end a guard or a pin, what would end."""
+        found = {}
+        if len(self.memories) == 2:
+            newer, older = self.memories
+            found = {
+                "newer": lost_powers(older, _heir(newer, older, "")),
+                "older": lost_powers(newer, _heir(older, newer, "")),
+            }
+        elif self.question.kind == "stale":
+            found = {"forget": lost_powers(self.memories[0], replace(self.memories[0], **NO_POWERS))}
+        return {choice: notices for choice, notices in found.items() if notices}
+
     def to_json(self) -> dict[str, Any]:
         about = {"id": self.question.id, "kind": self.question.kind, "reason": self.reason, "text": self.text}
         return about | {
             "choices": CHOICES[self.question.kind],
+            "warnings": self.warnings,
             "memories": [m.to_json() for m in self.memories],
         }
 
@@ -80,7 +96,7 @@ def queue(core: Core, *, for_agent: bool = False) -> list[Item]:
 
 
 def _typed_rules(core: Core) -> list[Item]:
-    if not (core.project and core.conversations.exists()):
+    if not (core.project and core.settings.user_words and core.conversations.exists()):
         return []
     where: dict[str, set[str]] = defaultdict(set)
     wording = {}
@@ -112,7 +128,19 @@ def find_item(core: Core, key: str) -> Item:
     return found[0]
 
 
-def settle(core: Core, item: Item, choice: str) -> None:
+def _heir(winner: Memory, loser: Memory, at: str) -> Memory:
+    """The memory that is kept. Where only the wording was chosen, the reason, the pin and the guards stay."""
+    if difference(winner.text, loser.text) is not None:
+        return winner
+    heir = absorbed(winner, loser, at)
+    if winner.kind != "constraint":
+        return heir
+    guards: dict[str, Any] = {name: getattr(winner, name) or getattr(loser, name) for name in GUARD_FIELDS}
+    return replace(heir, **guards, paths=winner.paths)
+
+
+def settle(core: Core, item: Item, choice: str) -> list[str]:
+    """Carry out the user's choice. Gives the notices about it."""
     kind = item.question.kind
     if choice not in CHOICES[kind]:
         raise InvalidInput(f"The choices for this item are {', '.join(CHOICES[kind])}.")
@@ -126,26 +154,16 @@ def settle(core: Core, item: Item, choice: str) -> None:
             winner, loser = stored if choice == "newer" else reversed(stored)
             if winner.status != "active" or loser.status != "active":
                 raise InvalidInput("One of the two has changed meanwhile. Look at the queue again.")
-            supersede(tx, loser, winner, cause, "replaced")
-            if difference(winner.text, loser.text) is None:
-                # Only the wording was chosen, so the reason, the pin and the guards stay.
-                heir = absorbed(winner, loser, cause.at)
-                if winner.kind == "constraint":
-                    guards: dict[str, Any] = {
-                        name: getattr(winner, name) or getattr(loser, name) for name in GUARD_FIELDS
-                    }
-                    heir = replace(heir, **guards, paths=winner.paths)
-                tx.memories.update(winner, admit(heir)[0], cause, "absorbed")
-            return  # No answer is kept: if this is undone, the question is open again.
-        if choice == "keep":
+            # No answer is kept: if this is undone, the question is open again.
+            supersede(tx, loser, winner, cause)
+            tx.memories.update(winner, admit(_heir(winner, loser, cause.at))[0], cause, "absorbed")
+        elif choice == "keep":
             # It holds as the code is now, so that is what it is measured against from here on.
-            tx.memories.update(
-                stored[0],
-                replace(noted(stored[0], core.tree), origin=None, fades_from=cause.at),
-                cause,
-                "reviewed",
-            )
-        tx.reviews.answer(replace(item.question, verdict=choice))
+            own = replace(stored[0], origin=None, stale=None, fades_from=cause.at)
+            tx.memories.update(stored[0], noted(own, core.tree), cause, "reviewed")
+        elif choice != "forget":
+            tx.reviews.answer(item.question, choice)
+    return item.warnings.get(choice, [])
 
 
 def for_agent(items: list[Item], now: datetime) -> str:

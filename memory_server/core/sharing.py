@@ -9,6 +9,7 @@ from memory_server.core.recall import successor
 from memory_server.core.syncing import NO_POWERS, RETIRED, acceptance, content, follows_files
 from memory_server.errors import BadFile, InvalidInput
 from memory_server.model import Memory
+from memory_server.status import activated, reason_for
 from memory_server.store import Transaction, shared_folder
 
 
@@ -68,10 +69,8 @@ def _publish(core: Core, tx: Transaction, memory: Memory, path: Path, removed: b
     if removed:
         path.unlink(missing_ok=True)
         return
-    if follows_files(memory):
-        memory = replace(memory, status="active", status_reason=None, replaced_by=None)
-    else:
-        memory = replace(memory, status_reason=RETIRED)
+    retired = replace(memory, status_code=RETIRED, status_reason=reason_for(RETIRED))
+    memory = activated(memory) if follows_files(memory) else retired
     written = memory
     if theirs := core.withheld.get(memory.id):
         # Editing the words must neither accept nor remove a teammate's pin or guard.
@@ -79,7 +78,7 @@ def _publish(core: Core, tx: Transaction, memory: Memory, path: Path, removed: b
             memory, **{name: getattr(memory, name) or getattr(theirs, name) for name in NO_POWERS}
         )
     elif memory.pinned or memory.guards:
-        tx.reviews.answer(replace(acceptance(core, memory), verdict="accept"))
+        tx.reviews.answer(acceptance(core, memory), "accept")
     if written.replaced_by in core.held:
         written = replace(written, replaced_by=core.held[written.replaced_by].stem)
     shared_folder.write(path.parent.parent, path.stem, written)

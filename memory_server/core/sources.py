@@ -6,19 +6,20 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from memory_server.core.fading import FROM_FILE, LOADED_BY
+from memory_server.core.fading import LOADED_BY
 from memory_server.core.importing import Importer
-from memory_server.core.lifecycle import UNDONE, tombstones
 from memory_server.core.records import Document, Entry
-from memory_server.model import GUARD_FIELDS, Memory, new_id
+from memory_server.model import FROM_FILE, GUARD_FIELDS, Memory, new_id
+from memory_server.status import archived, reason_for, superseded, with_status_of
 from memory_server.store import Transaction
+from memory_server.store.meta import tombstones
 from memory_server.text.sameness import fingerprint
 from memory_server.text.terms import terms
 
 #: Starts the `origin` of a memory from a file outside the project.
 _OUTSIDE = "outside:"
-# Statuses that a file brought about, and may take back. What the user forgot or replaced stays so.
-_REMOVED, _CHANGED, _DECLARED = "removed from its file", "changed in its file", "its record says"
+#: A memory with one of these codes comes back when a file says it. What the user forgot or replaced stays so.
+_MAY_RETURN = ("removed_from_file", "changed_in_file", "undone")
 _SAME_RULE = 0.4
 
 
@@ -44,7 +45,9 @@ class Sources:
                 new_id(self._project, origin, memory.kind, memory.parts, memory.paths),
                 origin,
             )
-            memory.status_reason = memory.status_reason and f"{_DECLARED} {memory.status_reason}"
+            if memory.status != "active":
+                memory.status_code = "ended_by_record"
+                memory.status_reason = reason_for("ended_by_record", memory.status_reason or memory.status)
             memory.fades_from = None if origin.startswith(FROM_FILE) else self._importer.cause.at
             said.setdefault(memory.id, memory)
             if entry.successor is not None:
@@ -97,9 +100,7 @@ class Sources:
         stored = {memory.id: memory for memory in tx.memories.having("origin", [origin], [self._project])}
         stored |= tx.memories.get(said.keys() - stored.keys())
         arrived = [
-            m
-            for key, m in said.items()
-            if key not in stored or stored[key].status_reason in (_REMOVED, _CHANGED, UNDONE)
+            m for key, m in said.items() if key not in stored or stored[key].status_code in _MAY_RETURN
         ]
         went = [m for key, m in stored.items() if key not in said and m.status == "active"]
         pairs = _pair_up(went, arrived, lone=len(said) == 1 and next(iter(said.values())).kind == "decision")
@@ -109,16 +110,14 @@ class Sources:
                 self._importer.update(
                     tx,
                     old,
-                    replace(old, status="archived", status_reason=_REMOVED, updated_at=at),
+                    replace(archived(old, "removed_from_file"), updated_at=at),
                     "archived",
                 )
                 self._report.count("archived", old.text)
         fresh = []
         for key, memory in said.items():
             if old_wording := replacing.get(key):
-                retired = replace(
-                    old_wording, status="superseded", status_reason=_CHANGED, replaced_by=key, updated_at=at
-                )
+                retired = replace(superseded(old_wording, "changed_in_file", key), updated_at=at)
                 self._importer.update(tx, old_wording, retired, "replaced")
                 # A pin or a guard that the user added goes on with the rule.
                 carried = ("pinned", *(GUARD_FIELDS if memory.kind == "constraint" else ()))
@@ -133,25 +132,16 @@ class Sources:
         return fresh
 
     def _refresh(self, tx: Transaction, old: Memory, memory: Memory, replaces: bool) -> str:
-        reason = old.status_reason or ""
-        if (
-            old.status != "active"
-            and reason not in (_REMOVED, _CHANGED, UNDONE)
-            and not reason.startswith(_DECLARED)
-        ):
+        if old.status != "active" and old.status_code not in (*_MAY_RETURN, "ended_by_record"):
             return "skipped"
-        new = replace(
-            old, status=memory.status, status_reason=memory.status_reason, replaced_by=memory.replaced_by
-        )
-        outcome = (
-            "unchanged"
-            if new == old
-            else "added"
-            if reason in (_REMOVED, UNDONE) and not replaces
-            else "changed"
-        )
-        new = replace(_also_loaded(new, memory), source=memory.source, stale=None)
-        new = replace(new, fades_from=memory.fades_from and old.fades_from)
+        new = with_status_of(old, memory)
+        if new == old:
+            outcome = "unchanged"
+        elif old.status_code in ("removed_from_file", "undone") and not replaces:
+            outcome = "added"
+        else:
+            outcome = "changed"
+        new = replace(_also_loaded(new, memory), source=memory.source, origin=memory.origin, stale=None)
         if new != old:
             self._importer.update(tx, old, replace(new, updated_at=self._importer.cause.at))
         return outcome
@@ -161,7 +151,7 @@ class Sources:
             return fingerprint(memory.text), memory.kind, memory.why or "", *memory.paths
 
         found = tx.memories.having("fingerprint", [fingerprint(m.text) for m in fresh], [self._project])
-        twins = {key(m): m for m in found if m.origin and m.status_reason not in (_REMOVED, _CHANGED, UNDONE)}
+        twins = {key(m): m for m in found if m.origin and m.status_code not in _MAY_RETURN}
         graves = {memory.id: tombstones(self._project, memory.id, [memory.text]) for memory in fresh}
         buried, new = tx.meta.buried(digest for digests in graves.values() for digest in digests), []
         for memory in fresh:

@@ -11,18 +11,20 @@ from typing import Any
 from memory_server.core.context import Core
 from memory_server.core.drafts import admit, build
 from memory_server.core.fading import note_work
-from memory_server.core.lifecycle import tombstones
 from memory_server.core.questions import question
 from memory_server.core.references import noted
 from memory_server.errors import BadFile, InvalidInput, StoreError
 from memory_server.inputs import Fields, Record
-from memory_server.model import GUARD_FIELDS, SHARED_FOLDER, Memory, digest, new_id
+from memory_server.model import GUARD_FIELDS, SHARED_FOLDER, Memory, StatusCode, digest, new_id
+from memory_server.status import archived, reason_for, with_status_of
 from memory_server.store import Transaction, shared_folder
 from memory_server.store.memories import Cause
+from memory_server.store.meta import tombstones
 from memory_server.store.reviews import Question
 
-#: Reasons for a status that the files decide. Any other was decided here, and a file does not overrule it.
-ABSENT, RETIRED = f"not in {SHARED_FOLDER}/", f"retired in {SHARED_FOLDER}/"
+#: Codes of a status that the files decide. Any other was decided here, and a file does not overrule it.
+_DECIDED_BY_FILES = ("shared_file_absent", "retired_in_shared_file")
+RETIRED: StatusCode = "retired_in_shared_file"
 CONTENT = [name for name in Fields.model_fields if name not in ("scope", "salience")]
 #: Versions that were found to hold no secret.
 _CLEAN: set[str] = set()
@@ -41,7 +43,7 @@ def version(memory: Memory) -> str:
 
 
 def follows_files(row: Memory) -> bool:
-    return row.status == "active" or row.status_reason in (ABSENT, RETIRED)
+    return row.status == "active" or row.status_code in _DECIDED_BY_FILES
 
 
 def acceptance(core: Core, memory: Memory) -> Question:
@@ -57,7 +59,8 @@ def sync(core: Core, rows: list[Memory]) -> None:
         files, unreadable = _files(core, tx, stored)
         held = tx.holdings.versions(place, {*files, *stored})
     now = {key: version(memory) for key, memory in files.items()}
-    if changed := [key for key in sorted({*now, *held} - unreadable) if now.get(key) != held.get(key)]:
+    changed = [key for key in sorted({*now, *held} - unreadable) if now.get(key) != held.get(key)]
+    if changed and not core.read_only:
         with suppress(StoreError), core.store.write(core.spaces, durable=False, wait=5) as tx:
             cause = core.cause()
             for key in changed:
@@ -90,8 +93,11 @@ def _files(core: Core, tx: Transaction, stored: dict[str, Memory]) -> tuple[dict
                 raise InvalidInput(
                     f"it has the id of a memory that is not shared. `memserver share {key}` overwrites it."
                 )
-            if tombstones(project, key, [])[0] not in buried:
-                files[key] = _memory(core, record, key, ids.get(record.replaced_by or ""))
+            if tombstones(project, key, [])[0] in buried:
+                raise InvalidInput(
+                    "its memory was purged, so it is not read. Delete the file, or rename it to have it read again."
+                )
+            files[key] = _memory(core, record, key, ids.get(record.replaced_by or ""))
         except (BadFile, InvalidInput) as error:
             core.skipped.append(str(error if isinstance(error, BadFile) else BadFile(path, str(error))))
             unreadable.add(key)
@@ -122,7 +128,8 @@ def _memory(core: Core, record: Record, key: str, successor: str | None) -> Memo
         "created_at": created,
         "updated_at": created,
     }
-    given |= {"status": status, "status_reason": None if status == "active" else RETIRED}
+    if status != "active":
+        given |= {"status": status, "status_code": RETIRED, "status_reason": reason_for(RETIRED)}
     given |= {
         "replaced_by": successor if status == "superseded" else None,
         "source": f"{SHARED_FOLDER}/{record.id}.md",
@@ -146,9 +153,7 @@ def _worded_as(row: Memory, file: Memory) -> Memory:
 
 
 def _standing_as(row: Memory, file: Memory | None) -> Memory:
-    if file is None:
-        return replace(row, status="archived", status_reason=ABSENT, replaced_by=None)
-    return replace(row, status=file.status, status_reason=file.status_reason, replaced_by=file.replaced_by)
+    return with_status_of(row, file) if file else archived(row, "shared_file_absent")
 
 
 def _as_here(row: Memory, file: Memory | None) -> Memory:
@@ -177,7 +182,7 @@ def _take(core: Core, tx: Transaction, key: str, file: Memory | None, cause: Cau
         if edited_here and content(file) not in (row.shared, content(row)) and row.status == "active":
             own = replace(row, id=new_id(), shared=None, created_at=cause.at, updated_at=cause.at)
             tx.memories.add([own], cause, "created")
-            tx.reviews.ask([question(core, "conflict", own, row)])
+            tx.reviews.ask([question(core, "conflict", own, row)], cause.run)
         if not edited_here or content(file) != row.shared:
             new = replace(_worded_as(row, file), shared=content(file), salience=file.salience)
     if follows_files(row):

@@ -12,7 +12,6 @@ from memory_server.store import Transaction
 from memory_server.store.engine import GLOBAL
 from memory_server.store.history import Change, Run
 from memory_server.store.reviews import Question
-from memory_server.text.redact import redact_all
 
 # The other marks name a folder on one machine.
 _PORTABLE = ("commit:", "remote:", "clone:")
@@ -31,9 +30,7 @@ def export(core: Core, *, everything: bool = False, everyone: bool = False) -> I
         used = {shelf.space for shelf in tx.search.shelves(spaces)}
         for key in sorted(used & names.keys()):
             own = sorted(mark for mark, owner in marks.items() if owner == key and mark.startswith(_PORTABLE))
-            yield Extra(
-                "project", {"key": key, "name": names[key], "marks": own, "days": tx.projects.days(key)}
-            )
+            yield Extra("project", {"key": key, "name": names[key], "marks": own, "days": tx.days.of(key)})
         yield from _memories(core, tx, spaces)
         for change in tx.history.everything(spaces):
             yield Extra("change", asdict(change))
@@ -63,11 +60,11 @@ def restore(core: Core, tx: Transaction, extras: Sequence[Extra]) -> None:
     for project in of("project"):
         tx.projects.register(project["key"], project["name"], project["marks"])
         tx.projects.rename(project["key"], project["name"])
-        tx.projects.add_days((project["key"], day) for day in project["days"])
+        tx.days.add((project["key"], day) for day in project["days"])
     tx.meta.bury(values["digest"] for values in of("purged"))
     for values in of("run"):
         tx.history.add_run(Run(**values))
-    changes = [Change(**redact_all(values)) for values in of("change")]
+    changes = [Change(**values) for values in of("change")]
     questions = [Question(**values) for values in of("review")]
     owners = tx.memories.get([change.memory for change in changes] + [q.first for q in questions])
     spaces = {key: core.space_of(memory) for key, memory in owners.items()}

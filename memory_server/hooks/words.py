@@ -9,6 +9,7 @@ from datetime import datetime
 from pathlib import Path
 
 from memory_server.core.conversation import Conversation
+from memory_server.core.expiry import expire_conversations
 from memory_server.formats import transcript
 from memory_server.hooks import forks
 from memory_server.hooks.events import Event
@@ -27,6 +28,7 @@ def concerns_words(event: Event) -> bool:
 
 def take_down(ledger: Ledger, settings: Settings, event: Event, now: datetime) -> list[Passage]:
     """Record what the event says was said. Returns the passages of a prompt, whether or not they are kept."""
+    expire_conversations(ledger, settings, now)
     state = Conversation.load(ledger.state(event.conversation))
     _note_schedule(state, event)
     if event.source == "fork":

@@ -110,6 +110,7 @@ class Backend:
                     vectors.fill(core, core.spaces)
 
     def _upkeep(self) -> None:
+        from memory_server.core.expiry import expire_records
         from memory_server.core.upkeep.run import is_due, upkeep
 
         # Read again, so that switching upkeep off needs no restart.
@@ -118,3 +119,5 @@ class Backend:
         if is_due(core := self.app.core(self.checkout(), settings)):
             for problem in upkeep(core, if_due=True).problems[:5]:
                 log.warning("upkeep: %s", problem)
+        elif not settings.upkeep:
+            expire_records(core)

@@ -10,13 +10,11 @@ from memory_server.core.recall import mark_used, recall
 from memory_server.core.remember import remember
 from memory_server.errors import Declined
 from memory_server.inputs import Draft, Forgetting, Handoff, Query, Step, Task
-from memory_server.mcp.markup import refuse_leaked_markup
 
 Given = Mapping[str, Any]
 
 
 def _remember(core: Core, given: Given) -> str:
-    refuse_leaked_markup(given, Draft.model_fields)
     try:
         return replies.remembered(remember(core, Draft.read(given), source="agent"), core.clock())
     except Declined as declined:
@@ -45,7 +43,6 @@ def _check(core: Core, given: Given) -> str:
 
 
 def _handoff(core: Core, given: Given) -> str:
-    refuse_leaked_markup(given, Handoff.model_fields)
     return replies.handed_off(hand_off(core, Handoff.read(given), "agent"))
 
 

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 
 from sqlalchemy import Connection
 
+from memory_server.store.days import WorkingDays
 from memory_server.store.engine import LOCK_SECONDS, Engine
 from memory_server.store.history import History
 from memory_server.store.holdings import Holdings
@@ -26,6 +27,7 @@ class Transaction:
         self.history = History(engine, connection)
         self.memories = MemoryTable(engine, connection)
         self.projects = Projects(engine, connection)
+        self.days = WorkingDays(engine, connection)
         self.sweep = Sweep(engine, connection)
         self.holdings = Holdings(engine, connection)
         self.reviews = Reviews(engine, connection)

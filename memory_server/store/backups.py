@@ -1,6 +1,7 @@
 """Copies of the SQLite file, and the way back from one."""
 
 import os
+import re
 from contextlib import closing
 from pathlib import Path
 
@@ -13,13 +14,20 @@ from memory_server.store.migrate import is_current
 STORE_FILE = "memory.db"
 
 
+def _number(backup: Path) -> int:
+    """A backup's place in the order in which they were made. One without a number is older than all with one."""
+    found = re.match(r"(\d+)-\d{8}T", backup.name)
+    return int(found[1]) if found else 0
+
+
 def backups(home: Path) -> list[Path]:
-    """Oldest first."""
-    return sorted((home / "backups").glob("*.db"))
+    """The backups in the home folder, oldest first, whatever the clock said when each was made."""
+    return sorted((home / "backups").glob("*.db"), key=lambda path: (_number(path), path.name))
 
 
 def new_name(home: Path, label: str) -> Path:
-    return home / "backups" / f"{utc_now():%Y%m%dT%H%M%S.%f}-{label}.db"
+    number = max(map(_number, backups(home)), default=0) + 1
+    return home / "backups" / f"{number:06}-{utc_now():%Y%m%dT%H%M%S.%f}-{label}.db"
 
 
 def copy_store(source: Path, target: Path) -> None:

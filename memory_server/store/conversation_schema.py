@@ -66,7 +66,6 @@ def bring_up_to_date(connection: Any, path: Path) -> None:
         return
     if version == 0:
         connection.executescript("PRAGMA auto_vacuum = FULL; PRAGMA journal_mode = WAL;")
-    connection.execute("PRAGMA secure_delete = ON")
     connection.execute("BEGIN IMMEDIATE")
     # Another process may have migrated while this one waited for the lock.
     for migrate in _MIGRATIONS[_version(connection, path) :]:

@@ -5,7 +5,7 @@ Every text is redacted here, as it is written.
 """
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import astuple, dataclass, replace
 from pathlib import Path
@@ -133,20 +133,13 @@ class Ledger:
             ORDER BY occasion != ?3, rowid"""
         return [Record(*row) for row in self._run(sql, [conversation, kind, BEFORE_FORK])]
 
-    def containing(self, needles: Iterable[str]) -> list[tuple[int, str | None, Record]]:
-        """The row id, the project and the record, for each record whose text holds any of the needles.
-
-        Case matters, and an empty needle matches nothing.
-        """
-        sql = f"""
-            SELECT records.rowid, project, {_RECORD_COLUMNS}
-            FROM records LEFT JOIN conversations ON id = conversation
-            WHERE EXISTS (SELECT 1 FROM json_each(?) WHERE instr(text, value)) ORDER BY records.rowid"""
-        rows = self._run(sql, [json.dumps([storable(needle) for needle in needles if needle])])
-        return [(row_id, project, Record(*fields)) for row_id, project, *fields in rows]
+    def every_record(self) -> list[tuple[int, str | None, Record]]:
+        """Each record with its row id and the project of its conversation."""
+        sql = f"SELECT records.rowid, project, {_RECORD_COLUMNS} FROM records LEFT JOIN conversations ON id = conversation"
+        return [(row_id, project, Record(*fields)) for row_id, project, *fields in self._run(sql)]
 
     def rewrite(self, row_id: int, text: str) -> None:
-        """Replace the text of a record that `containing` found in this transaction."""
+        """Replace the text of a record that `every_record` gave in this transaction."""
         self._run("UPDATE records SET text = ? WHERE rowid = ?", [_cleaned(text), row_id])
 
     def overviews(self, project: str | None, limit: int = 200) -> list[Overview]:
@@ -183,18 +176,6 @@ class Ledger:
         )
         return int(self._run("DELETE FROM conversations WHERE at < ?", [before]).rowcount)
 
-    def erase(self, ids: Iterable[str], texts: Iterable[str]) -> None:
-        """Remove every trace of these memories. A record that cites one may hold any part of it."""
-        for key in ids:
-            self._run("UPDATE records SET text = '(purged)' WHERE instr(text, ?)", [f"[{key}]"])
-        for text in texts:
-            self._run("UPDATE records SET text = replace(text, ?1, '(purged)') WHERE instr(text, ?1)", [text])
-            self._run(
-                "UPDATE conversations SET state = '{}' WHERE instr(state, ?)",
-                [json.dumps(text, ensure_ascii=False)[1:-1]],
-            )
-        self._run("DELETE FROM last_known")
-
 
 class Conversations:
     def __init__(self, home: Path) -> None:
@@ -209,6 +190,7 @@ class Conversations:
         connection = sqlite.connect(path, timeout=wait, isolation_level=None, check_same_thread=False)
         try:
             connection.execute("PRAGMA synchronous = NORMAL")
+            connection.execute("PRAGMA secure_delete = ON")
             bring_up_to_date(connection, path)
         except BaseException:
             connection.close()  # This also rolls a migration back.

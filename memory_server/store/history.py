@@ -9,6 +9,7 @@ from sqlalchemy import ColumnElement, exists, func, select
 
 from memory_server.store.engine import Part
 from memory_server.store.schema import history, runs
+from memory_server.text.redact import redact_all
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,11 +43,13 @@ def _change(row: Any) -> Change:
 
 class History(Part):
     def add(self, entries: Iterable[tuple[str, Change]]) -> None:
-        """Each change with the space of its memory."""
-        rows = [
-            vars(change) | {"space": space, "changes": json.dumps(change.changes, ensure_ascii=False)}
-            for space, change in entries
-        ]
+        """Each change with the space of its memory. Secrets are taken out here, whoever writes."""
+        rows = []
+        for space, change in entries:
+            changes = json.dumps(redact_all(change.changes), ensure_ascii=False)
+            rows.append(
+                vars(change) | {"space": space, "reason": redact_all(change.reason), "changes": changes}
+            )
         self._insert(history, rows)
 
     def _where(self, condition: ColumnElement[bool], limit: int | None = None) -> list[Change]:
@@ -56,12 +59,16 @@ class History(Part):
     def of_memories(self, ids: Iterable[str]) -> list[Change]:
         return self._where(self._among(history.c.memory, ids))
 
+    def earlier_values(self, ids: Iterable[str], name: str) -> list[Any]:
+        """The values that these memories have had in one field."""
+        return [change.changes[name][0] for change in self.of_memories(ids) if change.changes.get(name)]
+
     def of_run(self, run: str, limit: int | None = None) -> list[Change]:
         return self._where(history.c.run == run, limit)
 
     def latest(self, spaces: Sequence[str], limit: int) -> list[Change]:
         query = select(history).where(self._among(history.c.space, spaces))
-        ordered = query.order_by(history.c.at.desc(), history.c.seq.desc()).limit(limit)
+        ordered = query.order_by(history.c.seq.desc()).limit(limit)
         return [_change(row) for row in self._run(ordered)]
 
     def everything(self, spaces: Sequence[str]) -> Iterator[Change]:
@@ -83,10 +90,11 @@ class History(Part):
         return Run(**row._mapping) if row else None
 
     def runs(self, spaces: Sequence[str], limit: int | None = None) -> list[Run]:
-        """The runs that changed something in these spaces, the latest first."""
+        """The runs that changed something in these spaces, the latest first, whatever the clock said."""
         # The concatenation keeps the planner on the index of runs; a space can hold a million changes.
         touched = exists().where(history.c.run == runs.c.id, self._among(history.c.space + "", spaces))
-        query = select(runs).where(touched).order_by(runs.c.at.desc()).limit(limit)
+        began = select(func.min(history.c.seq)).where(history.c.run == runs.c.id).scalar_subquery()
+        query = select(runs).where(touched).order_by(began.desc()).limit(limit)
         return [Run(**row._mapping) for row in self._run(query)]
 
     def actions(self, run: str) -> dict[str, int]:

@@ -4,7 +4,7 @@ Each space has two shelves, one for active memories and one for retired ones, an
 partitioned by shelf. So a search never pays for another project or for what was forgotten.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -58,6 +58,10 @@ def _searchable(memory: Memory) -> str:
     return "\n".join([memory.body, *memory.tags, *memory.paths, *guards])
 
 
+def _labels(memory: Memory) -> list[tuple[str, str]]:
+    return [("tag", tag.casefold()) for tag in memory.tags] + [("path", path) for path in memory.paths]
+
+
 class Index(Part):
     def _place(self, memory: Memory) -> tuple[str, bool]:
         return space_of(self._engine, memory), memory.status != "active"
@@ -85,15 +89,18 @@ class Index(Part):
             row = {"seq": seq, "shelf": shelf_at[place], "length": len(found), "stage": UNEMBEDDED}
             rows.append(row | {"terms": f" {'  '.join(found)} "})
             keywords.append((seq, [token(shelf_at[place], term) for term in found]))
-            values = [("tag", tag.casefold()) for tag in memory.tags] + [("path", p) for p in memory.paths]
-            labelled += [{"space": place[0], "kind": k, "value": v, "seq": seq} for k, v in values]
+            labelled += [{"space": place[0], "kind": k, "value": v, "seq": seq} for k, v in _labels(memory)]
         self._insert(documents, rows)
         self._insert(labels, labelled)
         self._engine.add_keywords(self._connection, keywords)
         self._count(rows, 1)
 
+    def _indexed(self, memory: Memory) -> tuple[object, ...]:
+        """All of a memory that the indexes depend on."""
+        return _searchable(memory), memory.body, _labels(memory), memory.kind, self._place(memory)
+
     def update(self, seq: int, old: Memory, new: Memory) -> None:
-        if (_searchable(old), old.kind, self._place(old)) != (_searchable(new), new.kind, self._place(new)):
+        if old.damage or self._indexed(old) != self._indexed(new):
             kept = self.passages(seq) if old.body == new.body else []
             self.remove([seq])
             self.add({seq: new})
@@ -205,7 +212,21 @@ class Index(Part):
             for first, second, fault in ((wanted, held, "lacks"), (held, wanted, "has stray")):
                 if count := self._sql(f"SELECT count(*) FROM ({first} EXCEPT {second}) AS rest")[0][0]:
                     found.append(f"the {name} index {fault} entries: {count}")
+        if count := self._count_mislabelled():
+            found.append(f"memories are indexed under other tags or paths than they have: {count}")
         return found + self._engine.check(self._connection)
+
+    def _count_mislabelled(self) -> int:
+        held, wrong = defaultdict(set), 0
+        for row in self._run(select(labels)):
+            held[row.seq].add((row.space, row.kind, row.value))
+        labelled = memories.c.tags.is_not(None) | memories.c.paths.is_not(None)
+        query = select(*COLUMNS, memories.c.seq).where(labelled).execution_options(yield_per=_PAGE)
+        for row in self._run(query):
+            memory = from_row(row)
+            wanted = {(self._place(memory)[0], *label) for label in _labels(memory)}
+            wrong += held.pop(row[-1], set()) != wanted and not memory.damage
+        return wrong + len(held)
 
     def _bad_passage(self, width: int) -> ColumnElement[bool]:
         owner = select(memories.c.seq).where(memories.c.seq == passages.c.id // PASSAGES_PER_MEMORY)

@@ -1,4 +1,4 @@
-"""The table of memories. Every write here also writes the history and the indexes."""
+"""The table of memories. Every write here takes secrets out, and also writes the history and the indexes."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -10,7 +10,7 @@ from memory_server.model import STORED_FIELDS, Memory
 from memory_server.store.engine import Part
 from memory_server.store.history import Change, History
 from memory_server.store.index import Index
-from memory_server.store.rows import COLUMNS, from_row, space_of, to_row
+from memory_server.store.rows import COLUMNS, from_row, space_of, to_row, without_secrets
 from memory_server.store.schema import labels, memories
 
 _c = memories.c
@@ -27,6 +27,8 @@ class Filter:
     tags: Sequence[str] = ()
     #: Any of these, as stored. None for no condition.
     paths: Sequence[str] | None = None
+    #: None of these ids.
+    without: Sequence[str] = ()
     pinned: bool | None = None
     #: Only those that have not expired by this time.
     valid_at: str | None = None
@@ -64,6 +66,8 @@ class MemoryTable(Part):
         conditions = [self._among(_c.space, wanted.spaces), status]
         if wanted.kind:
             conditions.append(_c.kind == wanted.kind)
+        if wanted.without:
+            conditions.append(~self._among(_c.id, wanted.without))
         if wanted.valid_at:
             conditions.append(_c.expires_at.is_(None) | (_c.expires_at > wanted.valid_at))
         if wanted.pinned is not None:
@@ -159,6 +163,7 @@ class MemoryTable(Part):
         """Insert. Only an import that brings a memory's history with it passes no action."""
         if not new:
             return {}
+        new = [without_secrets(memory) for memory in new]
         rows = [to_row(self._engine, memory) for memory in new]
         self._insert(memories, rows)
         seqs = dict(
@@ -169,17 +174,19 @@ class MemoryTable(Part):
             self._log(cause, action, None, [(memory, {}) for memory in new])
         return seqs
 
-    def update(self, old: Memory, new: Memory, cause: Cause, action: str, reason: str | None = None) -> None:
-        changes = {
-            name: [getattr(old, name), getattr(new, name)]
-            for name in STORED_FIELDS
-            if getattr(old, name) != getattr(new, name)
-        }
+    def update(
+        self, old: Memory, new: Memory, cause: Cause, action: str, reason: str | None = None
+    ) -> Memory:
+        """Change a stored memory. Gives it as it was written."""
+        differing = [name for name in STORED_FIELDS if getattr(old, name) != getattr(new, name)]
+        new = without_secrets(new, differing)
+        changes = {name: [getattr(old, name), getattr(new, name)] for name in differing}
         if changes or old.damage:
             statement = memories.update().where(_c.id == old.id).returning(_c.seq)
             seq = self._run(statement, to_row(self._engine, new)).scalar_one()
             Index(self._engine, self._connection).update(seq, old, new)
             self._log(cause, action, reason, [(new, changes)])
+        return new
 
     def touch(self, ids: Sequence[str], at: str) -> None:
         """Note a use. That is no change to the memory, so it has no history."""

@@ -4,8 +4,15 @@ from collections.abc import Iterable
 
 from sqlalchemy import select
 
+from memory_server.model import digest
+from memory_server.store import schema
 from memory_server.store.engine import Part
-from memory_server.store.schema import meta, tombstones
+from memory_server.store.schema import meta
+
+
+def tombstones(space: str, key: str | None, texts: Iterable[str]) -> list[str]:
+    """What marks a purged memory: hashes of its id and of each text that it had."""
+    return [digest(space, text.strip()) for text in texts] + ([digest("id", key)] if key else [])
 
 
 class Meta(Part):
@@ -21,10 +28,10 @@ class Meta(Part):
 
     def bury(self, digests: Iterable[str]) -> None:
         """Keep a hash of what was purged, so that an import does not bring it back."""
-        self._insert(tombstones, [{"digest": digest} for digest in digests])
+        self._insert(schema.tombstones, [{"digest": each} for each in digests])
 
     def buried(self, digests: Iterable[str] | None = None) -> frozenset[str]:
-        query = select(tombstones.c.digest)
+        query = select(schema.tombstones.c.digest)
         if digests is not None:
-            query = query.where(self._among(tombstones.c.digest, digests))
+            query = query.where(self._among(schema.tombstones.c.digest, digests))
         return frozenset(self._run(query).scalars())

@@ -1,7 +1,7 @@
 """Questions for the user about one memory or a pair, and their answers."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 
 from sqlalchemy import ColumnElement, select
 
@@ -18,16 +18,32 @@ class Question:
     second: str | None = None
     at: str
     verdict: str | None = None
+    #: The runs that asked and that answered it, so that undo can take either back.
+    asked_in: str | None = None
+    answered_in: str | None = None
 
 
 class Reviews(Part):
-    def ask(self, questions: Iterable[Question]) -> None:
+    def ask(self, questions: Iterable[Question], run: str | None = None) -> None:
         """A question that was asked before, answered or not, stays as it is."""
-        self._insert(reviews, [asdict(question) for question in questions])
+        self._insert(reviews, [asdict(each) | {"asked_in": each.asked_in or run} for each in questions])
 
-    def answer(self, question: Question) -> None:
+    def ask_again(self, question: Question, run: str | None) -> None:
+        """Put the question in the place of any earlier one with its id, whatever that one's answer."""
         self._run(reviews.delete().where(reviews.c.id == question.id))
-        self.ask([question])
+        self.ask([question], run)
+
+    def answer(self, question: Question, verdict: str, run: str | None = None) -> None:
+        earlier = self.get([question.id]).get(question.id)
+        answered = replace(question, verdict=verdict, answered_in=run)
+        self.ask_again(answered, earlier.asked_in if earlier else run)
+
+    def take_back(self, run: str) -> list[str]:
+        """Drop a run's answers, and its questions that nobody has answered. Gives the memories of those."""
+        self._run(reviews.update().where(reviews.c.answered_in == run).values(verdict=None, answered_in=None))
+        dropped = reviews.delete().where(reviews.c.asked_in == run, reviews.c.verdict.is_(None))
+        rows = self._run(dropped.returning(reviews.c.first, reviews.c.second)).all()
+        return [key for row in rows for key in row if key]
 
     def _where(self, *conditions: ColumnElement[bool]) -> list[Question]:
         query = select(reviews).where(*conditions).order_by(reviews.c.at, reviews.c.id)

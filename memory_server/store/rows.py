@@ -1,18 +1,23 @@
 """A memory as a row of the table, and back."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from datetime import datetime
 from typing import Any
 
 from memory_server.model import KINDS, LIST_FIELDS, STORED_FIELDS, TIME_FIELDS, Memory
 from memory_server.store.engine import Engine
 from memory_server.store.schema import memories
+from memory_server.text.redact import redact_all
 from memory_server.text.sameness import fingerprint
 from memory_server.text.signature import signature
 
 COLUMNS = [memories.c[name] for name in STORED_FIELDS]
 _JSON = dict.fromkeys(LIST_FIELDS, list) | {"handoff": dict, "refers_to": dict}
+# A field is redacted unless it is named here, so that a new one cannot be forgotten.
+_CODES = ("id", "kind", "scope", "project", "status", "status_code", "replaced_by", "shared")
+_FREE_TEXT = frozenset(STORED_FIELDS) - {*_CODES, *TIME_FIELDS, "salience", "pinned"}
 _EPOCH = "1970-01-01T00:00:00Z"
 
 
@@ -62,3 +67,12 @@ def from_row(row: Sequence[Any]) -> Memory:
             faults.append(name)
             values[name] = fallback
     return Memory(**values, damage=f"malformed {', '.join(faults)}" if faults else None)
+
+
+def without_secrets(memory: Memory, names: Iterable[str] = _FREE_TEXT) -> Memory:
+    """The memory with these fields redacted, where they can hold text."""
+    values = {name: getattr(memory, name) for name in names if name in _FREE_TEXT}
+    changed = {
+        name: clean for name, value in values.items() if value and (clean := redact_all(value)) != value
+    }
+    return replace(memory, **changed) if changed else memory

@@ -6,7 +6,7 @@ from sqlalchemy import BigInteger, Boolean, Column, Double, Integer, LargeBinary
 
 from memory_server.model import STORED_FIELDS
 
-HEAD = "0002"
+HEAD = "0003"
 
 _metadata = MetaData()
 _TYPES: dict[str, Any] = {"salience": Double, "vector": LargeBinary}
@@ -23,12 +23,13 @@ meta = _table("meta", "key value")
 projects = _table("projects", "key name")
 marks = _table("marks", "mark project")
 days = _table("days", "space day")
+imported_days = _table("imported_days", "space day run")
 tombstones = _table("tombstones", "digest")
 memories = _table("memories", " ".join(STORED_FIELDS) + " space fingerprint signature standing", "seq")
 labels = _table("labels", "space kind value seq")
 history = _table("history", "run memory space at action author reason changes", "seq")
 runs = _table("runs", "id kind at project author undone_at")
-reviews = _table("reviews", "id space kind first second at verdict")
+reviews = _table("reviews", "id space kind first second at verdict asked_in answered_in")
 holdings = _table("holdings", "memory place version status")
 shelves = _table("shelves", "space retired documents length", "id")
 documents = _table("documents", "shelf length stage terms", "seq")
@@ -39,4 +40,4 @@ PASSAGES_PER_MEMORY = 4096
 # documents.stage: what has been done since the text last changed.
 UNEMBEDDED, EMBEDDED, COMPARED = 0, 1, 2
 #: Tables where adding the same row twice is no fault.
-REPEATABLE = {projects, marks, days, tombstones, runs, reviews, shelves}
+REPEATABLE = {projects, marks, days, imported_days, tombstones, runs, reviews, shelves}

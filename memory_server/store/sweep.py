@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from sqlalchemy import func, select
 
-from memory_server.model import KINDS, STATUSES
+from memory_server.model import FROM_FILE, KINDS, STATUSES
 from memory_server.store.engine import Part
 from memory_server.store.schema import COMPARED, EMBEDDED, PASSAGES_PER_MEMORY, documents, memories, passages
 
@@ -35,6 +35,12 @@ class Sweep(Part):
         chosen = self._among(documents.c.seq, seqs), documents.c.stage + 0 == EMBEDDED
         self._run(documents.update().where(*chosen).values(stage=COMPARED))
 
+    def compare_again(self, ids: Sequence[str]) -> None:
+        """Have the next upkeep compare these memories with the rest, as if they were new."""
+        theirs = select(memories.c.seq).where(self._among(memories.c.id, ids))
+        chosen = documents.c.seq.in_(theirs), documents.c.stage + 0 == COMPARED
+        self._run(documents.update().where(*chosen).values(stage=EMBEDDED))
+
     def by_day(self, spaces: Sequence[str]) -> list[dict[str, int]]:
         """How many memories were created, and how many retired, on each day."""
         ours, counts = self._among(memories.c.space, spaces), []
@@ -45,10 +51,14 @@ class Sweep(Part):
         return counts
 
     def weakest(self, spaces: Sequence[str], limit: int) -> set[int]:
+        """Of each kind that fades, the least used and the least salient. See also `fading.fades`."""
         c, found = memories.c, set[int]()
+        held_by_file = c.shared.is_not(None) | (
+            func.coalesce(c.origin, "").startswith(FROM_FILE) & c.stale.is_(None)
+        )
         for kind in set(KINDS) - {"constraint"}:
             query = select(c.seq).where(
-                self._among(c.space, spaces), c.status == "active", c.kind == kind, ~c.pinned
+                self._among(c.space, spaces), c.status == "active", c.kind == kind, ~c.pinned, ~held_by_file
             )
             for order in (func.coalesce(c.last_used_at, c.fades_from, c.created_at), c.salience):
                 found.update(self._run(query.order_by(order).limit(limit)).scalars())

@@ -18,9 +18,9 @@ STOP_WORDS = frozenset(
     too under until up us very was we were what when where which while who whom whose why will with
     would you your yours s t d ll m re ve don doesn didn isn aren wasn""".split()  # noqa: SIM905
 )
-_CJK = "\u3040-\u30ff\u3400-\u4dbf\u4e00-\u9fff\uac00-\ud7af\uf900-\ufaff"
-_WORD = rf"[^\W{_CJK}]++"
-_TOKEN = re.compile(rf"([{_CJK}]+)|((?:--)?{_WORD}(?:(?:[./-]|::){_WORD})*+(?:\+\+|#(?!\w))?)")
+CJK = "\u3040-\u30ff\u3400-\u4dbf\u4e00-\u9fff\uac00-\ud7af\uf900-\ufaff"
+_WORD = rf"[^\W{CJK}]++"
+_TOKEN = re.compile(rf"([{CJK}]+)|((?:--)?{_WORD}(?:(?:[./-]|::){_WORD})*+(?:\+\+|#(?!\w))?)")
 _PART = re.compile(r"[A-Z]+(?![a-z])\d*|[A-Z]?[^\W_A-Z]+")
 _IDENTIFIER = re.compile(r"\w_|_\w|[a-z][A-Z]|[A-Z]{2}[a-z]{2}|[a-z]\w[./]\w|::|\+\+|#|^--|[A-Za-z]-?\d{3}")
 _ACCENTS = re.compile("[\u0300-\u036f]")
@@ -82,4 +82,4 @@ def identifiers(text: str) -> set[str]:
 
 
 def is_cjk(term: str) -> bool:
-    return re.match(f"[{_CJK}]", term) is not None
+    return re.match(f"[{CJK}]", term) is not None

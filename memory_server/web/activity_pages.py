@@ -32,8 +32,10 @@ def queue(visit: Visit) -> Response:
 
 
 def settle(visit: Visit) -> Response:
-    review.settle(visit.core, review.find_item(visit.core, visit["id"]), visit.form.get("choice", ""))
-    return visit.go("/review", "Settled.")
+    item = review.find_item(visit.core, visit["id"])
+    return visit.go(
+        "/review", "Settled.", notice=review.settle(visit.core, item, visit.form.get("choice", ""))
+    )
 
 
 def runs(visit: Visit) -> Response:
@@ -50,9 +52,11 @@ def run_upkeep(visit: Visit) -> Response:
 
 
 def undo_run(visit: Visit) -> Response:
-    return visit.go(
-        "/runs", f"Undone: {plural(len(undo.undo(visit.core, visit['id']).reverted), 'memory')} reverted."
-    )
+    done = undo.undo(visit.core, visit["id"])
+    kept = [f"Kept [{key}], because of a later change." for key in done.kept[:_ITEMS]]
+    if len(done.kept) > _ITEMS:
+        kept.append(f"Kept {len(done.kept) - _ITEMS:,} more.")
+    return visit.go("/runs", f"Undone: {plural(len(done.reverted), 'memory')} reverted.", notice=kept)
 
 
 def trends(visit: Visit) -> Response:

@@ -5,11 +5,15 @@ from typing import Any
 
 from starlette.responses import Response
 
-from memory_server.core import browse, lifecycle, outlook, replies
-from memory_server.core.remember import remember
-from memory_server.errors import InvalidInput, NoProject, NotFound
-from memory_server.inputs import Draft, Fields, Query
-from memory_server.model import KINDS, LIST_FIELDS, STATUSES, Memory
+from memory_server.core import browse, lifecycle, outlook
+from memory_server.core.context import Core
+from memory_server.core.fading import present
+from memory_server.core.lifecycle import Changed, EditConflict
+from memory_server.core.notices import not_in_force
+from memory_server.errors import NotFound
+from memory_server.inputs import Query
+from memory_server.model import KINDS, STATUSES
+from memory_server.web import memory_form
 from memory_server.web.visit import Visit
 
 _PAGE = 50
@@ -41,84 +45,37 @@ def memories(visit: Visit) -> Response:
 
 
 def memory(visit: Visit) -> Response:
-    return visit.render("memory", shown=browse.show(visit.core, visit["id"]))
+    core, similar = visit.core, visit.request.query_params.getlist("similar")
+    with core.store.read() as tx:
+        alike = present(core, tx, core.live(tx.memories.get(similar).values()))
+    return visit.render("memory", shown=browse.show(core, visit["id"]), similar=alike)
 
 
-def _as_form(memory: Memory) -> dict[str, str]:
-    values = {name: getattr(memory, name) for name in Fields.model_fields}
-    return {
-        name: "\n".join(value) if name in LIST_FIELDS else str(value or "") for name, value in values.items()
-    }
-
-
-def _from_form(form: dict[str, str]) -> dict[str, Any]:
-    given: dict[str, Any] = {name: form.get(name, "") for name in Fields.model_fields}
-    given |= {name: given[name].splitlines() for name in LIST_FIELDS}
-    return {name: value or None for name, value in given.items()}
-
-
-def _form(visit: Visit, values: dict[str, str], problem: str = "") -> Response:
-    blank = dict.fromkeys(Fields.model_fields, "")
-    return visit.render("form", 400 if problem else 200, values=blank | values, problem=problem, kinds=KINDS)
-
-
-def new(visit: Visit) -> Response:
-    return _form(visit, {})
-
-
-def edit(visit: Visit) -> Response:
-    values = _as_form(browse.show(visit.core, visit["id"]).memory)
-    return _form(visit, values | {f"was_{name}": value for name, value in values.items()})
-
-
-def save(visit: Visit) -> Response:
-    """A refused form comes back as it was filled in."""
-    form, given = visit.form, _from_form(visit.form)
-    try:
-        if visit["id"]:
-            # Only what was touched, so that an agent's change in the meantime stays.
-            changes = {
-                name: value for name, value in given.items() if form.get(name, "") != form.get(f"was_{name}")
-            }
-            saved, redacted = lifecycle.edit(
-                visit.core,
-                visit["id"],
-                changes | ({"pinned": bool(given["pinned"])} if "pinned" in changes else {}),
-            )
-            said = "Saved."
-        else:
-            done = remember(visit.core, Draft.read(given), source="ui")
-            saved, redacted, said = (
-                done.memory,
-                done.redacted,
-                "Already known; reinforced." if done.reinforced else "Stored.",
-            )
-    except (InvalidInput, NoProject) as error:
-        return _form(visit, form, str(error))
-    return visit.go(f"/memory/{saved.id}", f"{said} {replies.REDACTED}" if redacted else said)
+def _pin(core: Core, key: str, pinned: bool) -> Changed:
+    """The button is offered for an active memory, which may have been replaced or forgotten since."""
+    memory = browse.show(core, key).memory
+    if pinned and (causes := not_in_force(memory, core.clock())):
+        raise EditConflict(f"[{memory.id}] was not pinned. {causes[0]}")
+    return lifecycle.edit(core, key, {"pinned": pinned}, seen=memory)
 
 
 def act(visit: Visit) -> Response:
     core, key = visit.core, visit["id"]
-    actions: dict[str, tuple[Callable[[], object], str]] = {
-        "pin": (lambda: lifecycle.edit(core, key, {"pinned": True}), "Pinned: it is in every briefing."),
-        "unpin": (lambda: lifecycle.edit(core, key, {"pinned": False}), "Unpinned."),
-        "forget": (lambda: lifecycle.forget(core, key), "Archived. It can be restored."),
+    actions: dict[str, tuple[Callable[[], Changed], str]] = {
+        "pin": (lambda: _pin(core, key, True), "Pinned: it is in every briefing."),
+        "unpin": (lambda: _pin(core, key, False), "Unpinned."),
+        "forget": (lambda: Changed(lifecycle.forget(core, key)), "Archived. It can be restored."),
         "restore": (lambda: lifecycle.restore(core, key), "Restored."),
     }
     if visit["action"] not in actions:
         raise NotFound("There is no such action.")
     action, said = actions[visit["action"]]
-    action()
-    return visit.go(f"/memory/{key}", said)
+    return visit.go(f"/memory/{key}", said, notice=action().notices)
 
 
 ROUTES = {
     "GET /": memories,
-    "GET /new": new,
-    "POST /new": save,
+    **memory_form.ROUTES,
     "GET /memory/{id}": memory,
-    "GET /memory/{id}/edit": edit,
-    "POST /memory/{id}/edit": save,
     "POST /memory/{id}/{action}": act,
 }

@@ -19,8 +19,8 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from memory_server.app import App
 from memory_server.errors import InvalidInput
-from memory_server.web import activity_pages, memory_pages
-from memory_server.web.visit import Site
+from memory_server.web import activity_pages, memory_form, memory_pages
+from memory_server.web.visit import Site, read_form
 
 _MAX_BODY = 2_000_000
 _HEADERS = {
@@ -35,13 +35,15 @@ def guarded(inner: ASGIApp, port: int, token: str) -> ASGIApp:
     """In front of every route. The token is in each URL: a cookie would go to every port of this host."""
     hosts = {f"127.0.0.1:{port}", f"localhost:{port}"}
 
-    def refusal(request: Request) -> tuple[str, int] | None:
+    async def refusal(request: Request) -> tuple[str, int] | None:
         host, length = request.headers.get("host"), request.headers.get("content-length", "")
         if host not in hosts or request.headers.get("origin", f"http://{host}") != f"http://{host}":
             return "This page answers only to itself, on this machine.", 403
+        readable = request.method == "POST" and length.isdigit() and int(length) <= _MAX_BODY
         if not hmac.compare_digest(request.query_params.get("token", "").encode(), token.encode()):
-            return "Open the address that `memserver ui` printed. It holds a token.", 403
-        if request.method == "POST" and not (length.isdigit() and int(length) <= _MAX_BODY):
+            typed = memory_form.as_text(await read_form(request)) if readable else ""
+            return f"Open the address that `memserver ui` printed. It holds a token.{typed}", 403
+        if request.method == "POST" and not readable:
             return f"A form must state its length, of at most {_MAX_BODY:,} bytes.", 413
         return None
 
@@ -51,7 +53,7 @@ def guarded(inner: ASGIApp, port: int, token: str) -> ASGIApp:
                 MutableHeaders(scope=message).update(_HEADERS)
             await send(message)
 
-        refused = refusal(Request(scope))
+        refused = await refusal(Request(scope, receive))
         await (PlainTextResponse(*refused) if refused else inner)(scope, receive, with_headers)
 
     return app

@@ -1,7 +1,8 @@
 """One request: its project, its form, and rendering the answer."""
 
+import threading
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 from urllib.parse import parse_qsl, quote, urlencode
@@ -14,8 +15,9 @@ from starlette.routing import Route
 
 from memory_server.app import App
 from memory_server.core.context import Core
-from memory_server.core.entries import age
+from memory_server.core.entries import age, states
 from memory_server.core.identity import last_seen
+from memory_server.core.lifecycle import EditConflict
 from memory_server.errors import InvalidInput, MemoryServerError, NotFound, StoreError
 from memory_server.faults import describe
 from memory_server.model import tokens
@@ -37,10 +39,23 @@ _TEMPLATES.filters |= {
 }
 
 
+async def read_form(request: Request) -> dict[str, str]:
+    fields = parse_qsl((await request.body()).decode("utf-8", "replace"), keep_blank_values=True)
+    return {name: value.replace("\r\n", "\n") for name, value in fields}
+
+
+def status_of(error: MemoryServerError) -> int:
+    kinds = {NotFound: 404, EditConflict: 409, StoreError: 503}
+    return next((status for kind, status in kinds.items() if isinstance(error, kind)), 400)
+
+
 @dataclass
 class Site:
     app: App
     token: str
+    #: The answers to the forms that were saved last, for one that is sent again.
+    saved: dict[str, Response] = field(default_factory=dict)
+    saving: threading.Lock = field(default_factory=threading.Lock)
 
     def route(self, spec: str, view: Callable[["Visit"], Response]) -> Route:
         """`spec` is a method and a path."""
@@ -49,13 +64,12 @@ class Site:
             try:
                 return view(visit)
             except MemoryServerError as error:
-                status = 404 if isinstance(error, NotFound) else 503 if isinstance(error, StoreError) else 400
-                return visit.render("error", status, message=describe(error), projects={}, project=None)
+                return visit.render(
+                    "error", status_of(error), message=describe(error), projects={}, project=None
+                )
 
         async def endpoint(request: Request) -> Response:
-            fields = parse_qsl((await request.body()).decode("utf-8", "replace"), keep_blank_values=True)
-            form = {name: value.replace("\r\n", "\n") for name, value in fields}
-            return await run_in_threadpool(answer, Visit(self, request, form))
+            return await run_in_threadpool(answer, Visit(self, request, await read_form(request)))
 
         method, path = spec.split()
         return Route(path, endpoint, methods=[method])
@@ -87,10 +101,13 @@ class Visit:
 
     def url(self, path: str, **query: object) -> str:
         given = {"token": self.site.token, "project": self["project"]} | query
-        return f"{quote(path)}?{urlencode({name: value for name, value in given.items() if value})}"
+        return (
+            f"{quote(path)}?{urlencode({name: value for name, value in given.items() if value}, doseq=True)}"
+        )
 
-    def go(self, path: str, said: str = "") -> Response:
-        return RedirectResponse(self.url(path, said=said), 303)
+    def go(self, path: str, said: str = "", **lists: list[str]) -> Response:
+        """Send the browser on, with a message and any `notice` to show there."""
+        return RedirectResponse(self.url(path, said=said, **lists), 303)
 
     def render(self, template: str, status: int = 200, **values: Any) -> Response:
         if "projects" not in values:
@@ -103,4 +120,5 @@ class Visit:
             }
         now = self.site.app.clock()
         values |= {"visit": self, "url": self.url, "ago": lambda moment: age(moment, now)}
+        values["states"] = lambda memory: states(memory, now)
         return HTMLResponse(_TEMPLATES.get_template(f"{template}.html").render(values), status)

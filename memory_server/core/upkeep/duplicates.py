@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from memory_server.core.fading import FROM_FILE
 from memory_server.model import GUARD_FIELDS, MAX_CONSTRAINT, Memory
+from memory_server.text.globs import exceptions
 from memory_server.text.sameness import NAME, NEGATION, canonical, difference
 from memory_server.text.signature import signature
 from memory_server.text.terms import terms
@@ -54,6 +54,8 @@ def clash(first: Memory, second: Memory) -> str | None:
     for name in ("kind", "expires_at", "handoff"):
         if getattr(first, name) != getattr(second, name):
             return name
+    if exceptions(first.paths) != exceptions(second.paths):
+        return "paths"
     if first.kind == "constraint":
         for name in ("paths", *GUARD_FIELDS):
             if set(getattr(first, name)) != set(getattr(second, name)):
@@ -109,7 +111,7 @@ def suspicious(first: Memory, second: Memory, cosine: float, others: Sequence[fl
     ):
         return lead >= 0.05 and shared > 0
     # That a project's files repeat each other is usual, and not for the store to settle.
-    if all((memory.origin or "").startswith(FROM_FILE) for memory in (first, second)):
+    if first.rule_file and second.rule_file:
         return False
     # Short prose is mostly its subject. Two such sentences that are close at all are about one thing.
     if all(_SENTENCE.fullmatch(memory.text) for memory in (first, second)) and shared:

@@ -95,7 +95,7 @@ class Journal:
             )
             self.report.run = self.cause.run
         if step.question:
-            tx.reviews.ask([step.question])
+            tx.reviews.ask([step.question], self.cause.run)
         self._count(space, step)
 
     def _count(self, space: str, step: Step) -> None:

@@ -5,7 +5,6 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from memory_server.core import vectors
-from memory_server.core.fading import FROM_FILE
 from memory_server.core.questions import pair_id, question, spared
 from memory_server.core.upkeep import duplicates
 from memory_server.core.upkeep.journal import Action, Journal, Step, in_short_transactions
@@ -13,6 +12,7 @@ from memory_server.core.upkeep.neighbours import Neighbours, neighbours
 from memory_server.errors import ModelUnavailable
 from memory_server.model import Memory
 from memory_server.models import Entailer
+from memory_server.status import superseded
 from memory_server.text.escape import one_line
 from memory_server.text.sameness import canonical, fingerprint
 from memory_server.text.signature import signature
@@ -64,14 +64,12 @@ class Merger:
 
     def _mergeable(self, first: Memory, second: Memory) -> bool:
         # A file owns its entries: an import or a pull may remove the survivor, and the other with it.
-        owned = any(m.shared or (m.origin or "").startswith(FROM_FILE) for m in (first, second))
+        owned = any(m.shared or m.rule_file for m in (first, second))
         return not (owned or self._settled(first, second) or duplicates.clash(first, second))
 
     def _merged(self, survivor: Memory, other: Memory, reason: str) -> Step:
         at = self.journal.cause.at
-        retired = replace(
-            other, status="superseded", status_reason="merged", replaced_by=survivor.id, updated_at=at
-        )
+        retired = replace(superseded(other, "merged", survivor.id), updated_at=at)
         changes = [
             (survivor, duplicates.absorbed(survivor, other, at), "absorbed"),
             (other, retired, "merged"),
@@ -118,9 +116,7 @@ class Merger:
                     break
                 older, newer = sorted((each.seq, seq), key=lambda s: (held[s].created_at, s))
                 first, second = held[older], held[newer]
-                if self._settled(first, second) or (
-                    first.origin and first.origin == second.origin and FROM_FILE in first.origin
-                ):
+                if self._settled(first, second) or (first.rule_file and first.origin == second.origin):
                     continue
                 if (
                     cosine >= duplicates.PARAPHRASE
@@ -173,5 +169,5 @@ class Merger:
         with self.core.store.read() as tx:
             while edge and len(found) < 1000:
                 earlier = tx.memories.having("replaced_by", [m.id for m in edge], [self.space])
-                found += (edge := [m for m in earlier if m.status_reason == "merged"])
+                found += (edge := [m for m in earlier if m.status_code == "merged"])
         return found

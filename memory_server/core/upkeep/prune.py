@@ -3,13 +3,19 @@
 import re
 from dataclasses import replace
 
-from memory_server.core.fading import FROM_FILE, Fading, fades, fading_in
+from memory_server.core.fading import Fading, fades, fading_in
 from memory_server.core.questions import spared
 from memory_server.core.references import WorkingTree, checked, what_changed
 from memory_server.core.upkeep.journal import Action, Journal, Step
-from memory_server.model import MIN_SALIENCE, Memory
+from memory_server.model import MIN_SALIENCE, Memory, StatusCode
+from memory_server.status import archived, reason_for
+from memory_server.store import Transaction
 from memory_server.store.reviews import Question
 from memory_server.text.escape import one_line
+
+#: An imported text opens with its headings, so only its last words are looked for in its file.
+_WORDS_COMPARED = 40
+_SHARE_HELD = 0.8
 
 
 def prune(journal: Journal, space: str, tree: WorkingTree | None) -> None:
@@ -21,7 +27,7 @@ def prune(journal: Journal, space: str, tree: WorkingTree | None) -> None:
             if memory.damage:
                 journal.report.problems.append(f"[{memory.id}] has a {memory.damage}, and was left alone.")
             elif step := _archived(journal, memory, fading, answers) or _followed(
-                journal, memory, tree, answers
+                journal, tx, memory, tree, answers
             ):
                 steps.append(step)
     journal.write(space, steps)
@@ -32,38 +38,46 @@ def _step(old: Memory, new: Memory, action: str, reason: str) -> Step:
 
 
 def _archived(journal: Journal, memory: Memory, fading: Fading, answers: dict[str, Question]) -> Step | None:
+    code: StatusCode
     if (
         memory.expired(journal.core.clock())
         and spared(memory.id, "expired", memory.expires_at) not in answers
     ):
-        reason = f"expired on {(memory.expires_at or '')[:10]}"
+        code, detail = "expired", (memory.expires_at or "")[:10]
     elif fades(memory) and fading.salience(memory) < MIN_SALIENCE and fading.idle_days(memory):
         # After an undo it fades afresh.
         undone = answers.get(spared(memory.id, "faded"))
         if undone and fading.salience(replace(memory, fades_from=undone.at)) >= MIN_SALIENCE:
             return None
-        reason = f"faded to {fading.salience(memory):.3f} after {fading.idle_days(memory)} working days without use"
+        code = "faded"
+        detail = f"{fading.salience(memory):.3f} after {fading.idle_days(memory)} working days without use"
     else:
         return None
+    reason = reason_for(code, detail)
     return _step(
-        memory,
-        replace(memory, status="archived", status_reason=reason, updated_at=journal.cause.at),
-        "archived",
-        reason,
+        memory, replace(archived(memory, code, reason), updated_at=journal.cause.at), "archived", reason
     )
 
 
+def _file_says(tx: Transaction, tree: WorkingTree, path: str, memory: Memory) -> bool:
+    """Whether the file still holds the memory, as it is worded now or as it was imported."""
+
+    def holds(text: str) -> bool:
+        words = re.findall(r"\w+", text)[-_WORDS_COMPARED:]
+        return sum(tree.holds(path, word) is not False for word in words) >= _SHARE_HELD * len(words)
+
+    return holds(memory.text) or any(map(holds, tx.history.earlier_values([memory.id], "text")))
+
+
 def _followed(
-    journal: Journal, memory: Memory, tree: WorkingTree | None, answers: dict[str, Question]
+    journal: Journal, tx: Transaction, memory: Memory, tree: WorkingTree | None, answers: dict[str, Question]
 ) -> Step | None:
     if tree is None or memory.shared:
         return None
-    if (memory.origin or "").startswith(FROM_FILE):
-        path = (memory.origin or "").removeprefix(FROM_FILE)
-        words = re.findall(r"\w+", memory.text)[-40:]
-        said = sum(tree.holds(path, word) is not False for word in words) >= 0.8 * len(words)
-        new = replace(memory, fades_from=None if said else memory.fades_from or journal.cause.at)
-        new = replace(new, stale=None if said else f"{path} no longer says this")
+    if memory.rule_file and _file_says(tx, tree, memory.rule_file, memory):
+        new = replace(memory, stale=None)
+    elif memory.rule_file:
+        new = replace(memory, stale=f"{memory.rule_file} no longer says this", fades_from=journal.cause.at)
     elif memory.refers_to:
         new = checked(memory, tree)
     else:

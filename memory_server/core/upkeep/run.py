@@ -1,19 +1,18 @@
 """One run of upkeep, over the whole store."""
 
 import socket
-import time
-from contextlib import ExitStack, suppress
-from datetime import timedelta
+from contextlib import ExitStack
 
 from memory_server.core import vectors
 from memory_server.core.context import Core, Progress, no_progress
+from memory_server.core.expiry import expire_records
 from memory_server.core.identity import last_seen
 from memory_server.core.references import WorkingTree
 from memory_server.core.upkeep.journal import Journal, Report
 from memory_server.core.upkeep.merge import Merger
 from memory_server.core.upkeep.prune import prune
 from memory_server.errors import ModelUnavailable
-from memory_server.model import digest, parse_time, stamp
+from memory_server.model import digest, parse_time
 from memory_server.models.entailment import entailer
 from memory_server.store import backups
 
@@ -34,7 +33,11 @@ def upkeep(
     core: Core, progress: Progress = no_progress, *, dry_run: bool = False, if_due: bool = False
 ) -> Report:
     if not core.settings.upkeep:
-        return Report(dry_run=dry_run, skipped="Upkeep is switched off by the setting `upkeep`.")
+        return Report(
+            dry_run=dry_run,
+            skipped="Upkeep is switched off by the setting `upkeep`.",
+            conversations_expired=0 if dry_run else expire_records(core),
+        )
     journal = Journal(core, dry_run)
     report = journal.report
     with ExitStack() as stack:
@@ -75,20 +78,6 @@ def upkeep(
 def _tree(core: Core, project: str, marks: dict[str, str]) -> WorkingTree | None:
     checkout = core.checkout if project == core.project else last_seen(project, marks)
     return WorkingTree(checkout) if checkout else None
-
-
-def expire_records(core: Core) -> int:
-    """Old conversations, the logs of `run`, and what a killed backup left."""
-    home, age = core.settings.home, timedelta(days=min(core.settings.conversation_days, 100_000))
-    for pattern, seconds in (("logs/runs/*.log", age.total_seconds()), ("backups/*.partial*", 3600)):
-        for path in home.glob(pattern):
-            with suppress(OSError):
-                if time.time() - path.stat().st_mtime > seconds:
-                    path.unlink()
-    if not core.conversations.exists():
-        return 0
-    with core.conversations.open(write=True) as ledger:
-        return ledger.expire(stamp(core.clock() - age))
 
 
 def _back_up(core: Core) -> str | None:

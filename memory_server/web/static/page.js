@@ -22,6 +22,16 @@ function searchAsYouType(form, results) {
   });
 }
 
+// Sending a form to a server that has gone would replace the page, and what was typed with it.
+function sendOnlyIfAnswered(form) {
+  form.addEventListener("submit", async (event) => {
+    event.preventDefault();
+    const answered = await fetch(form.dataset.probe).then((response) => response.ok, () => false);
+    document.querySelector("#unsaved").hidden = answered;
+    if (answered) form.submit();
+  });
+}
+
 function move(step) {
   const rows = [...document.querySelectorAll("a.row")];
   rows[Math.max(rows.indexOf(document.activeElement) + step, 0)]?.focus();
@@ -31,6 +41,7 @@ addEventListener("DOMContentLoaded", () => {
   const search = document.querySelector("#search");
   if (search) searchAsYouType(search, document.querySelector("#results"));
   for (const form of document.querySelectorAll("[data-submit-on-change]")) form.onchange = () => form.submit();
+  document.querySelectorAll("[data-probe]").forEach(sendOnlyIfAnswered);
   document.querySelector("#theme").onclick = () => {
     const dark = root.dataset.theme ? root.dataset.theme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
     localStorage.theme = root.dataset.theme = dark ? "light" : "dark";

@@ -1,0 +1,120 @@
+"""`purge`: show what would be erased, ask, erase, and say what is left."""
+
+import sys
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from memory_server.cli import output
+from memory_server.cli.base import DryRun, Json, Project, Yes, cli, confirmed, open_core, option
+from memory_server.errors import InvalidInput
+from memory_server.text.escape import one_line, plural
+
+if TYPE_CHECKING:
+    from memory_server.core.purging import Plan, Purged
+    from memory_server.model import Memory
+
+_LISTED = 100
+
+
+@cli.command()
+def purge(
+    keys: Annotated[list[str] | None, typer.Argument(metavar="ID...", help="Ids, or their starts.")] = None,
+    archived: Annotated[bool, option("--archived", help="All of this project's archived memories.")] = False,
+    related: Annotated[
+        bool, option("--related", help="Also their earlier versions, and memories with the same words.")
+    ] = False,
+    delete_backups: Annotated[
+        bool, option("--delete-backups", help="Delete backups that hold them.")
+    ] = False,
+    dry_run: DryRun = False,
+    yes: Yes = False,
+    project: Project = None,
+    as_json: Json = False,
+) -> None:
+    """Erase memories and their history for good."""
+    from memory_server.core import purging
+
+    if not (keys or archived):
+        raise InvalidInput("Name the ids to erase, or pass --archived.")
+    core = open_core(project, read_only=dry_run)
+    may_ask = not (yes or dry_run) and sys.stdin.isatty()
+    plan = purging.plan_purge(core, keys or [], archived=archived)
+    if plan.related and may_ask and not related:
+        output.tell("\n".join(_related_lines(plan)))
+        related = confirmed("Erase these as well?", False)
+    if related:
+        plan = purging.with_related(core, plan)
+    listed = _capped([_line(memory) for memory in plan.memories])
+    if dry_run:
+        lines = [f"Dry run, so nothing changed. Would erase {plural(len(plan.memories), 'memory')}.", *listed]
+        report = {"dry_run": True, "would_purge": [memory.id for memory in plan.memories]}
+        output.result(as_json, report | _left_as_json(plan), "\n".join(lines + _left_lines(plan)))
+        return
+    if plan.memories:
+        output.tell("\n".join(["To be erased:", *listed]))
+        if not confirmed(f"Erase {plural(len(plan.memories), 'memory')}? This cannot be undone.", yes):
+            raise InvalidInput("Nothing was erased.")
+    purged = purging.purge(core, plan)
+    if purged.backups and may_ask and not delete_backups:
+        question = "\n".join([*map(str, purged.backups), "These still hold the text. Delete?"])
+        delete_backups = confirmed(question, False)
+    if delete_backups:
+        purging.delete_backups(purged)
+    report = {"purged": purged.ids, "shared_files": purged.shared_files, "backups": purged.backups}
+    report |= {"backups_deleted": delete_backups, "traces": vars(purged.traces)} | _left_as_json(plan)
+    output.result(as_json, report, "\n".join(_result_lines(purged, delete_backups) + _left_lines(plan)))
+
+
+def _line(memory: "Memory", note: str = "") -> str:
+    state = "merged twin" if memory.status_code == "merged" else memory.status
+    return f"  [{memory.id}] {note or state}: {one_line(memory.text, 100)}"
+
+
+def _capped(lines: list[str]) -> list[str]:
+    rest = len(lines) - _LISTED
+    return (
+        lines if rest <= 0 else [*lines[:_LISTED], f"  ... and {rest:,} more; --dry-run --json has every id."]
+    )
+
+
+def _related_lines(plan: "Plan") -> list[str]:
+    lines = [_line(each.memory, f"{each.memory.status}, {each.reason}") for each in plan.related]
+    return ["These memories hold some of it too:", *_capped(lines)]
+
+
+def _left_lines(plan: "Plan") -> list[str]:
+    lines = []
+    if plan.related:
+        ids = " ".join(each.memory.id for each in plan.related[:_LISTED])
+        lines += [*_related_lines(plan), f"To erase them as well: memserver purge {ids}"]
+    if plan.only_absent:
+        lines.append(
+            "Left alone, since they are shared and other branches may hold them. Name one to erase it:"
+        )
+        lines += _capped([_line(memory, "not in force here") for memory in plan.only_absent])
+    return lines
+
+
+def _left_as_json(plan: "Plan") -> dict[str, Any]:
+    return {
+        "related": [{"id": each.memory.id, "reason": each.reason} for each in plan.related],
+        "only_absent": [memory.id for memory in plan.only_absent],
+    }
+
+
+def _result_lines(purged: "Purged", backups_deleted: bool) -> list[str]:
+    traces = purged.traces
+    lines = [f"Erased {plural(len(purged.ids), 'memory')}."]
+    for count, place in ((traces.records, "conversation record"), (traces.logs, "log")):
+        if count:
+            lines.append(f"Took the text out of {plural(count, place)}.")
+    if traces.records_elsewhere:
+        lines.append(
+            f"Still in {plural(traces.records_elsewhere, 'record')} of other projects' conversations, until they expire."
+        )
+    lines += [f"Still in the shared file {path}, and in its git history." for path in purged.shared_files]
+    lines += [f"{'Deleted' if backups_deleted else 'Still in'} the backup {path}" for path in purged.backups]
+    if purged.backups and not backups_deleted:
+        lines.append("Delete those files to be rid of it, as --delete-backups would have.")
+    return lines

@@ -1,0 +1,25 @@
+"""Working days, by which memories fade. Those that an import brought are kept apart, so that undo can drop them."""
+
+from collections.abc import Iterable
+
+from memory_server.store.engine import Part
+from memory_server.store.schema import days, imported_days
+
+
+class WorkingDays(Part):
+    def of(self, space: str | None) -> list[str]:
+        """The days of one space, or of any, in order."""
+        where = "WHERE space = :space" if space else ""
+        sql = f"SELECT day FROM days {where} UNION SELECT day FROM imported_days {where} ORDER BY day"
+        return [day for (day,) in self._sql(sql, space=space)]
+
+    def add(self, worked: Iterable[tuple[str, str]]) -> None:
+        """Add pairs of a space and a day."""
+        self._insert(days, [{"space": space, "day": day} for space, day in sorted(set(worked))])
+
+    def add_imported(self, run: str, worked: Iterable[tuple[str, str]]) -> None:
+        rows = [{"space": space, "day": day, "run": run} for space, day in sorted(set(worked))]
+        self._insert(imported_days, rows)
+
+    def drop_imported(self, run: str) -> None:
+        self._run(imported_days.delete().where(imported_days.c.run == run))

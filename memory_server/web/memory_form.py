@@ -1,0 +1,107 @@
+"""The form that adds or edits a memory. Whatever goes wrong, it comes back with what was typed."""
+
+import secrets
+from typing import Any
+
+from starlette.responses import Response
+
+from memory_server.core import browse, lifecycle, replies
+from memory_server.core.remember import remember
+from memory_server.errors import MemoryServerError
+from memory_server.faults import describe
+from memory_server.inputs import Draft, Fields, typed_lists
+from memory_server.model import KINDS, LIST_FIELDS, Memory, digest
+from memory_server.web.visit import Visit, status_of
+
+#: Starts the name of a hidden field that holds a value as it was when the form was opened.
+_WAS = "was_"
+_REMEMBERED_SAVES = 100
+
+
+def _as_form(memory: Memory) -> dict[str, str]:
+    values = {name: getattr(memory, name) for name in (*Fields.model_fields, "status")}
+    texts = {name: "\n".join(v) if name in LIST_FIELDS else str(v or "") for name, v in values.items()}
+    # A browser sends every line ending alike.
+    return {name: text.replace("\r\n", "\n").replace("\r", "\n") for name, text in texts.items()}
+
+
+def _from_form(form: dict[str, str]) -> dict[str, Any]:
+    given: dict[str, Any] = {name: form.get(name, "") for name in Fields.model_fields}
+    given = typed_lists(given | {name: given[name].splitlines() for name in LIST_FIELDS})
+    return {name: value or None for name, value in given.items()} | {"pinned": bool(given["pinned"])}
+
+
+def as_text(form: dict[str, str]) -> str:
+    """What was typed into a form that cannot be taken, because the page was restarted with a new token."""
+    typed = [f"{name}:\n{form[name]}" for name in Fields.model_fields if form.get(name)]
+    return "\n\n".join(["", "Nothing was saved. This is what you typed.", *typed]) if typed else ""
+
+
+def _as_opened(values: dict[str, str]) -> dict[str, str]:
+    return {_WAS + name: value for name, value in values.items()}
+
+
+def _render(visit: Visit, values: dict[str, str], status: int = 200, **shown: Any) -> Response:
+    blank = dict.fromkeys(Fields.model_fields, "") | {"form_id": secrets.token_hex(8)}
+    shown = {"problem": "", "theirs": {}} | shown
+    return visit.render("form", status, values=blank | values, kinds=KINDS, **shown)
+
+
+def new(visit: Visit) -> Response:
+    return _render(visit, {})
+
+
+def edit(visit: Visit) -> Response:
+    values = _as_form(browse.show(visit.core, visit["id"]).memory)
+    return _render(visit, values | _as_opened(values))
+
+
+def save(visit: Visit) -> Response:
+    """Store the form. Sent twice, as by a double click, it is stored once and answered alike."""
+    site, key = visit.site, digest(visit.request.url.path, visit.form)
+    with site.saving:
+        if key in site.saved:
+            return site.saved[key]
+        try:
+            response = _save_changes(visit) if visit["id"] else _save_new(visit)
+        except MemoryServerError as error:
+            return _render(visit, visit.form, status_of(error), problem=describe(error), projects={})
+        if "form_id" in visit.form and response.status_code == 303:
+            site.saved = dict([*site.saved.items(), (key, response)][-_REMEMBERED_SAVES:])
+        return response
+
+
+def _save_new(visit: Visit) -> Response:
+    done = remember(visit.core, Draft.read(_from_form(visit.form)), source="ui")
+    said = "Already known; reinforced." if done.reinforced else "Stored."
+    notices = [replies.REDACTED] * done.redacted + done.notices
+    return visit.go(f"/memory/{done.memory.id}", said, notice=notices, similar=[m.id for m in done.similar])
+
+
+def _save_changes(visit: Visit) -> Response:
+    """Only the fields that were touched are written, so that a change to another one in the meantime stays."""
+    form, current = visit.form, browse.show(visit.core, visit["id"]).memory
+    now = _as_form(current)
+    touched = [name for name in Fields.model_fields if form.get(name, "") != form.get(_WAS + name)]
+    theirs = {
+        name: now[name]
+        for name in (*touched, "status")
+        if now[name] not in (form.get(_WAS + name, now[name]), form.get(name))
+    }
+    if theirs:
+        typed = {name: form.get(name, "") for name in touched}
+        problem = "Not saved: this memory changed after you opened it. Save again to write your version."
+        return _render(visit, now | typed | _as_opened(now), 409, problem=problem, theirs=theirs)
+    given = _from_form(form)
+    done = lifecycle.edit(visit.core, current.id, {name: given[name] for name in touched}, seen=current)
+    return visit.go(
+        f"/memory/{current.id}", "Saved.", notice=[replies.REDACTED] * done.redacted + done.notices
+    )
+
+
+ROUTES = {
+    "GET /new": new,
+    "POST /new": save,
+    "GET /memory/{id}/edit": edit,
+    "POST /memory/{id}/edit": save,
+}

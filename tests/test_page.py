@@ -1,0 +1,141 @@
+"""The page in a real browser: it says what the command line says, and loses nothing that was typed."""
+
+import shutil
+from urllib.parse import urlsplit
+
+import pytest
+from test_web import page_of
+
+pytestmark = pytest.mark.full
+
+
+@pytest.fixture(scope="module")
+def browser(tmp_path_factory):
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        home = {"HOME": str(tmp_path_factory.mktemp("browser")), "PATH": "/usr/bin:/bin"}
+        launched = playwright.chromium.launch(executable_path=shutil.which("chromium"), env=home)
+        yield launched
+        launched.close()
+
+
+@pytest.fixture
+def visit(box, browser):
+    """Opens a path of the page in a new tab."""
+    with page_of(box) as address, browser.new_context() as context:
+        yield lambda path: open_tab(context, address, path)
+
+
+def open_tab(context, address, path):
+    page = context.new_page()
+    page.goto(address.replace("/?", f"{path}?"))
+    return page
+
+
+def fill(page, **fields):
+    for summary in page.locator("details:not([open]) summary").element_handles():
+        summary.click()
+    for name, value in fields.items():
+        page.locator(f"[name={name}]").fill(value)
+    return page
+
+
+def press(page, button):
+    """Gives the text of the page that follows."""
+    with page.expect_navigation():
+        page.get_by_role("button", name=button, exact=True).first.click()
+    return page.locator("main").inner_text()
+
+
+def test_an_expired_rule_gets_the_notices_marks_and_similar_entries(box, visit):
+    box.add("Never deploy on a Friday.", "-k", "constraint")
+    page = fill(
+        visit("/new"), text="Never deploy on Fridays.", expires_at="2020-01-01", forbid_commands="deploy"
+    )
+    page.get_by_label("Pin to every briefing").check()
+    text = press(page, "Save")
+    assert "neither recalled nor enforced" in text and "Never deploy on a Friday." in text
+    assert page.locator("main > .actions .badge").all_inner_texts() == ["constraint", "expired"]
+
+
+def test_lists_are_split_as_on_the_command_line_and_the_pin_is_as_shown(box, visit):
+    lists = {"forbid_commands": "git push --force, git reset --hard", "tags": "git, safety"}
+    press(fill(visit("/new"), text="Keep history.", forbid_content="a, b", **lists), "Save")
+    (stored,) = box.json("list")
+    assert (stored["tags"], stored["forbid_content"]) == (["git", "safety"], ["a, b"])
+    assert stored["kind"] == "constraint" and not stored["pinned"]
+    assert box.bash("PreToolUse", "git reset --hard")[0] == "deny"
+
+
+def test_trends_finds_the_one_note_that_fades_among_imported_ones(box, visit):
+    box.write("CLAUDE.md", "".join(f"- Module {n} is about topic {n}.\n" for n in range(130)))
+    box.cli("import", ".")
+    box.add("My own note.", "--salience", "0.5")
+    assert visit("/trends").locator("a.row .text").all_inner_texts() == ["My own note."]
+
+
+def test_review_says_beforehand_which_choice_ends_a_guard(box, visit):
+    old = box.add("Never squash commits.", "--forbid-command", "git merge --squash")
+    box.add("Always squash commits.", "-k", "constraint")
+    box.cli("upkeep")
+    ends = f"[{old}] loses its guard (forbid_commands: git merge --squash)."
+    assert f"If you choose newer: {ends}" in box.cli("review", "--list").out
+    page = visit("/review")
+    assert page.get_by_role("note").all_inner_texts() == [f"“Keep the newer”: {ends}"]
+    assert ends in press(page, "Keep the newer")
+
+
+def test_a_restored_memory_is_back_in_review_with_its_successor(box, visit):
+    old = box.add("The timeout is 30.")
+    last = box.add("The timeout is 90.", "--replaces", box.add("The timeout is 60.", "--replaces", old))
+    assert f"[{last}] replaced it and is still active" in press(visit(f"/memory/{old}"), "Restore")
+    box.cli("upkeep")
+    press(visit("/review"), "Keep the older")
+    assert box.texts() == ["The timeout is 30."]
+
+
+def test_an_edit_in_two_tabs_shows_the_conflict_and_keeps_both_texts(box, visit):
+    key = box.add("Port 80.")
+    first, second, third = (visit(f"/memory/{key}/edit") for _ in range(3))
+    press(fill(first, text="Port 81."), "Save")
+    assert "Saved." in press(fill(third, why="The proxy."), "Save")
+    text = press(fill(second, text="Port 82."), "Save")
+    assert "Not saved" in text and "Port 81." in text and box.texts() == ["Port 81."]
+    assert second.get_by_label("Statement").input_value() == "Port 82."
+    press(second, "Save")
+    assert [(m["text"], m["why"]) for m in box.json("list")] == [("Port 82.", "The proxy.")]
+
+
+def test_what_was_just_replaced_is_not_pinned_and_an_edit_of_it_is_a_conflict(box, visit):
+    old = box.add("Port 80.")
+    shown, form = visit(f"/memory/{old}"), visit(f"/memory/{old}/edit")
+    new = box.add("Port 81.", "--replaces", old)
+    assert f"was not pinned. It was replaced by [{new}]" in press(shown, "Pin")
+    assert "superseded" in press(fill(form, why="Typed with care."), "Save")
+    box.cli("purge", old, "-y")
+    assert (
+        "No memory" in press(form, "Save") and form.get_by_label("Reason").input_value() == "Typed with care."
+    )
+
+
+def test_a_form_sent_twice_is_stored_once(box, visit):
+    page = fill(visit("/new"), text="Only once.")
+    page.evaluate(
+        "f => fetch(location.href, {method: 'POST', body: new URLSearchParams(new FormData(f))})",
+        page.locator("form.fields").element_handle(),
+    )
+    assert "Stored." in press(page, "Save")
+    assert [memory["salience"] for memory in box.json("list")] == [0.4]
+
+
+@pytest.mark.parametrize("scripts", [True, False])
+def test_a_save_after_a_restart_keeps_what_was_typed(box, browser, scripts):
+    with browser.new_context(java_script_enabled=scripts) as context:
+        with page_of(box) as address:
+            page = fill(open_tab(context, address, "/new"), text="Typed with care.")
+        with page_of(box, "--port", urlsplit(address).port):
+            page.get_by_role("button", name="Save").click()
+            page.get_by_text("Not saved" if scripts else "Nothing was saved").wait_for()
+            kept = page.get_by_label("Statement").input_value() if scripts else page.content()
+    assert "Typed with care." in kept and box.texts() == []

@@ -1,0 +1,130 @@
+"""`purge` erases all of what was named, and nothing else."""
+
+import pytest
+from test_hooks import compact, say
+
+SECRET = "The vault opens with the word quokka"
+
+
+def records(box, **how):
+    return [record["text"] for record in box.json("conversations", "latest", **how)["records"]]
+
+
+def test_a_common_word_changes_nobodys_words_and_the_reply_counts_what_changed(box):
+    key, other = box.add("test", "--pin"), box.repository("other")
+    box.add("Keep the test suite green.", "--pin")
+    edit = {"file_path": "test.py", "new_string": "def test(): ..."}
+    for session, folder in (("ours", box.project), ("theirs", other)):
+        here = {"session": session, "cwd": str(folder)}
+        say(box, "Never skip the tests. Run one test first.", **here)
+        box.hook("PostToolUse", tool_name="Write", tool_input=edit, **here)
+    assert f"[{key}] test" in compact(box, session="ours")
+    before = records(box, cwd=other)
+    assert "Took the text out of 1 conversation record." in box.cli("purge", key, "-y").out
+    assert records(box, cwd=other) == before
+    assert key not in records(box)[-1] and "Keep the test suite green." in records(box)[-1]
+    for session, folder in (("ours", box.project), ("theirs", other)):
+        after = compact(box, session=session, cwd=str(folder))
+        assert "Never skip the tests. Run one test first." in after and "test.py: test" in after
+
+
+@pytest.mark.parametrize(
+    ("text", "typed", "left"),
+    [
+        (f"{SECRET}.", "Note that the vault opens\nwith the word quokka, ok?", "Note that (purged), ok?"),
+        ("quokka", "Here it is.\nQuokka\nThanks.", "Here it is.\n(purged)\nThanks."),
+        ("quokka77x", "Type quokka77x there.", "Type (purged) there."),
+        ("金库的口令是袋鼠", "记住金库的口令是袋鼠好吗", "记住(purged)好吗"),
+    ],
+)
+def test_a_quotation_is_taken_out_however_it_is_laid_out(box, text, typed, left):
+    key = box.add(text)
+    say(box, typed)
+    box.cli("purge", key, "-y")
+    assert records(box)[0] == left
+
+
+def test_it_reaches_errors_summaries_and_logs_and_reports_other_projects(box):
+    key = box.add(SECRET)
+    box.bash("PostToolUseFailure", "make", error=f"Error: {SECRET}")
+    box.hook("PostCompact", compact_summary=f"We learned this. {SECRET}. Then we left.")
+    box.run("run", "--max-tokens", 100, input="filler line\n" * 100 + SECRET)
+    say(box, SECRET, session="theirs", cwd=str(other := box.repository("other")))
+    report = box.json("purge", key, "-y")
+    assert report["traces"] == {"records": 1, "logs": 1, "records_elsewhere": 1}
+    assert records(box, cwd=other) == [SECRET] and box.stored_bytes().count(b"quokka") == 1
+    assert "We learned this. (purged). Then we left." in records(box)
+
+
+def test_a_global_memory_is_taken_out_of_every_project(box):
+    key = box.add(SECRET, "--scope", "global")
+    say(box, SECRET, cwd=str(box.repository("other")))
+    box.cli("purge", key, "-y")
+    assert b"quokka" not in box.stored_bytes()
+
+
+def test_merged_twins_go_with_their_survivor(store):
+    store.set(backups=0)
+    survivor, twin = store.add(f"{SECRET}."), store.add(SECRET.lower())
+    store.cli("upkeep")
+    assert [each["id"] for each in store.json("purge", twin, "--dry-run")["related"]] == [survivor]
+    done = store.cli("purge", survivor, "-y")
+    assert "Erased 2 memories" in done.out and f"[{twin}] merged twin" in done.err
+    assert store.texts("list", "--all") == [] and b"quokka" not in store.stored_bytes()
+
+
+def test_earlier_versions_and_copies_are_named_and_offered(store):
+    first = store.add("The code is 1.")
+    second = store.add(SECRET, "--replaces", first)
+    edited = store.add(f"Mind this: {SECRET}")
+    store.cli("edit", edited, "--text", "Ask for the word.")
+    before = store.exported("--all")
+    assert "To erase them as well" in (out := store.cli("purge", second, "--dry-run").out)
+    assert f"[{first}] superseded, an earlier version" in out and f"[{edited}] active, it holds" in out
+    assert store.exported("--all") == before
+    assert set(store.json("purge", second, "--related", "-y")["purged"]) == {first, second, edited}
+    assert b"quokka" not in store.stored_bytes()
+
+
+def test_a_chain_stays_whole_around_a_purged_link(store):
+    first = store.add("Jobs run on Celery.")
+    second = store.add(SECRET, "--replaces", first)
+    store.add("Jobs run on Temporal.", "--replaces", second)
+    assert f"memserver purge {first}" in store.cli("purge", second, "-y").out
+    assert store.texts("recall", "celery") == ["Jobs run on Temporal."]
+
+
+def test_archived_spares_what_another_branch_holds_and_lists_what_goes(store):
+    store.git("branch", "old")
+    store.write("CLAUDE.md", "- Never log card numbers.\n")
+    store.cli("import", ".")
+    store.cli("share", rule := store.add("Use pnpm.", "--forbid-command", "npm"))
+    store.commit()
+    store.cli("forget", store.add("Trivia."))
+    store.git("checkout", "-q", "old")
+    store.cli("import", ".")
+    refused = store.cli("purge", "--archived", fails=True).err
+    assert "Trivia." in refused and "pnpm" not in refused
+    assert store.json("purge", "--archived", "-y")["only_absent"] == [rule]
+    store.git("checkout", "-q", "main")
+    store.cli("import", ".")
+    assert sorted(store.texts("list", "--all")) == ["Never log card numbers.", "Use pnpm."]
+    assert store.bash("PreToolUse", "npm ci")[0] == "deny"
+
+
+def test_a_shared_file_that_a_purge_hides_is_reported(box):
+    box.cli("share", key := box.add("Regretted."))
+    box.cli("purge", key, "-y")
+    assert f"{key}.md: its memory was purged" in box.cli("list").err and "purged" in box.cli("doctor").out
+    (box.project / f".memory/{key}.md").rename(box.project / ".memory/again.md")
+    assert box.texts() == ["Regretted."]
+
+
+def test_delete_backups_deletes_only_those_that_hold_it(box):
+    box.add("Harmless.")
+    earlier = box.json("backup")["path"]
+    key = box.add(SECRET)
+    later = box.json("backup")["path"]
+    assert f"Deleted the backup {later}" in box.cli("purge", key, "-y", "--delete-backups").out
+    assert list(map(str, (box.home / "backups").iterdir())) == [earlier]
+    assert b"quokka" not in box.stored_bytes()
