@@ -107,3 +107,16 @@ def test_the_official_inspector_can_call_a_tool(box):
     command += ["--method", "tools/call", "--tool-name", "recall", "--tool-arg", "query=staging"]
     done = subprocess.run(command, env=box.env, cwd=box.project, capture_output=True, text=True, timeout=120)
     assert "Staging needs the VPN." in done.stdout, done.stderr
+
+
+@pytest.mark.parametrize(
+    ("mark", "encoding"),
+    [("\ufeff", "utf-8"), ("\ufeff", "utf-16-le"), ("\ufeff", "utf-16-be"), ("", "cp1252")],
+)
+def test_a_config_keeps_its_bytes_however_it_was_saved(box, mark, encoding):
+    original = (mark + COMMENTED.replace("my servers", "café")).encode(encoding)
+    path = box.write(".cursor/mcp.json", original)
+    box.cli("install", "cursor", "--scope", "project")
+    assert "memory-server" in path.read_text(encoding)
+    box.cli("uninstall", "cursor", "--scope", "project")
+    assert path.read_bytes() == original

@@ -96,3 +96,12 @@ def test_a_blank_id_is_no_id_and_an_odd_one_is_named(box):
         "`id`: must be"
         in box.cli("import", box.write("m.jsonl", '{"id": "a]b", "text": "x"}'), fails=True).err
     )
+
+
+@pytest.mark.parametrize(
+    ("encoding", "text"), [("cp1252", "Café – noir"), ("utf-16", "上线 🚀"), ("utf-32", "上线")]
+)
+def test_the_encoding_holds_far_into_a_file(box, encoding, text):
+    lines = '{"text": "First."}\n' + (" " * 999 + "\n") * 1100 + f'{{"text": "{text}"}}\n'
+    box.cli("import", box.write("m.jsonl", lines.encode(encoding)))
+    assert set(box.texts()) == {"First.", text}

@@ -8,7 +8,7 @@ import typer
 
 from memory_server.cli import output
 from memory_server.cli.base import DryRun, Json, KindFilter, Project, Tags, cli, items, open_core, option
-from memory_server.errors import BadFile, InvalidInput
+from memory_server.errors import InvalidInput
 from memory_server.text.escape import one_line, plural
 
 if TYPE_CHECKING:
@@ -98,11 +98,13 @@ def export(
 ) -> None:
     """Write JSON Lines, readable Markdown, or a block of rules."""
     from memory_server.core import whole_store
-    from memory_server.formats import jsonl
+    from memory_server.formats import export_file, jsonl
     from memory_server.formats.discover import is_rule_file
     from memory_server.model import Memory
 
     target, core = target or into, open_core(project)
+    if target:
+        export_file.require_ordinary_file(target)
     loaded = target and is_rule_file(target)
     form = (
         "rules"
@@ -138,32 +140,11 @@ def export(
             )
             return
     if target:
-        _save(target, lines)
+        export_file.save(target, lines)
         output.result(as_json, {"path": target, "changed": True}, f"Wrote {target}")
     else:
         for line in lines:
             print(line)
-
-
-def _save(target: Path, lines: Iterable[str]) -> None:
-    from memory_server.files import open_text
-    from memory_server.formats.markdown import BEGIN
-
-    if target.is_file() and target.stat().st_size:
-        with open_text(target) as old:
-            if not old.read(100).startswith((f"{BEGIN}\n# Project", '{"id": ', '{"record": ')):
-                raise InvalidInput(
-                    f"{target} exists and is no earlier export. Remove it, or add a block with --format rules."
-                )
-    partial = target.with_name(f"{target.name}.partial")
-    try:
-        with partial.open("w", encoding="utf-8", newline="\n") as stream:
-            stream.writelines(f"{line}\n" for line in lines)
-        partial.replace(target)
-    except OSError as error:
-        raise BadFile(target, f"cannot be written ({error.strerror}).") from error
-    finally:
-        partial.unlink(missing_ok=True)
 
 
 @cli.command()

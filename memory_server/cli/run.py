@@ -1,5 +1,6 @@
 """`run`: a command's output, trimmed to a budget."""
 
+import io
 import os
 import signal
 import sys
@@ -52,14 +53,16 @@ def run(
 
 
 def _shown(data: bytes, room: int, project: str | None, failed: bool) -> bytes:
-    from memory_server.files import decode
+    from memory_server.files import text_stream
     from memory_server.model import size
     from memory_server.text.redact import redact
     from memory_server.text.signature import ANSI
     from memory_server.text.trim import trim
 
+    if len(data) <= room and not failed:
+        return data
     # Colour codes inside a secret would hide it from redaction.
-    text = redact(ANSI.sub("", decode(data)))
+    text = redact(ANSI.sub("", text_stream(io.BytesIO(data), newline="\n").read()))
     fix = _known_fix(project, text, room // 3) if failed and text.strip() else ""
     if len(data) + size(fix) + bool(fix) <= room:
         return data + b"\n" * bool(fix and not data.endswith(b"\n")) + fix.encode()

@@ -14,7 +14,7 @@ from typing import Any
 
 from memory_server.clients import jsonc
 from memory_server.errors import BadFile, InvalidInput, NoProject
-from memory_server.files import encoding_of, private_file, replace_file, shipped
+from memory_server.files import Patchable, private_file, replace_file, shipped
 from memory_server.model import utc_now
 
 NAME = "memory-server"
@@ -150,15 +150,10 @@ def _read(path: Path) -> bytes | None:
         raise BadFile(path, f"cannot be read ({error.strerror}). Check its permissions.") from error
 
 
-def _codec(data: bytes) -> tuple[str, str]:
-    name = encoding_of(data)[0]
-    return name, "strict" if name == "utf-16" else "surrogateescape"
-
-
 def _parse(path: Path, data: bytes | None) -> tuple[str, Config]:
     advice = "Nothing was changed. Correct it and run this again."
     try:
-        text = (data or b"").decode(*_codec(data or b""))
+        text = Patchable.of(data or b"").text
         config = jsonc.loads(text := text if text.strip() else "{}\n")
     except (ValueError, RecursionError) as error:
         cause = getattr(error, "msg", "unreadable")
@@ -176,7 +171,7 @@ def _edit(path: Path, change: Callable[[Config], None]) -> Edit:
     text, config = _parse(path, data)
     change(config)
     patched = jsonc.patch(text, config)
-    return Edit(path, data, data if patched == text else patched.encode(*_codec(data or b"")))
+    return Edit(path, data, data if patched == text else Patchable.of(data or b"").encode(patched))
 
 
 def _set_server(config: Config, server: Config | None) -> None:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from memory_server.errors import BadFile
-from memory_server.files import open_text
+from memory_server.files import open_text, read_text
 
 MAX_LINES_BYTES = 2_000_000_000
 MAX_WHOLE_BYTES = 64_000_000
@@ -27,7 +27,8 @@ def values(path: Path) -> Iterator[tuple[int, Any]]:
             except (ValueError, RecursionError) as error:
                 if not streaming:
                     break
-                cause = f"longer than {_MAX_LINE:,} characters" if len(line) == _MAX_LINE else _cause(error)
+                is_cut = not line.endswith("\n") and stream.readline(1)
+                cause = f"longer than {_MAX_LINE:,} bytes" if is_cut else _cause(error)
                 raise BadFile(path, f"{cause}. Correct or remove that line.", number) from None
             streaming = True
             yield from ((number, item) for item in (value if isinstance(value, list) else [value]))
@@ -43,8 +44,7 @@ def _cause(error: Exception) -> str:
 
 
 def _spread(path: Path) -> Iterator[tuple[int, Any]]:
-    with open_text(path, MAX_WHOLE_BYTES) as stream:
-        text = stream.read().strip("\ufeff\x1a").rstrip()
+    text = read_text(path, MAX_WHOLE_BYTES).strip("\ufeff\x1a").rstrip()
     position, counted, line, end = 0, 0, 1, len(text)
     if text.lstrip().startswith("[") and text.endswith("]"):
         position, end = text.index("[") + 1, end - 1

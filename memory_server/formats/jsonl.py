@@ -1,7 +1,8 @@
 """Our own format: one memory on each line, with the field names of the tools."""
 
+import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,9 @@ from memory_server.store.reviews import Question
 
 # `recall --json` and `show --json` print these beside the fields, and their output may be imported.
 _COMPUTED = ("effective_salience", "score", "explain", "conflicts", "history", "chain")
+# Every release writes these for each memory, and people who write a line by hand do not.
+_ALWAYS_EXPORTED = {"id", "kind", "text", "status", "created_at", "fades_from", "effective_salience"}
+_EXPORTED = {*STORED_FIELDS, "effective_salience"}
 
 
 class _Project(BaseModel):
@@ -42,10 +46,10 @@ def _adapter(kind: str) -> TypeAdapter[Any]:
 def snake_keys(given: Mapping[Any, Any]) -> dict[str, Any]:
     """Text, TEXT, createdAt and created-at all name our fields."""
     known = all(key in STORED_FIELDS for key in given)
-    return dict(given) if known else {_snake(str(key)): value for key, value in given.items()}
+    return dict(given) if known else {snake_key(str(key)): value for key, value in given.items()}
 
 
-def _snake(key: str) -> str:
+def snake_key(key: str) -> str:
     return re.sub(r"(?<=[a-z])(?=[A-Z])|[ -]", "_", key.strip()).lower()
 
 
@@ -75,3 +79,21 @@ def read(path: Path) -> Iterator[Entry | Extra]:
 
 def to_json(item: Memory | Extra) -> dict[str, Any]:
     return item.to_json() if isinstance(item, Memory) else {"record": item.kind, **item.values}
+
+
+def first_foreign_line(lines: Iterable[str]) -> int | None:
+    """The number of the first line that an export cannot have written. None if it wrote them all."""
+    return next((n for n, line in enumerate(lines, 1) if line.strip() and not _is_exported(line)), None)
+
+
+def _is_exported(line: str) -> bool:
+    try:
+        fields = json.loads(line)
+        if not isinstance(fields, dict):
+            return False
+        if "record" not in fields:
+            return _ALWAYS_EXPORTED <= fields.keys() <= _EXPORTED
+        adapter = _adapter(str(fields.pop("record")))
+        return bool(fields.keys() <= adapter.dump_python(adapter.validate_python(fields)).keys())
+    except (ValueError, KeyError, RecursionError):
+        return False
