@@ -53,3 +53,39 @@ def test_the_odd_line_and_the_end_of_a_long_one_are_kept(box):
     requests = "".join(f"GET /orders/{n} -> HTTP {500 if n == 77 else 200}\n" for n in range(400))
     shown = box.run("run", input="word " * 1500 + "TypeError: boom\n" + requests).stdout
     assert "/orders/77 -> HTTP 500" in shown and "TypeError: boom" in shown and "(+398 similar)" in shown
+
+
+def names(count):
+    """Words that differ in more than a number, as the names of tests and packages do."""
+    return ["".join(chr(97 + n // 26**place % 26) for place in range(4)) for n in range(count)]
+
+
+@pytest.mark.parametrize(
+    ("routine", "cause"),
+    [
+        ("ok  \tshop/{}\t0.01s", "orders/a.go:12:9: undefined: mergeRows"),
+        ("ok 7 - handles {}", "not ok 8 - handles refunds"),
+        ("cc -c {0}.c -o {0}.o", "make: *** No rule to make target 'cart.h', needed by 'cart.o'.  Stop."),
+        ("[INFO] copied {} to the bucket", "[INFO] quota used up, giving in"),
+        ("{}.spec.js passed", "the worker went away"),
+        ("=== RUN {0}\n--- PASS: {0} (0.00s)", "Zugriff verweigert"),
+        ("test {}: rejects invalid input as expected", "Terminated"),
+    ],
+)
+def test_a_line_unlike_its_neighbours_is_kept(box, routine, cause):
+    lines = [routine.format(name) for name in names(400)]
+    shown = box.run("run", input="\n".join([*lines[:150], cause, *lines[150:]])).stdout
+    assert cause in shown and len(shown.encode()) <= 4000
+
+
+def test_an_unusual_line_is_kept_from_the_middle_of_a_very_large_output(box):
+    routine = "".join(f"ok  \tshop/{name}/{'sub/' * 150}\t0.01s\n" for name in names(300))
+    cause = "orders/a.go:12:9: undefined: mergeRows\n"
+    shown = box.run("run", input=routine * 8 + cause + routine * 25).stdout
+    assert cause in shown
+    assert "bytes left out" in Path(shown.split("Full log: ")[1].strip()).read_text()
+
+
+def test_a_stray_byte_spoils_no_other_line(box):
+    data = b"\x81\xff\n" + b"line\n" * 2000 + "✗ café\n".encode()
+    assert "✗ café".encode() in box.run("run", input=data, encoding=None).stdout

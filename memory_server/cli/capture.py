@@ -1,56 +1,104 @@
 """Running a command and holding its output, however much there is."""
 
 import os
-import re
 import shutil
 import signal
+import string
 import subprocess
 import sys
 import threading
-from collections import deque
+from collections import Counter
 from contextlib import suppress
 
 _HEAD, _TAIL, _MIDDLE = 1_000_000, 4_000_000, 200_000
-_WORTH_KEEPING = re.compile(rb"(?im)^[^\n]{0,300}?(?:error\b|fail|panic|exception)[^\n]{0,300}$")
+# Output leaves the tail in pieces of about this size, and each is searched once.
+_PIECE = 65_536
+_ERROR_WORDS = (b"error", b"fail", b"panic", b"exception")
+_MAX_KEPT_LINE = 600
+# A line is unusual if so few in its piece are like it, and the piece has no more than so many such lines.
+_FEW_ALIKE, _MOST_UNUSUAL = 3, 20
+_DIGITS = string.digits.encode()
+_WORDS_AND_SPACES = (string.ascii_letters + string.digits + " \t_-./").encode()
 _SIGNALS = [
     getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT") if hasattr(signal, name)
 ]
 
 
 class Capture:
-    """The start, the end, and from between them the lines that mention an error."""
+    """The start, the end, and from between them the lines that mention an error or are unlike the rest."""
 
     def __init__(self) -> None:
-        self.total = 0
-        self._head, self._middle = bytearray(), bytearray()
-        self._tail: deque[bytes] = deque()
-        self._held = self._dropped = 0
+        self._head, self._middle, self._tail = b"", bytearray(), bytearray()
+        self._dropped = 0
+        # Each sort has its own room, so that a flood of one leaves space for the other.
+        self._room = {_error_lines: _MIDDLE, _unusual_lines: _MIDDLE}
+        # Half a line could hold half a secret, which redaction would not know. So only whole lines are kept.
+        self._tail_starts_mid_line = False
 
     def read(self, descriptor: int) -> None:
-        while chunk := os.read(descriptor, 65_536):
-            self.total += len(chunk)
-            if len(self._head) < _HEAD:
-                self._head += chunk
-                continue
-            self._tail.append(chunk)
-            self._held += len(chunk)
-            while self._held > _TAIL:
-                old = self._tail.popleft()
-                self._held, self._dropped = self._held - len(old), self._dropped + len(old)
-                lower = old.lower()
-                if len(self._middle) < _MIDDLE and any(
-                    word in lower for word in (b"error", b"fail", b"panic", b"exception")
-                ):
-                    self._middle += b"".join(line + b"\n" for line in _WORTH_KEEPING.findall(old))
+        while chunk := os.read(descriptor, _PIECE):
+            self._tail += chunk
+            if not self._dropped and len(self._tail) > _HEAD + _TAIL + _PIECE:
+                self._head = self._take(_HEAD)
+            while self._dropped and len(self._tail) > _TAIL:
+                self._sift(self._take(_PIECE))
+
+    def _take(self, size: int) -> bytes:
+        """Remove up to `size` bytes from the start of the tail, and give the whole lines among them."""
+        end = self._tail.rfind(b"\n", 0, size) + 1 or size
+        piece = bytes(self._tail[:end])
+        del self._tail[:end]
+        self._dropped += end
+        start = piece.find(b"\n") + 1 if self._tail_starts_mid_line else 0
+        self._tail_starts_mid_line = not piece.endswith(b"\n")
+        return b"" if self._tail_starts_mid_line else piece[start:]
+
+    def _sift(self, piece: bytes) -> None:
+        lines, kept = piece.split(b"\n"), set[int]()
+        for choose, room in self._room.items():
+            if room > 0:
+                chosen = [n for n in choose(piece) if len(lines[n]) <= _MAX_KEPT_LINE]
+                self._room[choose] -= sum(len(lines[n]) for n in chosen)
+                kept.update(chosen)
+        self._middle += b"".join(lines[n] + b"\n" for n in sorted(kept))
 
     @property
     def data(self) -> bytes:
-        tail = b"".join(list(self._tail))
+        tail = bytes(self._tail)
         if not self._dropped:
-            return bytes(self._head) + tail
-        # Half a line could hold half a secret, which redaction would not know.
-        note = f"\n[{self._dropped:,} bytes left out here, but for lines that mention an error]\n".encode()
-        return bytes(self._head).rpartition(b"\n")[0] + note + self._middle + tail.partition(b"\n")[2]
+            return tail
+        left_out = self._dropped - len(self._head)
+        note = f"[{left_out:,} bytes left out here, but for errors and unusual lines]\n".encode()
+        return (
+            self._head
+            + note
+            + self._middle
+            + (tail.partition(b"\n")[2] if self._tail_starts_mid_line else tail)
+        )
+
+
+def _error_lines(piece: bytes) -> list[int]:
+    lower = piece.lower()
+    words = [word for word in _ERROR_WORDS if word in lower]
+    return (
+        [n for n, line in enumerate(lower.split(b"\n")) if any(word in line for word in words)]
+        if words
+        else []
+    )
+
+
+def _unusual_lines(piece: bytes) -> list[int]:
+    """Lines that start, or are punctuated, as few others are. This is crude, to keep up with the command."""
+    starts = [line[:4] for line in piece.translate(None, _DIGITS).split(b"\n")]
+    punctuation = piece.translate(None, _WORDS_AND_SPACES).split(b"\n")
+    found: set[int] = set()
+    for traits in (starts[:-1], punctuation[:-1]):
+        rare = {trait for trait, count in Counter(traits).items() if count <= _FEW_ALIKE}
+        if 0 < len(rare) <= _MOST_UNUSUAL:
+            found.update(n for n, trait in enumerate(traits) if trait in rare)
+    lines = piece.split(b"\n") if found else []
+    # A line without a space may be part of a private key, which redaction knows only as a whole.
+    return [n for n in found if b" " in lines[n].strip()]
 
 
 def run_command(command: list[str], capture: Capture) -> int:

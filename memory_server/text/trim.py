@@ -6,6 +6,7 @@ from collections import Counter, defaultdict
 from memory_server.model import size
 from memory_server.text.escape import clip, visible
 from memory_server.text.signature import ANSI
+from memory_server.text.unusual_lines import unusualness
 
 _WIDTH = 320
 _TIME = re.compile(r"^\ufeff?\[?\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:[.,]\d+)?Z?\]? ?")
@@ -17,6 +18,7 @@ _FAILS = re.compile(
     r"(?i:\b(?:error|fatal|panic)(?:\[\w+\]| [A-Z]+\d+)?:)|^##\[error|^::error|[a-z](?:Error|Exception)\b(?::|$)|\bFAIL(?:ED|URE)?\b"
     r"|^E {2,}\S|^\s{0,8}[●✕✗✘×✖] |^\s{0,8}\d+\) \S|panicked at|\bERR!|\bERROR\b|^Traceback|Segmentation fault"
     r"|undefined reference|^\s{0,8}\d+:\d+ +error|^error\b|\b[1-9]\d{0,5} (?:failed|failing|errors?)\b|^\*\* \("
+    r"|^\s{0,12}not ok\b|^Bail out!|^\w{0,3}make(?:\[\d+\])?: \*\*\* "
 )
 _HINTS = re.compile(
     r"(?i)(?<![\w./-])(?:errors?|fail(?:ed|s|ure|ing)?|cannot|could not|unable to|not found|denied|refused|timed out|expected"
@@ -30,6 +32,9 @@ _LIBRARY = re.compile(
     r"node_modules|site-packages|node:internal|\(internal/|/usr/lib|\bat (?:java|jdk|sun|org\.junit)\."
 )
 _VARIES = re.compile(r"\b[0-9a-f]{7,}\b|\d+")
+# A line is unusual from this score on. A few such lines rank just under errors, and many only fill spare room.
+_UNUSUAL, _UNUSUAL_WORTH, _FEW_UNUSUAL = 0.3, 9, 8
+_LEAST_WORTH = 0.5
 
 
 def clean(output: str) -> list[str]:
@@ -41,7 +46,8 @@ def clean(output: str) -> list[str]:
             # What a very long line has to say may stand anywhere in it.
             start = found.start() - 40 if (found := _FAILS.search(line)) else len(line) - _WIDTH // 2
             line = f"{line[:80]} … {line[start : start + _WIDTH]}"
-        if line and (_FAILS.search(line[:_WIDTH]) or not _PROGRESS.search(line[:_WIDTH])):
+        head = line[:_WIDTH]
+        if line and (not _PROGRESS.search(head) or _FAILS.search(head) or _HINTS.search(head)):
             lines.append(line)
     return lines
 
@@ -103,6 +109,18 @@ def _shapes(lines: list[str]) -> tuple[list[str], set[int]]:
     return [lines[n] if n in odd else shape for n, shape in enumerate(shapes)], odd
 
 
+def _raise_unusual(worth: list[float], shapes: list[str]) -> None:
+    """Make lines that are unlike their neighbours worth showing, whatever their words."""
+    scores = unusualness([shape[:_WIDTH] for shape in shapes])
+    repeats = Counter(shapes)
+    unusual = [
+        n for n, score in enumerate(scores) if score >= _UNUSUAL and repeats[shapes[n]] <= _FEW_UNUSUAL
+    ]
+    rarity = _FEW_UNUSUAL / max(len(unusual), _FEW_UNUSUAL)
+    for n in unusual:
+        worth[n] = max(worth[n], _LEAST_WORTH + _UNUSUAL_WORTH * rarity * scores[n] ** 0.5)
+
+
 def trim(output: str, room: int) -> str:
     """In at most `room` bytes. A repeat is shown once with its count, and a gap as …"""
     lines = clean(output)
@@ -110,10 +128,11 @@ def trim(output: str, room: int) -> str:
     shapes, odd = _shapes(lines)
     for n in odd:
         worth[n] = max(worth[n], 3)
+    _raise_unusual(worth, shapes)
     identical = Counter(lines)
     counts, chosen, shown = Counter(shapes), dict[int, str](), set[str]()
     for n in sorted(range(len(lines)), key=lambda n: (-worth[n], -n)):
-        if room < 20 or (worth[n] < 0.5 and chosen):
+        if room < 20 or (worth[n] < _LEAST_WORTH and chosen):
             break
         if shapes[n] not in shown:
             width = min(_WIDTH, room - 25) if not chosen else _WIDTH
