@@ -271,3 +271,49 @@ def test_export_overwrites_only_an_earlier_export(box):
     for name in ("out.md", "out.jsonl") * 2:
         box.cli("export", name)
     assert box.json("import", "out.md", "out.jsonl")["added"] == 0
+
+
+def test_what_tools_generate_and_manual_pages_are_not_rules(box):
+    box.write(
+        "CLAUDE.md",
+        "- Use tabs\n\n<claude-mem-context>\n# Recent\n- Never seen\n</claude-mem-context>\n\n"
+        "<!-- BEGIN:some-tool -->\n- Always run some-tool\n<!-- END:some-tool -->\n\n"
+        "<index>\n<!-- This section is auto-generated. -->\n- a.py\n</index>\n\n"
+        "<rules>\n- Use types\n</rules>\n\n"
+        "<!-- MANUAL ADDITIONS START -->\n- Use cents\n<!-- MANUAL ADDITIONS END -->\n\n"
+        "<!-- lone:start -->\n- Use UTC\n",
+    )
+    box.write("docs/agents.md", "- Agents must register")
+    box.write("docs/providers/Gemini.md", "- Always set a region")
+    box.write("agents.md", "- Use hooks")
+    box.cli("install", "cursor", "--scope", "project")
+    report = box.json("import", ".")
+    assert sorted(box.texts()) == ["Use UTC", "Use cents", "Use hooks", "Use tabs", "Use types"]
+    assert len(report["files"]) == 2 and len(report["notices"]) == 3
+    assert "line 3" in report["notices"][0] and "claude-mem-context" in report["notices"][0]
+    assert box.json("import", "docs/agents.md")["added"] == 1
+
+
+@pytest.mark.parametrize(
+    ("export", "place", "field"),
+    [
+        ({"export_metadata": {}, "memories": [{"tags": []}]}, "record 1 of `memories`", "`content`"),
+        ({"memories": [{"content": "A", "content_hash": "x"}, {}]}, "record 2 of `memories`", "`content`"),
+        ([{"id": "1"}, {"memory": "A"}], "record 1 ", "`memory`"),
+        ({"results": [{"memory": "A" * 40_000}]}, "record 1 of `results`", "`memory`"),
+        ({"results": [None, {"memory": "A"}]}, "record 1 of `results`", "not a JSON object"),
+        ({"entities": [{"name": "A"}]}, "record 1 of `entities`", "`observations`"),
+        ({"relations": [{"from": "A", "relationType": "calls"}]}, "record 1 of `relations`", "`to`"),
+    ],
+)
+def test_a_peers_bad_record_is_named_with_the_peers_field(box, export, place, field):
+    error = box.cli("import", box.write("peer.json", json.dumps(export)), fails=True).err
+    assert place in error and field in error and box.texts() == []
+
+
+def test_a_declared_charset_or_a_stray_byte_does_not_change_the_rest(box):
+    declared = b'<?xml version="1.0" encoding="koi8-r"?>\n\nRules follow.\n\n- Odd \x81 caf\xe9\n'
+    box.write("CLAUDE.md", declared + "- Thé – vert\n".encode() + "- Café – noir\n".encode("cp1252"))
+    box.write("AGENTS.md", "")
+    assert box.run("import", ".").stderr == ""
+    assert {"Odd \x81 café", "Thé – vert", "Café – noir"} <= set(box.texts())

@@ -2,27 +2,33 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from memory_server.core.records import Entry
 from memory_server.errors import BadFile
-from memory_server.formats import markdown
+from memory_server.formats import markdown, record_status
 from memory_server.formats.jsonl import entry
+from memory_server.formats.record_fields import DATE, field_values, is_label, plain, read_date
 from memory_server.inputs import read_time
 from memory_server.model import MAX_ITEM, MAX_TEXT
 from memory_server.text.terms import terms
 
-_FIELD = r"(?im)^[-* ]{{0,4}}{}\**:\** *(.+)"
-_SUPERSEDED = r"(?i)super[sc]ed+ed"
-_PARTLY = re.compile(r"(?i)\b(?:partly|partially|in part)\W+(?:\w+ )?super[sc]ed|super[sc]eded in part")
+_SUPERSEDED = r"(?i)(?:super[sc]e+d+ed|replaced|obsoleted)"
 _NUMBER = re.compile(r"(?i)^(?:adr[- ]?)?(?:\d{4}-\d\d-\d\d|\d+)[.:) -]+")
 _NO_RECORD = re.compile(r"(?i)(?:^|[-_.])template$|^(?:readme|index|toc|log|summary)$")
 _DECIDES = ("decision outcome", "decision", "decisions", "proposal", "solution")
 _EXPLAINS = ("context", "problem", "decision drivers", "rationale", "motivation", "consequences")
 _OPTIONS = ("considered options", "options")
 _ALTERNATIVES = ("alternatives", "considered alternatives", "rejected")
+_ABOUT_THE_RECORD = re.compile(r"\W*(?:meta|details$|(?:document |record )?info|header|status\b|date\b)")
+_AMENDS = re.compile(
+    r"\W*(?:amendments?|addend|updates?\b|change ?log|(?:revision |change )?history|revisions?\b)"
+)
+# How far into a file its status may stand for it to count as a record.
+_HEAD = 2500
 
 
 def is_template(path: Path) -> bool:
@@ -31,11 +37,15 @@ def is_template(path: Path) -> bool:
 
 
 def is_record(stated: dict[str, Any], body: str) -> bool:
-    titles = {title.strip(" :*").lower() for title in re.findall(r"(?m)^#{1,3} +(.+)|\Z", body)}
-    titles |= {title.strip().lower() for title in re.findall(r"(?m)^(.{1,40})\n[-=]{3,}$", body)}
-    status = "status" in stated or "status" in titles or re.search(_FIELD.format("status"), body[:1500])
+    headings = re.findall(r"(?m)^#{1,3} +(.+)", body) + re.findall(r"(?m)^(.{1,40})\n[-=]{3,}$", body)
+    titles = set(map(_section_name, headings))
+    status = "status" in stated or "status" in titles or any(field_values("status", body[:_HEAD]))
     context = any(title.startswith("context") for title in titles)
     return sum(map(bool, (status, context, titles & set(_DECIDES[:3])))) >= 2
+
+
+def _section_name(heading: str) -> str:
+    return " ".join(heading.split()).strip(" :*").lower()
 
 
 def _sections(body: str) -> tuple[str, dict[str, str]]:
@@ -43,8 +53,8 @@ def _sections(body: str) -> tuple[str, dict[str, str]]:
     lines, title = body.split("\n"), ""
     headings = [block for block in markdown.blocks(body) if block.kind == "heading"]
     start = 0
-    if headings and headings[0].text.lower() not in ("status", "context"):
-        title, start = headings[0].text, headings.pop(0).line
+    if headings and not re.fullmatch(r"context|status(?::.*)?", _section_name(headings[0].text)):
+        title, start = headings[0].text.replace("\xa0", " "), headings.pop(0).line
     level = min(
         (heading.level for heading in headings if heading.text.lower().startswith(("context", "decision"))),
         default=2,
@@ -56,7 +66,7 @@ def _sections(body: str) -> tuple[str, dict[str, str]]:
     ]:
         text = re.sub(r"\A[-=]{3,}\n", "", "\n".join(lines[start : heading.line - 1]) + "\n")
         sections[name] = f"{sections.get(name, '')}\n{text}".strip()
-        name, start = heading.text.strip(" :*").lower(), heading.line
+        name, start = _section_name(heading.text), heading.line
     return title, sections
 
 
@@ -82,28 +92,63 @@ def _rejected(options: str, decision: str, includes_choice: bool) -> list[str]:
 
 def _successor(path: Path, status: str, body: str) -> Path | int | None:
     for text in (status, body):
-        if found := re.search(_SUPERSEDED + r"\W{1,5}(?:by|with)\W([^\n]{1,300})", text):
+        for found in re.finditer(_SUPERSEDED + r"[^.\n]{0,30}?\b(?:by|with)\W([^\n]{1,300})", text):
             if link := re.search(r"\]\(<?([^)#>\s]+)", found[1]):
                 return path.parent / link[1].rpartition("/")[2] if "://" in link[1] else path.parent / link[1]
-            if number := re.search(r"\d+", found[1]):
+            if number := re.search(r"\d+", DATE.sub("", found[1])):
                 return int(number[0])
     return None
 
 
-def _date(path: Path, stated: dict[str, Any], sections: dict[str, str], body: str) -> str | None:
-    line = re.search(_FIELD.format("date"), body[:2500])
+def _front(sections: dict[str, str]) -> str:
+    """The parts that describe the record itself. An option further down may have a status of its own."""
+    parts = [
+        f"{name}\n{text}" for name, text in sections.items() if not name or _ABOUT_THE_RECORD.match(name)
+    ]
+    return "\n\n".join(parts)
+
+
+def _date(path: Path, stated: dict[str, Any], body: str) -> str | None:
     named = re.match(r"\d{4}-\d\d-\d\d", path.name)
-    given = str(
-        stated.get("date") or (line and line[1]) or sections.get("date") or (named and named[0]) or ""
+    given = plain(
+        str(stated.get("date") or next(field_values("date", body[:_HEAD]), named[0] if named else ""))
     )
-    iso = re.search(r"\d{4}-\d\d-\d\d(?![\dT])", given)
+    with suppress(ValueError):
+        # A date with its time of day is kept whole.
+        if re.search(r"\dT\d|[a-z,] \d{4},? \d\d?:\d\d|^\d{8}$", given):
+            return read_time(given)
     try:
-        return read_time(iso[0] if iso else given) if re.search(r"\d", given) else None
+        return read_date(given)
     except ValueError as error:
-        raise BadFile(path, f"{error}.", body.count("\n", 0, line.start()) + 1 if line else 1) from None
+        line = body.count("\n", 0, max(body.find(given[:10]), 0)) + 1
+        raise BadFile(path, f"{error}.", line) from None
+
+
+def _status_texts(stated: dict[str, Any], sections: dict[str, str], body: str) -> tuple[list[str], list[str]]:
+    """What the record labels as its status, and the other parts in which it may have been amended."""
+    amendments = [f"{name}\n{text}" for name, text in sections.items() if _AMENDS.match(name)]
+    own = stated.get("status") or []
+    labelled = ["\n".join(map(str, own)) if isinstance(own, list) else str(own)]
+    labelled += field_values("status", "\n\n".join([_front(sections), *amendments]))
+    labelled += [text for name, text in sections.items() if is_label("status", name)]
+    if not any(labelled) and len(anywhere := list(field_values("status", body))) == 1:
+        labelled = anywhere
+    remarks = [
+        _front(sections),
+        *amendments,
+        *(name for name in sections if name.startswith("superseded by")),
+    ]
+    remarks += [f"{name} {sections[name]}" for name in ("superseded by",) if name in sections]
+    remarks += [
+        f"superseded by {value}"
+        for key, value in stated.items()
+        if value and re.fullmatch("superseded.?by", key)
+    ]
+    return list(filter(None, labelled)), remarks
 
 
 def read(path: Path) -> Iterator[Entry]:
+    """The record's one decision, or nothing if it is a template that was not filled in."""
     stated, body = markdown.load(path)
     title, sections = _sections(body)
 
@@ -112,10 +157,10 @@ def read(path: Path) -> Iterator[Entry]:
             text for name in names for heading, text in sections.items() if heading.startswith(name) and text
         ]
 
-    line = re.search(_FIELD.format("status"), sections[""])
-    status = str(stated.get("status") or sections.get("status") or (line and line[1]) or "").strip(" *_")
-    if status.count("|") > 1:
-        return  # A template's list of choices
+    labelled, remarks = _status_texts(stated, sections, body)
+    if any(map(record_status.is_list_of_choices, labelled)):
+        return
+    status = record_status.current_status(labelled, remarks)
     why = under(*_EXPLAINS)
     rest = [
         f"{name}:\n{text}"
@@ -124,25 +169,24 @@ def read(path: Path) -> Iterator[Entry]:
     ]
     decision = next((sections[name] for name in _DECIDES if sections.get(name)), "\n\n".join(rest))
     title = _NUMBER.sub("", title or str(stated.get("title") or path.stem))
-    word = "".join(re.findall(r"[a-z]+", status.lower())[:1])
+    word = status or "".join(re.findall(r"[a-z]+", " ".join(labelled).lower())[:1])
     options, alternatives = under(*_OPTIONS)[:1], under(*_ALTERNATIVES)[:1]
     rejected = _rejected("".join(options or alternatives), decision, bool(options))
     fields: dict[str, Any] = {
         "kind": "decision",
-        "text": _fitted(f"{title}{' (proposed)' * (word in ('proposed', 'pending', 'draft'))}\n{decision}"),
+        "text": _fitted(f"{title}{' (proposed)' * (status in record_status.PROPOSED)}\n{decision}"),
         "why": _fitted("\n\n".join(why)),
         "rejected": [name[: MAX_ITEM // 4] for name in rejected][:50],
         "tags": ["adr", word],
-        "created_at": _date(path, stated, sections, body),
+        "created_at": _date(path, stated, body),
     }
-    superseded = re.search(
-        r"(?im)^\W{0,4}super[sc]ed+ed|super[sc]ed+ed\W{1,5}by", status
-    ) and not _PARTLY.search(status)
-    if superseded:
-        fields |= {"status": "superseded", "status_reason": "superseded"}
-    elif ended := re.search(r"(?im)^\W{0,4}(rejected|deprecated|withdrawn|obsolete|abandoned)", status):
-        fields |= {"status": "archived", "status_reason": ended[1].lower()}
-    yield replace(entry(path, 1, fields), successor=_successor(path, status, body) if superseded else None)
+    successor = None
+    if status == record_status.SUPERSEDED:
+        fields |= {"status": "superseded", "status_reason": status}
+        successor = _successor(path, "\n".join([*labelled, *remarks]), body)
+    elif status in (*record_status.REFUSED, *record_status.RETIRED):
+        fields |= {"status": "archived", "status_reason": status}
+    yield replace(entry(path, 1, fields), successor=successor)
 
 
 def _fitted(text: str) -> str:

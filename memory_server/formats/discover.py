@@ -23,6 +23,9 @@ _RULE_FILES = [
         (r"GEMINI\.md|\.github/copilot-instructions\.md|\.github/instructions/.+\.md|\.windsurfrules", []),
     )
 ]
+# At the top of a project these are rules in any case. Further down, agents.md is a page about agents.
+_EXACT_NAMES = {name.lower(): name for name in ("CLAUDE.md", "AGENTS.md", "GEMINI.md")}
+_RECORD_FOLDER = re.compile(r"(?i)adrs?|(?:.*[-_])?decisions?(?:[-_]records)?")
 _RECORD_PLACE = re.compile(r"(?i)(?:^|[/_-])(?:adrs?|decisions?)[/_-]|(?:^|/)\d{3,}-[^/]+$")
 _SKIPPED_FOLDERS = {".git", "node_modules", ".venv", "venv", "vendor", ".memory", "__pycache__", ".obsidian"}
 _MARKDOWN, _JSON = (".md", ".mdc", ".markdown"), (".jsonl", ".ndjson", ".json")
@@ -74,7 +77,7 @@ class Finder:
     def _file(self, path: Path, bounds: Path, named: bool, folder: Path) -> None:
         name = path.relative_to(bounds).as_posix()
         for pattern, clients in _RULE_FILES:
-            if found := pattern.fullmatch(name):
+            if (found := pattern.fullmatch(name)) and not _is_manual_page(path, found[1]):
                 # Claude Code reads AGENTS.md only where there is no CLAUDE.md.
                 also = path.name == "AGENTS.md" and not path.with_name("CLAUDE.md").exists()
                 self._rule_file(
@@ -110,7 +113,7 @@ class Finder:
                     path, "decision", partial(decisions.read, path), living=True
                 )
         elif not anything:
-            return
+            self._name_if_record(path)
         elif "permalink" in stated and "title" in stated:
             self._others[path.resolve()] = Document(
                 path, "basic-memory", partial(peers.read_basic_memory, path), foreign=True
@@ -125,6 +128,16 @@ class Finder:
             )
         elif named and not (decisions.is_template(path) and _RECORD_PLACE.search(path.as_posix())):
             self._rule_file(path, bounds, _RuleFile("", []))
+        else:
+            self._name_if_record(path)
+
+    def _name_if_record(self, path: Path) -> None:
+        """Say so if a file that is passed over stands among decision records."""
+        if _RECORD_FOLDER.fullmatch(path.parent.name) and not decisions.is_template(path):
+            self.notices.append(
+                f"{path} was not imported: a decision record needs two of a status, a Context heading and a "
+                "Decision heading. To read it as rules, name the file itself."
+            )
 
     def _rule_file(self, path: Path, bounds: Path, rule: _RuleFile) -> None:
         waiting = [(path, rule)]
@@ -139,7 +152,12 @@ class Finder:
                 known and rule.clients <= known.clients and not (known.folder and not rule.folder)
             ):
                 continue
-            paths = rules.globs(real, markdown.load(real)[0], rule.folder) or rule.inherited
+            stated, _, generated = markdown.load_rules(real)
+            self.notices += [
+                f"{real}, line {block.lines.start + 1}: the block `{block.name}` was skipped, as a tool generates it."
+                for block in generated
+            ]
+            paths = rules.globs(real, stated, rule.folder) or rule.inherited
             if known:
                 rule = _RuleFile(
                     rule.folder and known.folder,
@@ -157,6 +175,12 @@ class Finder:
 def is_rule_file(path: Path) -> bool:
     name = path.absolute().as_posix()
     return path.suffix == ".mdc" or any(pattern.fullmatch(name) for pattern, _ in _RULE_FILES)
+
+
+def _is_manual_page(path: Path, folder: str | None) -> bool:
+    """Whether a file below the top only shares its name with a rule file, as docs/agents.md does."""
+    is_namesake = _EXACT_NAMES.get(path.name.lower(), path.name) != path.name
+    return bool(folder) and is_namesake and path.parent.name not in (".claude", "rules", "instructions")
 
 
 def _without_index(path: Path) -> Iterator[Entry]:

@@ -10,6 +10,8 @@ from memory_server.core.sources import Sources
 from memory_server.errors import BadFile
 from memory_server.formats.discover import Finder
 
+_OUR_CURSOR_RULE = "memory-server.mdc"
+
 
 def import_paths(
     core: Core,
@@ -36,9 +38,14 @@ def import_paths(
             count = (
                 sources.read(document) if sources and document.living else importer.stream(document, progress)
             )
-            report.files.append(
-                {"path": importer.label(document), "format": document.format, "entries": count}
-            )
+            if not count and document.format == "decision":
+                report.notices.append(
+                    f"{document.path} gave no decision: its status is a template's list of choices. Keep one."
+                )
+            if count or document.path.name != _OUR_CURSOR_RULE:
+                report.files.append(
+                    {"path": importer.label(document), "format": document.format, "entries": count}
+                )
         except BadFile as error:
             report.errors.append(str(error))
     if sources:

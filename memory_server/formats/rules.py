@@ -29,6 +29,8 @@ _TURNS = re.compile(
 _IMPORT = re.compile(r"```.*?(?:```|\Z)|`[^`\n]{0,300}`|(?<!\S)@([\w./~-]{1,300}\w)", re.DOTALL)
 _NO_RULE = re.compile(r"(?m)^[ \t]{0,12}(?:</?[\w-]+>|@[\w./~-]+)$")
 _MAX_LEAD = 300
+# How the rule that `install cursor` writes begins. Lines that the user adds to its file are theirs.
+_OUR_OWN_RULE = "Call the memory-server tool `briefing` before you start a task"
 
 
 @dataclass
@@ -40,7 +42,7 @@ class _Rule:
 
 def imports(path: Path) -> list[Path]:
     """The files that `@path` names."""
-    names = filter(None, _IMPORT.findall(markdown.load(path)[1]))
+    names = filter(None, _IMPORT.findall(markdown.load_rules(path)[1]))
     return [path.parent / name for name in dict.fromkeys(names)]
 
 
@@ -135,9 +137,11 @@ def obliges(context: str, text: str) -> bool:
 def read(
     path: Path, folder: str = "", tags: Sequence[str] = (), inherited: Sequence[str] = ()
 ) -> Iterator[Entry]:
-    stated, body = markdown.load(path)
+    stated, body, _ = markdown.load_rules(path)
     paths = globs(path, stated, folder) or list(inherited)
     for rule in _rules(body, path.name):
+        if rule.text.startswith(_OUR_OWN_RULE):
+            continue
         context = " > ".join(
             filter(None, (part[:_MAX_LEAD].replace("**", "").strip(" :：.") for part in rule.context))
         )
