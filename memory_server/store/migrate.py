@@ -17,11 +17,12 @@ def is_current(version: str | None, location: str) -> bool:
     return version == HEAD
 
 
-def migrate(connection: Connection, target: str = HEAD) -> None:
+def migrate(connection: Connection, target: str = HEAD, *, schema: str | None = None) -> None:
+    """On PostgreSQL, `schema` keeps Alembic away from the version table of another application."""
     from alembic import command
     from alembic.config import Config
 
-    config = Config(attributes={"connection": connection})
+    config = Config(attributes={"connection": connection, "schema": schema})
     config.set_main_option("script_location", str(shipped("migrations")).replace("%", "%%"))
     # The caller commits on the driver. In a transaction that it can see, Alembic commits nothing itself.
     connection.exec_driver_sql("SELECT 1")

@@ -19,6 +19,7 @@ from memory_server.model import digest
 from memory_server.store.connections import Connections, driver
 from memory_server.store.engine import GLOBAL, LOCK_SECONDS, Engine
 from memory_server.store.migrate import is_current, migrate
+from memory_server.store.postgres_schema import VERSION_QUERY, Schemas, create_schemas, find_schemas
 
 _ANSWER_SECONDS = 4
 _DEFAULTS = {"connect_timeout": _ANSWER_SECONDS, "keepalives_idle": 20, "tcp_user_timeout": 15_000}
@@ -29,10 +30,6 @@ _READ = f"BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; {_PLANNING}"
 _BITS = 768
 #: Up to so many memories on a shelf, a scan is exact and as fast as the graph.
 _SCANNED = 10_000
-_ADD_PGVECTOR = (
-    "Install pgvector 0.8 or later on the server, then as a superuser run `CREATE EXTENSION vector;` in this "
-    "database (or `ALTER EXTENSION vector UPDATE;`)."
-)
 
 
 @cache
@@ -76,7 +73,8 @@ class PostgresEngine(Engine):
             lambda: psycopg.connect(autocommit=True, prepare_threshold=None, **options),
             2,
         )
-        self._migrated = False
+        #: Known once the database has been migrated.
+        self._schemas: Schemas | None = None
 
     # Transactions.
 
@@ -87,6 +85,11 @@ class PostgresEngine(Engine):
             return StoreError(
                 f"Your access to {self.location} is read-only or too narrow ({cause}). Nothing was changed. "
                 "Ask the database's owner for the grants in docs/postgres.md."
+            )
+        if isinstance(error, errors.DuplicateTable | errors.DuplicateObject):
+            return StoreError(
+                f"Another application in {self.location} uses a name that the store needs ({cause}). Nothing "
+                "was changed. Give memory-server a database or a schema of its own: see docs/postgres.md."
             )
         if isinstance(error, errors.LockNotAvailable):
             return StoreError(
@@ -105,11 +108,10 @@ class PostgresEngine(Engine):
     @contextmanager
     def _transaction(self, begin: str) -> Iterator[Connection]:
         try:
-            if not self._migrated:
-                self._migrate()
+            schemas = self._migrated()
             with ExitStack() as stack:
                 # Asked each time: a teammate's newer program may have migrated the database.
-                opening = f"{begin}; SELECT version_num FROM alembic_version"
+                opening = f"{begin}; {schemas.entering}; {VERSION_QUERY}"
                 try:
                     connection, version = stack.enter_context(self._begun(opening))
                 except ConnectionResetError:
@@ -142,28 +144,21 @@ class PostgresEngine(Engine):
                 raise ConnectionResetError(str(error)) from None
             yield connection, last.get_value(0, 0).decode() if last and last.ntuples else None
 
-    def _migrate(self) -> None:
-        def current(raw: Any) -> bool:
-            exists = raw.execute("SELECT to_regclass('alembic_version')").fetchone()[0]
-            version = raw.execute("SELECT version_num FROM alembic_version").fetchone() if exists else None
-            return is_current(version[0] if version else None, self.location)
-
-        with self._connections.borrow() as connection:
-            raw = driver(connection)
-            if not current(raw):
-                raw.execute(f"BEGIN; SELECT pg_advisory_xact_lock({_key('store')})")
-                try:
-                    raw.execute("CREATE EXTENSION IF NOT EXISTS vector")
-                    found = raw.execute(
-                        "SELECT extversion FROM pg_extension WHERE extname = 'vector'"
-                    ).fetchone()[0]
-                except psycopg.DatabaseError:
-                    found = "0"
-                if tuple(map(int, found.split("."))) < (0, 8):
-                    raise StoreError(f"{self.location} lacks pgvector. {_ADD_PGVECTOR}")
-                migrate(connection)
-                raw.commit()
-        self._migrated = True
+    def _migrated(self) -> Schemas:
+        """Find the store in the database, and create or upgrade it if need be."""
+        if self._schemas is None:
+            with self._connections.borrow() as connection:
+                raw = driver(connection)
+                schemas = find_schemas(raw, self.location)
+                if schemas is None or not is_current(schemas.version, self.location):
+                    raw.execute(f"BEGIN; SELECT pg_advisory_xact_lock({_key('store')})")
+                    schemas = find_schemas(raw, self.location) or create_schemas(raw, self.location)
+                    schemas.check_upgradable(self.location)
+                    raw.execute(schemas.entering)
+                    migrate(connection, schema=schemas.own)
+                    raw.commit()
+            self._schemas = schemas
+        return self._schemas
 
     @contextmanager
     def reading(self) -> Iterator[Connection]:
@@ -300,6 +295,5 @@ class PostgresEngine(Engine):
     def scrub(self) -> None:
         with self.writing([], True, LOCK_SECONDS) as connection:
             driver(connection).commit()
-            driver(connection).execute(
-                "VACUUM memories, history, documents, keywords, passages, labels, bits"
-            )
+            tables = ("memories", "history", "documents", "keywords", "passages", "labels", "bits")
+            driver(connection).execute(f"VACUUM {', '.join(map(self._migrated().qualified, tables))}")
