@@ -2,15 +2,16 @@
 
 import logging
 import os
+import sys
 import time
 from collections.abc import Callable
 from datetime import datetime
 from importlib.util import find_spec
 from pathlib import Path
 
-from memory_server.core.context import Core, author_of
+from memory_server.core.context import Core, login_name, named_author
 from memory_server.core.identity import resolve_project
-from memory_server.errors import InvalidInput
+from memory_server.errors import AuthorNeeded, InvalidInput
 from memory_server.model import SHARED_FOLDER, utc_now
 from memory_server.models import Embedder, Reranker, transformer
 from memory_server.models.lazy import Lazy
@@ -20,9 +21,11 @@ from memory_server.store import Store
 from memory_server.store.conversations import Conversations
 from memory_server.store.engine import Engine
 from memory_server.store.sqlite import SqliteEngine
+from memory_server.text.escape import visible
 
 _CHECKOUT_SECONDS = 30
-logging.getLogger("memory_server").addHandler(logging.NullHandler())
+log = logging.getLogger("memory_server")
+log.addHandler(logging.NullHandler())
 
 
 class App:
@@ -36,12 +39,16 @@ class App:
         self.settings, self.patient, self.clock = settings, patient, clock
         self.store = Store(_engine(settings))
         self.conversations = Conversations(settings.home)
-        self.embedder: Lazy[Embedder] = Lazy(f"{settings.model_name} ({settings.backend})", self._embedder)
+        self.embedder: Lazy[Embedder] = Lazy(
+            f"{settings.model_name} ({settings.backend})", self._embedder, settings.model_name
+        )
         self.reranker: Lazy[Reranker] | None = None
         if settings.rerank:
             name = settings.rerank_model
-            self.reranker = Lazy(name, lambda notify: transformer.TransformerReranker(name, notify))
-        self._checkouts: dict[tuple[str, bool], tuple[float, Checkout | None]] = {}
+            self.reranker = Lazy(name, lambda notify: transformer.TransformerReranker(name, notify), name)
+        #: Each with the time until which it holds, and its revision.
+        self._checkouts: dict[tuple[str, bool], tuple[float, object, Checkout | None]] = {}
+        self._author_checked = False
 
     def _embedder(self, before_download: Callable[[], None]) -> Embedder:
         if self.settings.backend == "sentence-transformers":
@@ -55,9 +62,13 @@ class App:
         if folder is None:
             folder, chosen = self.settings.project or os.getcwd(), bool(self.settings.project)
         key = str(folder), chosen
-        if key not in self._checkouts or time.monotonic() > self._checkouts[key][0]:
-            self._checkouts[key] = time.monotonic() + _CHECKOUT_SECONDS, find_checkout(folder, chosen=chosen)
-        return self._checkouts[key][1]
+        until, revision, found = self._checkouts.get(key, (0.0, None, None))
+        if time.monotonic() >= until or revision != (found and found.revision()):
+            found = find_checkout(folder, chosen=chosen)
+            # What git refused is asked again each time, so that a remedy works at once.
+            until = 0.0 if found and found.git_failure else time.monotonic() + _CHECKOUT_SECONDS
+            self._checkouts[key] = until, found and found.revision(), found
+        return found
 
     def served_checkout(self) -> Checkout | None:
         """For a process that a client started, whose word on the project beats the working folder."""
@@ -69,7 +80,10 @@ class App:
     ) -> Core:
         """For one operation. A hook's event brings settings of its own, and a dry run is `read_only`."""
         settings = settings or self.settings
-        author = author_of(settings, checkout)
+        named = named_author(settings, checkout)
+        author, project = named or login_name(), None
+        if checkout:
+            project = resolve_project(self.store, checkout, author, _warn, read_only=read_only)
         core = Core(
             settings=settings,
             conversations=self.conversations,
@@ -79,10 +93,16 @@ class App:
             clock=self.clock,
             patient=self.patient,
             checkout=checkout,
-            project=resolve_project(self.store, checkout, author, read_only=read_only) if checkout else None,
+            project=project,
             author=author,
+            anonymous=bool(settings.database_url and not named),
             read_only=read_only,
         )
+        if core.anonymous and not self._author_checked:
+            self._author_checked = True
+            with self.store.read() as tx:
+                if tx.projects.count_personal(author, project):
+                    _warn(str(AuthorNeeded(author)))
         if checkout and core.project:
             with self.store.read() as tx:
                 shared = tx.memories.having("shared", None, [core.project])
@@ -95,6 +115,12 @@ class App:
     def close(self) -> None:
         self.store.engine.close()
         self.conversations.close()
+
+
+def _warn(message: str) -> None:
+    """For whoever is at a terminal, and for the log that servers and hooks keep."""
+    print(visible(message), file=sys.stderr)
+    log.warning("%s", message)
 
 
 def _engine(settings: Settings) -> Engine:

@@ -35,6 +35,25 @@ class BadFile(MemoryServerError):
         super().__init__(f"{path}{f', line {line}' if line else ''}: {cause}")
 
 
+class GitFailed(MemoryServerError):
+    """Git refuses or cannot read a repository, so its project cannot be told."""
+
+    def __init__(self, root: object, cause: str) -> None:
+        super().__init__(f"Git cannot read the repository in {root}: {cause}")
+        self.cause = cause
+
+
+class AuthorNeeded(InvalidInput):
+    """On a shared database, a login name does not tell one person from another."""
+
+    def __init__(self, login: str) -> None:
+        super().__init__(
+            "On a shared database, global memories and handoffs need a real author, and only the login "
+            f'"{login}" is known. Run `git config --global user.email YOUR_ADDRESS`, or set `author` in '
+            f'config.toml. If that login is yours alone, author = "{login}" keeps what was stored under it.'
+        )
+
+
 class StoreError(MemoryServerError):
     """The store cannot be reached, read or written."""
 
@@ -51,7 +70,12 @@ class ModelMismatch(ModelUnavailable):
     """The stored vectors come from another model than the configured one."""
 
     def __init__(self, stored: str, wanted: str) -> None:
-        super().__init__(
-            f"The store is indexed with {stored}, but the settings name {wanted}. "
-            "Set the model back, or run `memserver reindex`."
-        )
+        if stored == wanted:
+            cause = f"another version of {stored}: its files have changed. Put the earlier ones back"
+            step = "run `memserver reindex` and restart your client"
+        else:
+            cause, step = (
+                f"{stored}, but the settings name {wanted}. Set the model back",
+                "run `memserver reindex`",
+            )
+        super().__init__(f"The store is indexed with {cause}, or {step}.")

@@ -3,28 +3,40 @@
 import os
 import re
 import socket
-import subprocess
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from memory_server.errors import BadFile, InvalidInput
-from memory_server.files import replace_file
+from memory_server.clone import MARKER, Clone, changed_at, current_clone, read_small, recorded_clone
+from memory_server.errors import GitFailed, InvalidInput
+from memory_server.git import git as git
 from memory_server.model import digest
-
-# Inside .git, so `git status` never shows it. It holds the checkout's id and its first commit.
-_MARKER = "memory-server"
 
 
 @dataclass(frozen=True)
 class Checkout:
-    """A project's folder. Any of its marks identifies the project; the most portable comes first."""
+    """A project's folder. Its marks identify the project; the most portable comes first."""
 
     root: Path
     git_dir: Path | None
     marks: tuple[str, ...]
     email: str | None
+    clone: Clone | None = None
+    #: The .git folder that all worktrees of the clone share.
+    common_dir: Path | None = None
+    #: Git's message if it cannot read the repository. The marks are then those last recorded.
+    git_failure: str | None = None
+
+    @property
+    def writer(self) -> str:
+        """Tells this clone, with its worktrees, from every other, even from a copy of its folder."""
+        return digest(self.clone.id, str(self.common_dir)) if self.clone else digest(self.place)
+
+    def revision(self) -> tuple[int, ...]:
+        """Changes when the remote or the clone's id may have, and costs no git call."""
+        folder = self.common_dir or self.root / ".git"
+        return changed_at(folder / "config"), changed_at(folder / MARKER)
 
     @property
     def place(self) -> str:
@@ -35,7 +47,7 @@ class Checkout:
     def branch(self) -> str | None:
         if self.git_dir is None:
             return None
-        head = _read(self.git_dir / "HEAD")
+        head = read_small(self.git_dir / "HEAD")
         if head.endswith("/.invalid"):  # The reftable format keeps HEAD elsewhere.
             return git(self.root, "branch", "--show-current").strip() or None
         return head.removeprefix("ref: refs/heads/") if head.startswith("ref: ") else None
@@ -47,23 +59,6 @@ class Checkout:
             with suppress(ValueError, OSError):
                 return Path(candidate(full)).relative_to(self.root).as_posix()
         return None
-
-
-def git(folder: Path, *arguments: str) -> str:
-    """Git's output, or nothing if git is absent or fails."""
-    # Under a git hook these would point git at another repository than the folder's.
-    environ = {k: v for k, v in os.environ.items() if k not in ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")}
-    try:
-        done = subprocess.run(
-            ["git", "-C", str(folder), *arguments],
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            env=environ | {"GIT_OPTIONAL_LOCKS": "0"},
-            timeout=30,
-        )
-    except (OSError, ValueError, subprocess.TimeoutExpired):
-        return ""
-    return done.stdout.decode("utf-8", "replace") if done.returncode == 0 else ""
 
 
 def client_folder(environ: Mapping[str, str]) -> str | None:
@@ -90,47 +85,33 @@ def find_checkout(folder: str | Path, *, chosen: bool = False) -> Checkout | Non
     return Checkout(start, None, (), git(start, "config", "user.email").strip() or None)
 
 
-def _read(path: Path) -> str:
-    try:
-        return path.read_text("utf-8", "replace").strip()
-    except OSError:
-        return ""
-
-
 def _git_dir(root: Path) -> Path | None:
+    """Also that of a damaged or unreadable repository, which must not pass for a plain folder."""
     entry = root / ".git"
     if os.path.isfile(entry):
-        entry = (root / _read(entry).removeprefix("gitdir:").strip()).resolve()
-    return entry if os.path.isfile(entry / "HEAD") else None
+        pointer = read_small(entry)
+        return (root / pointer.removeprefix("gitdir:").strip()).resolve() if pointer else entry
+    closed = os.path.isdir(entry) and not os.access(entry, os.X_OK)
+    return entry if closed or any(os.path.exists(entry / name) for name in ("HEAD", "objects")) else None
 
 
 def _repository(root: Path, git_dir: Path) -> Checkout:
-    common = (git_dir / _read(git_dir / "commondir")).resolve()
-    own_id, _, first_commit = _read(common / _MARKER).partition(" ")
-    if not first_commit:
-        # A shallow clone's oldest commit is not the project's first.
-        if not (common / "shallow").exists():
-            first_commit = git(root, "rev-list", "--max-parents=0", "--first-parent", "HEAD").strip()
-        if first_commit or not own_id:
-            # Not random, so that servers that start together write the same id.
-            config = common / "config"
-            own_id = own_id or digest(socket.gethostname(), str(common), _changed(config))
-            with suppress(BadFile):
-                replace_file(common / _MARKER, f"{own_id} {first_commit}\n".encode())
+    common = (git_dir / read_small(git_dir / "commondir")).resolve()
     listed = git(root, "config", "--get-regexp", r"^(user\.email|remote\..*\.url)$").splitlines()
     values = dict(line.partition(" ")[::2] for line in listed)
     email = values.pop("user.email", None)
-    remote = values.get("remote.origin.url") or next(iter(values.values()), None)
-    marks = (
-        first_commit and f"commit:{first_commit}",
-        remote and f"remote:{digest(_address(remote, root))}",
-        f"clone:{own_id}",
-    )
-    return Checkout(root, git_dir, tuple(mark for mark in marks if mark), email)
-
-
-def _changed(path: Path) -> int:
-    return path.stat().st_mtime_ns if path.exists() else 0
+    url = values.get("remote.origin.url") or next(iter(values.values()), None)
+    remote = digest(_address(url, root)) if url else ""
+    try:
+        clone, failure = (
+            current_clone(root, common, remote, linked_worktree=common != git_dir.resolve()),
+            None,
+        )
+    except GitFailed as error:
+        clone, failure = recorded_clone(common), error.cause
+    named = {"commit": clone.first_commit, "remote": remote, "clone": clone.id}
+    marks = tuple(f"{kind}:{value}" for kind, value in named.items() if value)
+    return Checkout(root, git_dir, marks, email, clone, common, failure)
 
 
 def _address(url: str, root: Path) -> str:

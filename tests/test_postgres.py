@@ -187,3 +187,66 @@ def test_undo_leaves_a_teammates_import_and_global_memories_alone(team):
     two.cli("undo", fails=True)
     two.cli("undo", run)
     assert one.texts() == ["Mine."] == one.texts(cwd=one.user_home)
+
+
+def test_global_memories_and_handoffs_need_a_real_author(team):
+    one, two, _ = team
+    one.set(author="ubuntu")
+    one.add("Answer me in French.", "-k", "constraint", "--scope", "global")
+    one.cli("handoff", "Ship refunds")
+    (two.user_home / ".gitconfig").unlink()
+    two.env["LOGNAME"] = "ubuntu"
+    key = two.add("Project memories need no author.")
+    briefing = two.cli("briefing")
+    assert "French" not in briefing.out and "refunds" not in briefing.out and "real author" in briefing.err
+    for command in (
+        ["remember", "Mine.", "--scope", "global"],
+        ["edit", key, "--scope", "global"],
+        ["handoff", "Goal"],
+        ["doctor"],
+    ):
+        assert "git config --global user.email" in two.cli(*command, fails=True).err
+    two.set(author="ubuntu")
+    assert all(words in two.cli("briefing").out for words in ("French", "refunds"))
+
+
+def works_fully(box):
+    box.cli("purge", box.add("Gone."), "-y")
+    box.add("Orders are stored in PostgreSQL.")
+    found = box.texts("recall", "which database holds purchases?")
+    return found == ["Orders are stored in PostgreSQL."] and box.json("doctor")["ok"]
+
+
+def test_pgvector_may_be_in_any_schema(team, postgres):
+    one, _, url = team
+    postgres.sql(url, 'CREATE SCHEMA "Odd place"; CREATE EXTENSION vector SCHEMA "Odd place"')
+    assert works_fully(one)
+    postgres.sql(url, "CREATE SCHEMA later; ALTER EXTENSION vector SET SCHEMA later")
+    assert works_fully(one)
+
+
+@pytest.mark.parametrize(
+    ("table", "value"), [("alembic_version", "ae1027a6acf"), ("alembic_version", "0002"), ("projects", "x")]
+)
+def test_another_applications_tables_are_left_alone(team, postgres, table, value):
+    one, two, url = team
+    postgres.sql(url, f"CREATE EXTENSION vector; CREATE TABLE {table} AS SELECT '{value}' AS version_num")
+    assert works_fully(one) and two.texts() == one.texts()
+    assert postgres.sql(url, f"SELECT * FROM public.{table}") == [(value,)]
+
+
+def test_what_cannot_be_worked_round_is_named(team, postgres):
+    from postgres_server import PASSWORD
+
+    one, two, url = team
+    postgres.sql(url, f"CREATE TABLE projects (id int); CREATE ROLE guest LOGIN PASSWORD '{PASSWORD}'")
+    two.set(database_url=url.replace("admin", "guest"))
+    assert "CREATE SCHEMA memory_server" in two.cli("list", fails=True).err
+    postgres.sql(url, "ALTER TABLE projects RENAME TO bits_by_shelf")
+    assert "Another application" in one.cli("list", fails=True).err
+    postgres.sql(url, "DROP TABLE bits_by_shelf")
+    one.add("A fact.")
+    postgres.sql(url, "INSERT INTO alembic_version VALUES ('ae1027a6acf')")
+    assert one.texts() == ["A fact."]
+    postgres.sql(url, "DELETE FROM alembic_version WHERE version_num <> 'ae1027a6acf'")
+    assert "Another application wrote" in one.cli("list", fails=True).err

@@ -1,4 +1,9 @@
+import json
 import shutil
+
+import pytest
+
+from memory_server.model import digest
 
 
 def test_one_project_across_subfolders_worktrees_clones_moves_and_remotes(store):
@@ -52,3 +57,266 @@ def test_the_home_folder_is_no_project(box):
     assert "--project" in box.cli("remember", "A fact.", cwd=box.user_home, fails=True).err
     box.add("A fact.", "--project", box.project, cwd=box.user_home)
     assert box.texts("--project", box.project, "list", cwd=box.user_home) == ["A fact."]
+
+
+def key_of(box, folder):
+    return box.json("project", cwd=folder)["project"]
+
+
+def clone(box, name, *options):
+    """Of the box's own repository, which serves as a starter."""
+    box.git("clone", "-q", *options, box.project.as_uri(), box.folder / name)
+    return box.folder / name
+
+
+def own_remote(box, folder):
+    box.git("remote", "set-url", "origin", f"git@example.com:{folder.name}/app.git", cwd=folder)
+
+
+def own_history(box, folder):
+    box.git("checkout", "-q", "--orphan", "fresh", cwd=folder)
+    box.git("commit", "-q", "--allow-empty", "-m", f"Start {folder.name}", cwd=folder)
+    box.git("branch", "-M", "main", cwd=folder)
+
+
+def unshallow(box, folder):
+    box.git("fetch", "-q", "--unshallow", box.project.as_uri(), cwd=folder)
+
+
+def tidy(box, folder):
+    box.git("reflog", "expire", "--expire=now", "--all", cwd=folder)
+    box.git("update-ref", "-d", "refs/remotes/origin/main", cwd=folder)
+    box.git("gc", "-q", "--prune=now", cwd=folder)
+
+
+@pytest.fixture
+def starter(store):
+    store.git("commit", "-q", "--allow-empty", "-m", "Second")
+    return store
+
+
+@pytest.mark.parametrize(
+    ("depth", "steps"),
+    [
+        (["--depth=1"], [own_history, own_remote, tidy]),
+        (["--depth=1"], [own_remote, own_history]),
+        (["--depth=1"], [own_remote, unshallow]),
+        ([], [own_history, own_remote]),
+        ([], [own_remote, own_history]),
+    ],
+)
+def test_clones_of_a_starter_part_and_each_keeps_what_it_wrote(starter, depth, steps):
+    folders = [clone(starter, name, *depth) for name in ("acme", "globex")]
+    for folder in folders:
+        starter.add(f"Early {folder.name}.", cwd=folder)
+    for step in steps:
+        for folder in folders:
+            step(starter, folder)
+            starter.cli("list", cwd=folder)
+    for folder in folders:
+        assert starter.texts(cwd=folder) == [f"Early {folder.name}."]
+    assert starter.texts(cwd=clone(starter, "next", *depth)) == starter.texts() == []
+
+
+def test_the_only_clone_keeps_its_project_and_the_next_gets_another(starter):
+    first = clone(starter, "acme", "--depth=1")
+    starter.load([{"text": "Imported."}], cwd=first)
+    own_remote(starter, first)
+    assert starter.texts(cwd=first) == ["Imported."]
+    assert starter.texts(cwd=clone(starter, "globex", "--depth=1")) == []
+
+
+def test_memories_of_unknown_origin_stay_behind_and_can_be_taken(starter):
+    acme, globex = (clone(starter, name, "--depth=1") for name in ("acme", "globex"))
+    starter.load([{"id": "whose", "text": "Whose?"}], cwd=acme)
+    pool = key_of(starter, globex)
+    for folder in (acme, globex):
+        own_remote(starter, folder)
+        listed = starter.cli("list", "--json", cwd=folder)
+        assert listed.out.strip() == "[]" and f"{pool}, which keeps 1 active memory" in listed.err
+    starter.cli("project", "--take", "whose", cwd=acme)
+    assert starter.texts(cwd=acme) == ["Whose?"]
+
+
+def test_a_remote_does_not_join_different_first_commits(store):
+    other = store.repository("other")
+    for folder in (store.project, other):
+        store.git("remote", "add", "origin", "git@example.com:acme/shop.git", cwd=folder)
+        store.add(f"In {folder.name}.", cwd=folder)
+    assert store.texts(cwd=other) == ["In other."] and store.texts() == ["In shop."]
+    assert f"--join {key_of(store, store.project)}" in store.cli("project", cwd=other).out
+
+
+def test_unshallowing_amending_side_branches_and_a_renamed_remote_keep_the_project(starter):
+    folder = clone(starter, "shallow", "--depth=1")
+    starter.add("Shallow.", cwd=folder)
+    starter.add("Full.")
+    unshallow(starter, folder)
+    for command in (
+        "commit --amend --allow-empty -m Amended",
+        "remote set-url origin git@example.com:renamed/shop.git",
+        "checkout --orphan gh-pages",
+        "commit --allow-empty -m Pages",
+    ):
+        assert len(starter.texts(cwd=folder)) == 2
+        starter.git(*command.split(), cwd=folder)
+    assert starter.texts(cwd=folder) == starter.texts() == ["Full.", "Shallow."]
+
+
+def test_a_new_repository_in_an_old_folder_is_told_of_the_old_project(box):
+    box.add("Old.")
+    old = key_of(box, box.project)
+    (box.project / ".git").rename(box.folder / "discarded")
+    box.git("init", "-q")
+    box.git("commit", "-q", "--allow-empty", "-m", "Anew")
+    assert f"--join {old}" in box.cli("list").err and box.texts() == []
+    box.cli("project", "--join", old[:6])
+    assert box.texts() == ["Old."]
+
+
+def test_copies_of_an_empty_repository_part_with_their_first_commits(box):
+    box.git("init", "-q", one := box.folder / "one")
+    box.add("One.", cwd=one)
+    box.add("Two.", cwd=(two := shutil.copytree(one, box.folder / "two")))
+    for folder in (one, two):
+        box.git("commit", "-q", "--allow-empty", "-m", folder.name, cwd=folder)
+    assert [box.texts(cwd=folder) for folder in (one, two, one)][1:] == [["Two."], ["One."]]
+
+
+@pytest.mark.parametrize("copied", [False, True])
+def test_a_split_lasts_takes_its_own_memories_and_can_be_reversed(store, copied):
+    theirs = store.add("The template's.")
+    fork = shutil.copytree(store.project, store.folder / "fork") if copied else clone(store, "fork")
+    ours = store.add("The fork's.", "--replaces", store.add("A draft.", cwd=fork), cwd=fork)
+    old = key_of(store, fork)
+    said = store.cli("project", "--split", cwd=fork).out
+    assert f"[{theirs}]" in said and f"--join {old}" in said
+    store.git("worktree", "add", "-q", tree := store.folder / "tree", cwd=fork)
+    store.git("config", "remote.origin.url", "git@example.com:fork/app.git", cwd=fork)
+    assert store.texts(cwd=fork) == store.texts(cwd=tree) == ["The fork's."]
+    assert store.texts("list", "--all") == store.texts(cwd=clone(store, "plain")) == ["The template's."]
+    own_remote(store, second := clone(store, "elsewhere/fork"))
+    assert store.texts(cwd=second) == ["The fork's."]
+    assert "split off" in store.json("project", cwd=fork)["reason"]
+    assert ours in store.json("project", "--join", old, cwd=fork)["moved"]
+    assert store.texts() == store.texts(cwd=fork) == ["The fork's.", "The template's."]
+    assert store.json("doctor")["ok"]
+
+
+def test_splitting_the_only_checkout_keeps_forks_out(box):
+    box.load([{"text": "Ours."}])
+    box.cli("project", "--split")
+    assert box.texts(cwd=clone(box, "fork")) == [] and box.texts() == ["Ours."]
+
+
+def test_a_join_brings_everything_and_a_split_takes_it_back(store):
+    other = store.repository("other")
+    store.add("Stays.")
+    dated = {"created_at": "2025-01-06T09:00:00Z", "kind": "constraint"}
+    store.load([{"text": "Always squash."} | dated, {"text": "Never squash."} | dated], cwd=other)
+    store.cli("upkeep", cwd=other)
+
+    def state(folder):
+        return (
+            store.texts(cwd=folder),
+            len(store.json("review", cwd=folder)["items"]),
+            store.json("stats", cwd=folder)["working_days"],
+        )
+
+    before, old = (state(store.project), state(other)), key_of(store, other)
+    (listed,) = store.json("project", cwd=other)["others"]
+    assert (listed["name"], listed["memories"], listed["folders"]) == ("shop", 1, [str(store.project)])
+    store.cli("project", "--join", listed["key"], cwd=other)
+    assert state(store.project) == state(other) == (["Stays.", "Never squash.", "Always squash."], 1, 2)
+    assert "import" in store.cli("history").out and store.json("project")["others"] == []
+    assert store.json("project", "--split", cwd=other)["project"] == old
+    assert state(store.project) == before[0] and state(other)[:2] == before[1][:2]
+    assert "lists the keys" in store.cli("project", "--join", "nonesuch", fails=True).err
+    assert "already" in store.cli("project", "--join", old, cwd=other, fails=True).err
+
+
+def test_shared_files_go_on_working_across_a_split_and_a_join(store):
+    store.cli("share", store.add("Shared."))
+    store.commit()
+    fork = clone(store, "fork")
+    old = store.json("project", "--split", cwd=fork)["previous"]
+    assert store.texts(cwd=fork) == store.texts() == ["Shared."]
+    store.cli("project", "--join", old, cwd=fork)
+    assert store.texts(cwd=fork) == store.texts() == ["Shared."]
+
+
+@pytest.mark.full
+def test_a_running_server_follows_a_new_remote_and_a_join(box):
+    box.git("commit", "-q", "--allow-empty", "-m", "Second")
+    acme, globex = (clone(box, name, "--depth=1") for name in ("acme", "globex"))
+    box.add("The quokka is Globex's.", cwd=globex)
+    with box.agent(cwd=acme) as agent:
+        assert "Globex" in agent("recall", query="quokka")
+        own_remote(box, acme)
+        assert "Globex" not in agent("recall", query="quokka")
+        box.cli("project", "--join", key_of(box, globex), cwd=acme)
+        assert "Globex" in agent("recall", query="quokka")
+
+
+def test_projects_that_the_first_release_joined_stay_joined(box):
+    """That release kept only the marker, and gave each new mark to the project that it already knew."""
+    box.git("commit", "-q", "--allow-empty", "-m", "Second")
+    folders, marks = [clone(box, "acme", "--depth=1"), clone(box, "globex", "--depth=1")], []
+    for folder in folders:
+        own_history(box, folder)
+        own_remote(box, folder)
+        (folder / ".git" / "memory-server").write_text(f"{folder.name} \n")
+        marks += [f"clone:{folder.name}", f"remote:{digest(f'example.com/{folder.name}/app')}"]
+    project = {"record": "project", "key": "joined", "name": "acme", "marks": marks, "days": []}
+    box.load([project, {"id": "old", "text": "Old.", "project": "joined"}], "--keep-projects")
+    assert [box.texts(cwd=folder) for folder in folders * 2] == [["Old."]] * 4
+
+
+def another_owner(box):
+    box.env["GIT_TEST_ASSUME_DIFFERENT_OWNER"] = "1"
+
+
+def without_git(box):
+    box.env["PATH"] = str(box.user_home)
+
+
+GIT_FAILURES = {
+    "safe.directory": another_owner,
+    "Install git": without_git,
+    "not a git repository": lambda box: (box.project / ".git" / "HEAD").unlink(),
+    "bad config": lambda box: box.write(".git/config", "[core"),
+    "fatal:": lambda box: box.write(".git/refs/heads/main", "garbage"),
+    "bad object": lambda box: box.write(".git/refs/heads/main", "1" * 40),
+}
+
+
+@pytest.mark.parametrize("message", GIT_FAILURES)
+def test_a_repository_that_git_cannot_read_gets_gits_message_and_no_project(box, message, caplog):
+    GIT_FAILURES[message](box)
+    assert message in box.cli("remember", "A fact.", fails=True).err
+    assert message in box.cli("doctor", fails=True).err
+    assert box.told("SessionStart") == (None, "") and message in caplog.text
+    assert box.json("project", "--project", box.user_home)["others"] == []
+
+
+def test_a_git_that_hangs_is_named(box, monkeypatch):
+    monkeypatch.setattr("memory_server.git._TIMEOUT_SECONDS", 0)
+    assert "did not answer" in box.cli("list", fails=True).err
+
+
+@pytest.mark.full
+def test_a_refusal_reaches_the_agent_and_the_hooks_log(box):
+    another_owner(box)
+    assert box.run("hook", input=json.dumps(box.event("SessionStart"))).stdout == ""
+    assert "safe.directory" in (box.home / "logs" / "faults.log").read_text()
+    with box.agent() as agent:
+        failed, text = agent.attempt("recall", query="anything")
+    assert failed and "safe.directory" in text
+
+
+@pytest.mark.parametrize("message", ["safe.directory", "Install git", "not a git repository"])
+def test_a_known_repository_goes_on_working_without_git(box, message):
+    box.add("No npm.", "--forbid-command", "npm")
+    GIT_FAILURES[message](box)
+    assert box.texts() == ["No npm."] and box.bash("PreToolUse", "npm ci")[0] == "deny"
+    assert message in box.cli("doctor", fails=True).err

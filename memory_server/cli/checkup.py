@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from memory_server.app import App
 from memory_server.clients.install import registrations
 from memory_server.core.health import Finding, check_model, check_store
-from memory_server.errors import BadFile, NoProject, StoreError
+from memory_server.errors import AuthorNeeded, BadFile, GitFailed, NoProject, StoreError
 from memory_server.faults import recent_faults
 from memory_server.store.backups import backups
 
@@ -14,12 +14,20 @@ from memory_server.store.backups import backups
 def checkup(app: App, repair: bool) -> list[Finding]:
     findings: list[Finding] = []
     try:
-        core = app.core(app.checkout())
+        checkout = app.checkout()
+        if checkout and checkout.git_failure:
+            findings.append(Finding("git", "problem", str(GitFailed(checkout.root, checkout.git_failure))))
+        try:
+            core = app.core(checkout)
+        except GitFailed:
+            core = app.core(None)
         findings += check_store(core, repair=repair) + check_model(core, repair=repair)
         if core.checkout:
             findings.append(Finding("project", "ok", f"{core.checkout.root} ({core.project})"))
-        else:
+        elif checkout is None:
             findings.append(Finding("project", "warning", str(NoProject())))
+        if core.anonymous:
+            findings.append(Finding("author", "problem", str(AuthorNeeded(core.author))))
         findings += [Finding("shared", "warning", message) for message in core.skipped]
     except StoreError as error:
         findings.append(Finding("store", "problem", str(error)))

@@ -25,6 +25,7 @@ for _module in (
     "upkeep",
     "review",
     "maintain",
+    "project",
     "move",
 ):
     import_module(f"memory_server.cli.{_module}")

@@ -1,15 +1,15 @@
 """Everything that one operation works with."""
 
 import getpass
-from collections.abc import Callable, Iterable
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from memory_server.errors import InvalidInput, NoProject, NotFound
+from memory_server.errors import AuthorNeeded, InvalidInput, NoProject, NotFound
 from memory_server.model import Memory, new_id, stamp
 from memory_server.models import Embedder, Reranker
 from memory_server.models.lazy import Lazy
@@ -25,6 +25,9 @@ from memory_server.text.escape import one_line
 if TYPE_CHECKING:
     from memory_server.core.references import WorkingTree
 
+# The owner of a global space that stays empty.
+_NOBODY = "(nobody)"
+
 #: Called with how much is done, and of how much.
 Progress = Callable[[int, int], None]
 
@@ -33,13 +36,17 @@ def no_progress(done: int, total: int) -> None:
     pass
 
 
-def author_of(settings: Settings, checkout: Checkout | None) -> str:
+def named_author(settings: Settings, checkout: Checkout | None) -> str | None:
+    """The setting, or else git's email."""
     if settings.author:
         return settings.author
+    # Outside a project too it is git's word, or on a shared store one person would be two.
+    return (checkout.email if checkout else git(Path.home(), "config", "user.email").strip()) or None
+
+
+def login_name() -> str:
     try:
-        # Outside a project too it is git's word, or on a shared store one person would be two.
-        email = checkout.email if checkout else git(Path.home(), "config", "user.email").strip()
-        return email or getpass.getuser()
+        return getpass.getuser()
     except (KeyError, OSError):  # A container's user may have no name.
         return "unknown"
 
@@ -57,6 +64,8 @@ class Core:
     checkout: Checkout | None
     project: str | None
     author: str
+    #: The author is a mere login on a shared database, so it has no global memories and no handoffs.
+    anonymous: bool = False
     #: A dry run: nothing may be written, not even what is learned on the way.
     read_only: bool = False
     #: Shared memories that this checkout has in another version than the store, or not at all.
@@ -71,7 +80,7 @@ class Core:
 
     @property
     def global_space(self) -> str:
-        return self.store.engine.global_space(self.author)
+        return self.store.engine.global_space(_NOBODY if self.anonymous else self.author)
 
     @property
     def spaces(self) -> list[str]:
@@ -99,8 +108,23 @@ class Core:
             raise NoProject
         return self.project, self.checkout
 
-    def write(self) -> AbstractContextManager[Transaction]:
-        return self.store.write(self.spaces)
+    def require_author(self) -> None:
+        if self.anonymous:
+            raise AuthorNeeded(self.author)
+
+    @contextmanager
+    def write(self) -> Iterator[Transaction]:
+        """A change to this project or the global scope. What it adds is recorded as this checkout's."""
+        with self.store.write(self.spaces) as tx:
+            last_seq, personal = tx.projects.last_seq(), self._stored_under_login(tx)
+            yield tx
+            if self._stored_under_login(tx) > personal:
+                self.require_author()
+            if self.project and self.checkout:
+                tx.projects.note_writer(self.project, last_seq, self.checkout.writer)
+
+    def _stored_under_login(self, tx: Transaction) -> int:
+        return tx.projects.count_personal(self.author, self.project) if self.anonymous else 0
 
     def cause(self, run: str | None = None) -> Cause:
         return Cause(run or new_id(), stamp(self.clock()), self.author)
@@ -116,6 +140,8 @@ class Core:
     def live(self, memories: Iterable[Memory]) -> list[Memory]:
         """Those that hold here and now."""
         now = self.clock()
+        if self.anonymous:
+            memories = (m for m in memories if (m.kind, m.author) != ("handoff", self.author))
         return [m for m in map(self.view, memories) if m.status == "active" and not m.expired(now)]
 
     def find(self, tx: Transaction, given: str) -> Memory:

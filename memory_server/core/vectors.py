@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from functools import lru_cache
 
+from memory_server.core import model_check
 from memory_server.core.context import Core, Progress, no_progress
 from memory_server.errors import ModelMismatch
 from memory_server.model import Memory
@@ -42,7 +43,10 @@ def embedder(core: Core, *, download: bool = True) -> Embedder:
         stored = tx.index.model
     if stored not in (None, core.embedder.name):
         raise ModelMismatch(str(stored), core.embedder.name)
-    return core.embedder.get(patient=core.patient and download)
+    model = core.embedder.get(patient=core.patient and download)
+    if not model_check.made_the_vectors(core, model):
+        raise ModelMismatch(core.embedder.name, core.embedder.name)
+    return model
 
 
 def baseline(core: Core) -> float:
@@ -65,9 +69,11 @@ def embed(model: Embedder, memories: Sequence[Memory]) -> dict[str, list[Passage
 
 
 def attach(core: Core, tx: Transaction, vectors: dict[str, list[Passage]]) -> None:
+    """Store vectors, unless the store was reindexed with other files since they were made."""
     if vectors:
         tx.index.adopt_model(core.embedder.name, len(next(iter(vectors.values()))[0].vector) // 4)
-        tx.index.set_vectors(core.embedder.name, vectors)
+        if not core.embedder.ready or model_check.claim(core, tx, core.embedder.get()):
+            tx.index.set_vectors(core.embedder.name, vectors)
 
 
 def fill(
@@ -96,10 +102,13 @@ def fill(
 def reindex(core: Core, progress: Progress = no_progress, *, everything: bool = False) -> int:
     """Switch the store to the configured model and embed what is missing."""
     # The old vectors go only once the new model has proved to work.
-    width = core.embedder.get(patient=True).embed(["width"]).shape[1]
+    model = core.embedder.get(patient=True)
+    width = model.embed(["width"]).shape[1]
+    everything = everything or not model_check.made_the_vectors(core, model)
     with core.store.write() as tx:
         if everything or tx.index.model != core.embedder.name:
             tx.index.use_model(core.embedder.name, width)
+            model_check.record(core, tx, model)
         elif tx.index.problems():
             tx.index.rebuild()
     return fill(core, None, progress)

@@ -10,7 +10,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from memory_server.errors import ModelUnavailable
-from memory_server.models import Entailer, transformer
+from memory_server.models import Entailer, hub, transformer
+from memory_server.models.lazy import Lazy, announce_download
 
 _SURE = 0.9
 
@@ -23,6 +24,8 @@ class _Child:
     def equivalent(self, pairs: Sequence[tuple[str, str]]) -> list[bool]:
         if self.process is None:
             transformer.require_extra()
+            if hub.local_folder(self._name) is None:
+                announce_download(self._name)
             command = [sys.executable, "-P", "-m", __name__, self._name]
             pipe = subprocess.PIPE
             self.process = subprocess.Popen(
@@ -65,7 +68,9 @@ def _answer(name: str) -> None:
 
     threading.Thread(target=listen, daemon=True).start()
     try:
-        model = transformer.load("CrossEncoder", name, lambda: None)
+        model = Lazy(name, lambda notify: transformer.load("CrossEncoder", name, notify), name).get(
+            patient=True
+        )
         label = {text.lower(): n for n, text in model.config.id2label.items()}["entailment"]
         while pairs := json.loads(questions.get()):
             both_ways = [order for first, second in pairs for order in ((first, second), (second, first))]

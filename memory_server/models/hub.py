@@ -1,10 +1,14 @@
 """Finding a model's files: in a folder, in the Hugging Face cache, or by download."""
 
 import os
+import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from memory_server.errors import ModelUnavailable
+
+_CHUNK_BYTES = 16 * 1024
 
 
 def quieten() -> None:
@@ -21,13 +25,36 @@ def local_folder(name: str) -> Path | None:
         return folder
     if folder.is_absolute() or name.startswith("."):
         raise ModelUnavailable(f"The model folder {name} does not exist. Correct MEMORY_SERVER_MODEL.")
-    home = os.environ.get("HF_HOME") or Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "huggingface")
-    cache = Path(os.environ.get("HF_HUB_CACHE") or Path(home, "hub")).expanduser()
-    repository = cache / f"models--{name.replace('/', '--')}"
+    repository = _cache_folder(name)
     try:
         return repository / "snapshots" / (repository / "refs" / "main").read_text().strip()
     except OSError:
         return None
+
+
+def _cache_folder(name: str) -> Path:
+    home = os.environ.get("HF_HOME") or Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "huggingface")
+    named = os.environ.get("HF_HUB_CACHE") or os.environ.get("HUGGINGFACE_HUB_CACHE")
+    return Path(named or Path(home, "hub")).expanduser() / f"models--{name.replace('/', '--')}"
+
+
+def download_progress(name: str) -> tuple[int, int]:
+    """A value that changes while this or another process is getting on with the model's download."""
+    size = 0
+    for folder, _, files in os.walk(_cache_folder(name)):
+        with suppress(OSError):
+            size += sum(os.stat(os.path.join(folder, file)).st_size for file in files)
+    # Importing the libraries that download can take longer than the download.
+    return size, len(sys.modules)
+
+
+def write_downloads_steadily() -> None:
+    """By default a download reaches the disk in steps of 10 MB or more, and a slow one looks stalled."""
+    from huggingface_hub import constants
+
+    constants.DOWNLOAD_CHUNK_SIZE = _CHUNK_BYTES
+    if "HF_HUB_DISABLE_XET" not in os.environ:
+        constants.HF_HUB_DISABLE_XET = True
 
 
 def download(name: str, choices: Sequence[str], *, again: bool = False) -> Path | None:
@@ -35,6 +62,7 @@ def download(name: str, choices: Sequence[str], *, again: bool = False) -> Path 
     from huggingface_hub import hf_hub_download
     from huggingface_hub.errors import HfHubHTTPError
 
+    write_downloads_steadily()
     for filename in choices:
         try:
             return Path(hf_hub_download(name, filename, force_download=again))

@@ -1,24 +1,34 @@
 """A model that loads on a thread of its own, so that nothing waits for a download."""
 
 import logging
+import sys
 import threading
 import time
 from collections.abc import Callable
 from typing import Generic, TypeVar
 
 from memory_server.errors import ModelUnavailable
+from memory_server.models import hub
 
 T = TypeVar("T")
 _RETRY_SECONDS = 60
 _LOAD_SECONDS = 25
+#: A patient caller gives up on a download from which nothing has arrived for so long.
+_STALL_SECONDS = 10
+_POLL_SECONDS = 0.25
 log = logging.getLogger(__name__)
 
 
-class Lazy(Generic[T]):
-    """`load` is given a function to call before it starts to download."""
+def announce_download(repository: str) -> None:
+    print(f"Fetching the model {repository}, which is needed once ...", file=sys.stderr, flush=True)
 
-    def __init__(self, name: str, load: Callable[[Callable[[], None]], T]) -> None:
+
+class Lazy(Generic[T]):
+    """`load` is given a function to call before it starts to download the hub's `repository`."""
+
+    def __init__(self, name: str, load: Callable[[Callable[[], None]], T], repository: str) -> None:
         self.name = name
+        self._repository = repository
         self._load = load
         self._changed = threading.Condition()
         self._model: T | None = None
@@ -26,6 +36,9 @@ class Lazy(Generic[T]):
         self._may_download = True
         self._failure = ""
         self._retry_at = 0.0
+        self._announced = False
+        self._progress: object = None
+        self._progress_at = 0.0
 
     @property
     def ready(self) -> bool:
@@ -49,24 +62,39 @@ class Lazy(Generic[T]):
         return self.ready
 
     def get(self, *, patient: bool = False) -> T:
-        """Wait for a model that is on disk. Only a patient caller waits for a download."""
+        """Wait for a model that is on disk. A patient caller also waits while a download makes progress."""
         if self._model is not None:
             return self._model
         self.start()
         with self._changed:
             self._changed.wait_for(
-                lambda: not self._loading or (self._downloading and not patient),
-                None if patient else _LOAD_SECONDS,
+                lambda: not self._loading or self._downloading, None if patient else _LOAD_SECONDS
             )
+            if patient and self._downloading:
+                self._wait_for_download()
             if self._model is not None:
                 return self._model
             raise ModelUnavailable(self._failure or f"The model {self.name} is still being fetched.")
+
+    def _wait_for_download(self) -> None:
+        if not self._announced:
+            self._announced = True
+            announce_download(self._repository)
+        while self._loading:
+            if (progress := hub.download_progress(self._repository)) != self._progress:
+                self._progress, self._progress_at = progress, time.monotonic()
+            if time.monotonic() - self._progress_at > _STALL_SECONDS:
+                raise ModelUnavailable(
+                    f"The model {self.name} could not be fetched: nothing arrived for {_STALL_SECONDS} "
+                    "seconds. Check the network, then run `memserver reindex`."
+                )
+            self._changed.wait(_POLL_SECONDS)
 
     def _downloads(self) -> None:
         if not self._may_download:
             raise ModelUnavailable(f"The model {self.name} is not fetched yet. Run `memserver doctor`.")
         with self._changed:
-            self._downloading = True
+            self._downloading, self._progress = True, None
             self._changed.notify_all()
 
     def _run(self) -> None:

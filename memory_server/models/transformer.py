@@ -26,6 +26,7 @@ def load(class_name: str, name: str, before_download: Callable[[], None]) -> Any
         before_download()
     import sentence_transformers
 
+    hub.write_downloads_steadily()
     build = getattr(sentence_transformers, class_name)
     if folder is None:
         return build(name)

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from sqlalchemy import select
 
 from memory_server.store.engine import Part
-from memory_server.store.schema import holdings
+from memory_server.store.schema import holdings, memories
 
 
 class Holdings(Part):
@@ -22,6 +22,11 @@ class Holdings(Part):
     def drop(self, memory: str, place: str | None = None) -> None:
         where = [holdings.c.place == place] if place else []
         self._run(holdings.delete().where(holdings.c.memory == memory, *where))
+
+    def drop_place(self, place: str, project: str) -> None:
+        """The checkout has left the project, and holds none of its shared memories."""
+        theirs = select(memories.c.id).where(memories.c.space == project)
+        self._run(holdings.delete().where(holdings.c.place == place, holdings.c.memory.in_(theirs)))
 
     def set(self, memory: str, place: str, version: str, status: str) -> None:
         self.drop(memory, place)

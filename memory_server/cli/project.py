@@ -1,0 +1,111 @@
+"""The command that explains, splits and joins projects."""
+
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Annotated, Any
+
+from memory_server.cli import output
+from memory_server.cli.base import Json, Project, cli, items, open_app, option
+from memory_server.errors import InvalidInput
+from memory_server.text.escape import one_line, plural
+
+if TYPE_CHECKING:
+    from memory_server.core.context import Core
+    from memory_server.core.projects import Explanation
+
+_LISTED = 20
+
+
+@cli.command("project")
+def project_command(
+    split: Annotated[
+        bool, option("--split", help="Give this checkout a project of its own, or reverse a join.")
+    ] = False,
+    join: Annotated[
+        str | None, option("--join", metavar="KEY", help="Make this whole project part of that one.")
+    ] = None,
+    take: Annotated[
+        list[str] | None,
+        option("--take", metavar="ID", help="Move another project's memory here. Repeatable."),
+    ] = None,
+    project: Project = None,
+    as_json: Json = False,
+) -> None:
+    """Say which project this folder is, and why."""
+    from memory_server.core import projects
+
+    if sum([split, join is not None, bool(take)]) > 1:
+        raise InvalidInput("Give only one of --split, --join and --take.")
+    app = open_app(project)
+    core = app.core(app.checkout())
+    change: dict[str, Any] = {}
+    text = ""
+    if split:
+        change, text = _split(core)
+    elif join is not None:
+        change, text = _join(core, join)
+    elif take:
+        moved = projects.take(core, items(take) or [])
+        change, text = {"moved": [m.id for m in moved]}, f"Moved {plural(len(moved), 'memory')} here."
+    core = app.core(app.checkout())
+    found, folder = projects.explain(core), core.require_project()[1].root
+    if as_json:
+        report = {"project": found.project.key, "folder": folder, "reason": found.reason}
+        others = [asdict(other) for other in found.others]
+        output.show_json(
+            asdict(found.project) | report | {"notices": found.notices, "others": others} | change
+        )
+    elif text:
+        output.say(text)
+    else:
+        _describe(str(folder), found)
+
+
+def _split(core: "Core") -> tuple[dict[str, Any], str]:
+    from memory_server.core import projects
+
+    done = projects.split(core)
+    change = {"previous": done.before, "moved": [memory.id for memory in done.moved]}
+    if done.before == done.after:
+        return (
+            change,
+            f"Project {done.after} has no other checkout. It keeps its memories, and no fork will join it.",
+        )
+    lines = [
+        f"This checkout is now project {done.after}, apart from {done.before}.",
+        f"It took along {plural(len(done.moved), 'memory')} of its own.",
+    ]
+    if stayed := projects.memories_of(core, done.before, _LISTED + 1):
+        lines.append("These stay behind. To move one here: memserver project --take ID")
+        lines += [f"  [{memory.id}] {one_line(memory.text, 64)}" for memory in stayed[:_LISTED]]
+    if len(stayed) > _LISTED:
+        lines.append("  ... and more, which `memserver ui` lists under that project.")
+    if any(memory.origin for memory in stayed):
+        lines.append("To read this checkout's rule files again: memserver import .")
+    lines.append(f"To reverse the split: memserver project --join {done.before}")
+    return change, "\n".join(lines)
+
+
+def _join(core: "Core", key: str) -> tuple[dict[str, Any], str]:
+    from memory_server.core import projects
+
+    done = projects.join(core, key)
+    text = (
+        f"Project {done.before} is now part of {done.after}, with its checkouts and "
+        f"{plural(len(done.moved), 'memory')}.\nTo reverse the join: memserver project --split"
+    )
+    return {"previous": done.before, "moved": [memory.id for memory in done.moved]}, text
+
+
+def _describe(folder: str, found: "Explanation") -> None:
+    own = found.project
+    output.say(f"{folder} is project {own.key} ({own.name}), with {plural(own.memories, 'active memory')}.")
+    output.say(found.reason)
+    if elsewhere := [other for other in own.folders if other != folder]:
+        output.say(f"Also seen in: {', '.join(elsewhere)}")
+        output.say("To give this checkout a project of its own: memserver project --split")
+    for notice in found.notices:
+        output.say(notice)
+    if found.others:
+        output.say("\nOther projects. To make this one part of another: memserver project --join KEY")
+        rows = [(p.key, one_line(p.name, 24), p.memories, ", ".join(p.folders)) for p in found.others]
+        output.table(["KEY", "NAME", "ACTIVE", "SEEN IN"], rows)
