@@ -5,13 +5,14 @@ import os
 import sys
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import datetime
 from importlib.util import find_spec
 from pathlib import Path
 
 from memory_server.core.context import Core, login_name, named_author
 from memory_server.core.identity import resolve_project
-from memory_server.errors import AuthorNeeded, InvalidInput
+from memory_server.errors import AuthorNeeded, GitFailed, InvalidInput
 from memory_server.model import SHARED_FOLDER, utc_now
 from memory_server.models import Embedder, Reranker, transformer
 from memory_server.models.lazy import Lazy
@@ -110,6 +111,10 @@ class App:
                 from memory_server.core.syncing import sync
 
                 sync(core, shared)
+        if checkout and checkout.superproject:
+            with suppress(GitFailed):
+                parent = self.core(self.checkout(checkout.superproject), settings, read_only=read_only)
+                core.parent = parent if parent.project not in (None, core.project) else None
         return core
 
     def close(self) -> None:

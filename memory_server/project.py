@@ -27,6 +27,8 @@ class Checkout:
     common_dir: Path | None = None
     #: Git's message if it cannot read the repository. The marks are then those last recorded.
     git_failure: str | None = None
+    #: The root of the repository that has this one as a submodule.
+    superproject: Path | None = None
 
     @property
     def writer(self) -> str:
@@ -111,7 +113,14 @@ def _repository(root: Path, git_dir: Path) -> Checkout:
         clone, failure = recorded_clone(common), error.cause
     named = {"commit": clone.first_commit, "remote": remote, "clone": clone.id}
     marks = tuple(f"{kind}:{value}" for kind, value in named.items() if value)
-    return Checkout(root, git_dir, marks, email, clone, common, failure)
+    return Checkout(root, git_dir, marks, email, clone, common, failure, _superproject(root))
+
+
+def _superproject(root: Path) -> Path | None:
+    if not any(os.path.isfile(folder / ".gitmodules") for folder in root.parents):
+        return None
+    found = git(root, "rev-parse", "--show-superproject-working-tree").strip()
+    return Path(found) if found else None
 
 
 def _address(url: str, root: Path) -> str:
@@ -126,7 +135,8 @@ def _address(url: str, root: Path) -> str:
 def project_paths(paths: Iterable[str], checkout: Checkout | None) -> list[str]:
     """Relative to the project, with forward slashes. Agents usually hold absolute paths."""
     tidy = []
-    for path in paths:
+    for given in paths:
+        mark, path = ("!", given[1:]) if given.startswith("!") else ("", given)
         inside = checkout.relative(path) if checkout and os.path.isabs(path) else None
-        tidy.append(inside or path.replace("\\", "/").removeprefix("./") or ".")
+        tidy.append(mark + (inside or path.replace("\\", "/").removeprefix("./") or "."))
     return list(dict.fromkeys(tidy))

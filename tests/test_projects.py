@@ -320,3 +320,50 @@ def test_a_known_repository_goes_on_working_without_git(box, message):
     GIT_FAILURES[message](box)
     assert box.texts() == ["No npm."] and box.bash("PreToolUse", "npm ci")[0] == "deny"
     assert message in box.cli("doctor", fails=True).err
+
+
+def test_imports_purges_and_conversations_follow_a_join(store):
+    rules = ["Always run the linter first.", "Never push on a Friday.", "Keep functions short and named."]
+    store.write("AGENTS.md", "".join(f"- {rule}\n" for rule in rules))
+    store.cli("import", ".")
+    ids = {memory["text"]: memory["id"] for memory in store.json("list")}
+    store.cli("forget", ids[rules[0]])
+    store.cli("purge", ids[rules[1]], store.add("A purged note."), "-y")
+    store.hook("UserPromptSubmit", prompt="Hello there")
+    other = store.repository("other")
+    store.cli("project", "--join", key_of(store, other))
+    store.cli("import", ".")
+    store.load([{"text": "A purged note."}])
+    assert [memory["id"] for memory in store.json("list")] == [ids[rules[2]]]
+    assert "Hello there" in store.cli("conversations", cwd=other).out
+    store.cli("project", "--split")
+    assert "Hello there" in store.cli("conversations").out
+    assert "Hello there" not in store.cli("conversations", cwd=other).out
+
+
+def test_the_parents_rules_apply_in_a_submodule(box):
+    box.git("-c", "protocol.file.allow=always", "submodule", "add", "-q", box.repository("lib"), "libs/pay")
+    rule = box.add("Use pnpm.", "--forbid-command", "npm")
+    box.add("Frozen.", "--forbid-path", "libs/pay/schema/**,/docs/**", "--no-pinned")
+    box.add("Amounts are cents.", "-k", "constraint", "--path", "libs/pay/*.py")
+    box.add("A note about pnpm in the shop.")
+    inside = {"cwd": str(box.project / "libs/pay")}
+    box.add("The library's own rule.", "-k", "constraint", **inside)
+    briefing = box.told("SessionStart", **inside)[1]
+    assert (
+        all(words in briefing for words in ("Use pnpm.", "own rule", "submodule")) and "note" not in briefing
+    )
+    verdicts = {
+        "npm ci": "deny",
+        "rm schema/1.sql": "deny",
+        "rm ../../docs/a.md": "deny",
+        "rm docs/a.md": None,
+    }
+    assert {command: box.bash("PreToolUse", command, **inside)[0] for command in verdicts} == verdicts
+    assert "cents" in box.told("PostToolUse", tool_name="Read", tool_input={"file_path": "a.py"}, **inside)[1]
+    assert box.json("check", "--path", "schema/1.sql", **inside)["denied"]
+    assert (
+        box.texts("recall", "pnpm", **inside) == box.texts("recall", "--id", rule, **inside) == ["Use pnpm."]
+    )
+    assert f"--project {box.project}" in box.cli("forget", rule, fails=True, **inside).err
+    assert "submodule" in box.cli("project", **inside).out and "own rule" not in box.cli("briefing").out

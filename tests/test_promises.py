@@ -41,7 +41,7 @@ def json_fields(box):
         ["import", box.write("a.jsonl", '{"text": "a"}')],
         ["share", key],
     ]
-    bare = "list stats briefing upkeep review history undo reindex backup doctor audit conversations export"
+    bare = "list stats briefing upkeep review history undo reindex backup doctor audit conversations export project"
     lines += [[name] for name in bare.split()]
     lines += [[name, "cursor"] for name in ("install", "uninstall")] + [
         ["forget", key],

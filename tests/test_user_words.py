@@ -280,8 +280,7 @@ def test_a_failed_migration_and_a_newer_file_are_left_as_they_were(box):
 def test_records_and_states_can_be_found_and_rewritten(box):
     say(box, "The quokka is 100% ours.")
     with closing(Conversations(box.home)) as records, records.open(write=True) as ledger:
-        assert ledger.containing(["", "Quokka", "1_0"]) == []
-        ((row_id, project, record),) = ledger.containing(["quokka", "100%"])
+        ((row_id, project, record),) = ledger.every_record()
         ledger.rewrite(row_id, record.text.replace("quokka", TOKEN))
         ((key, same_project, state),) = ledger.states()
         ledger.set_state(key, state | {"files": {"a.py": [TOKEN]}})

@@ -1,5 +1,6 @@
 """Commands that look after the store."""
 
+import os
 from pathlib import Path
 from typing import Annotated
 
@@ -53,7 +54,7 @@ def backup(
         return
     if target and target.is_dir():
         target /= backups.new_name(target, "manual").name
-    if target and target.exists():
+    if target and os.path.lexists(target):
         raise InvalidInput(f"{target} exists. Name a new file.")
     with app.store.read():
         path = app.store.engine.backup("manual", target and target.absolute())

@@ -34,7 +34,11 @@ def import_files(
 
     with output.progress("Importing") as progress:
         report = import_paths(
-            open_core(project), paths, progress, keep_projects=keep_projects, dry_run=dry_run
+            open_core(project, read_only=dry_run),
+            paths,
+            progress,
+            keep_projects=keep_projects,
+            dry_run=dry_run,
         )
     if as_json:
         output.show_json(asdict(report))
@@ -125,11 +129,7 @@ def export(
 
         memories = [core.view(item) for item in found if isinstance(item, Memory)]
         # What came from a rule file would be loaded twice.
-        rules = [
-            m
-            for m in core.live(memories)
-            if not (m.kind == "constraint" and (m.origin or "").startswith("file:"))
-        ]
+        rules = [m for m in core.live(memories) if not (m.kind == "constraint" and m.rule_file)]
         lines = [readable.block(rules)] if form == "rules" else readable.document(memories)
         if form == "rules" and target:
             changed = readable.write_block(target, rules)
@@ -166,13 +166,13 @@ def share(
     from memory_server.core import browse, sharing
     from memory_server.inputs import Query
 
-    core, keys = open_core(project), keys or []
+    core, keys = open_core(project, read_only=dry_run), keys or []
     if everything or kind or tags:
         wanted = Query.read({"kind": kind, "tags": items(tags)})
         listed, _ = browse.listing(
             core, spaces=[core.require_project()[0]], kind=wanted.kind, tags=wanted.tags
         )
-        keys += [m.id for m in listed if m.kind != "handoff" and not (m.origin or "").startswith("file:")]
+        keys += [m.id for m in listed if m.kind != "handoff" and not m.rule_file]
     done = (sharing.unshare if remove else sharing.share)(core, keys, dry_run=dry_run)
     verbs = ("Would write", "Would remove") if dry_run else ("Wrote", "Removed")
     lines = [

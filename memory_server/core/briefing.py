@@ -115,6 +115,8 @@ def brief(core: Core, task: str | None = None, skip: Callable[[Memory], bool] = 
     notices += [
         f"{q.first} (newer) and {q.second} may conflict." for q in asked if {q.first, q.second} <= pinned
     ][:5]
+    if core.parent and core.parent.checkout and any(m.project not in (None, core.project) for m in rules):
+        notices.append(f"This is a submodule, so the rules of {core.parent.checkout.root} apply too.")
     if core.waiting:
         notices.append(
             f"{plural(len(core.waiting), 'shared rule')} from .memory/ waiting for the user to accept in "

@@ -43,7 +43,7 @@ def check(core: Core, step: Step, cwd: Path | None = None) -> Checked:
     found, rules = calls(step.command or ""), relevant.standing(core)
     changes = guard.locate(map(Write, step.paths), root or cwd, core.checkout)
     changes += guard.shell_writes(found, cwd, core.checkout)
-    violations = guard.violations(rules, found, changes, root)
+    violations = guard.violations_here(core, rules, found, changes)
 
     related = [m for path in dict.fromkeys(c.path for c in changes) for m in relevant.about_file(core, path)]
     # A plan may name a command in order to avoid it, so that only brings the rule up.

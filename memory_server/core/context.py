@@ -20,7 +20,7 @@ from memory_server.store.conversations import Conversations
 from memory_server.store.engine import GLOBAL
 from memory_server.store.memories import Cause, Filter
 from memory_server.store.rows import space_of
-from memory_server.text.escape import one_line
+from memory_server.text.escape import one_line, storable
 
 if TYPE_CHECKING:
     from memory_server.core.references import WorkingTree
@@ -68,6 +68,8 @@ class Core:
     anonymous: bool = False
     #: A dry run: nothing may be written, not even what is learned on the way.
     read_only: bool = False
+    #: In a submodule, the project around it. Its rules apply here too.
+    parent: "Core | None" = None
     #: Shared memories that this checkout has in another version than the store, or not at all.
     versions: dict[str, Memory] = field(default_factory=dict)
     #: The file of each shared memory that this checkout holds.
@@ -144,9 +146,14 @@ class Core:
             memories = (m for m in memories if (m.kind, m.author) != ("handoff", self.author))
         return [m for m in map(self.view, memories) if m.status == "active" and not m.expired(now)]
 
+    def holder_of(self, tx: Transaction, given: str) -> "Core":
+        """This core; or in a submodule, that of the parent if only the parent knows the id."""
+        known = tx.memories.starting_with(storable(given).strip(" []"), self.spaces) if self.parent else None
+        return self.parent.holder_of(tx, given) if self.parent and not known else self
+
     def find(self, tx: Transaction, given: str) -> Memory:
         """The stored memory of this project, or a global one, whose id is or starts with this."""
-        prefix = given.strip().strip("[]")
+        prefix = storable(given).strip().strip("[]")
         if not prefix:
             raise InvalidInput("The id is empty. `recall` and `list` show ids.")
         exact = tx.memories.get([prefix]).get(prefix)
@@ -155,6 +162,12 @@ class Core:
         found = tx.memories.starting_with(prefix, self.spaces)
         if len(found) > 1:
             raise InvalidInput(f"{prefix} could be {', '.join(m.id for m in found)}. Give more of the id.")
+        if not found and self.parent and self.parent.checkout:
+            inherited = self.parent.find(tx, prefix)
+            raise InvalidInput(
+                f"[{inherited.id}] belongs to the repository around this submodule. "
+                f"Use --project {self.parent.checkout.root} for it."
+            )
         if not found:
             raise NotFound(
                 f"No memory of this project has the id {one_line(prefix, 64)}. `recall` shows ids."

@@ -5,9 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from memory_server.core.context import Core
-from memory_server.model import FROM_FILE, Memory, stamp
-
-__all__ = ["FROM_FILE"]
+from memory_server.model import Memory, stamp
 from memory_server.settings import Settings
 from memory_server.store import Transaction
 from memory_server.store.engine import GLOBAL

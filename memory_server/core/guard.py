@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
 
+from memory_server.core.context import Core
 from memory_server.core.entries import rule
 from memory_server.errors import BadFile
 from memory_server.files import read_text
@@ -117,3 +118,16 @@ def violations(
         if reasons:
             broken.append(Violation(memory, reasons[0]))
     return broken
+
+
+def violations_here(
+    core: Core, rules: Sequence[Memory], found: Sequence[Call], changes: Sequence[Write]
+) -> list[Violation]:
+    """As `violations`, for rules that may be inherited: a parent's paths count from the parent's root."""
+    root = core.checkout.root if core.checkout else None
+    if not (core.parent and root):
+        return violations(rules, found, changes, root)
+    own = [memory for memory in rules if memory.project in (None, core.project)]
+    inherited = [memory for memory in rules if memory.project not in (None, core.project)]
+    from_parent = locate(changes, root, core.parent.checkout)
+    return violations(own, found, changes, root) + violations_here(core.parent, inherited, found, from_parent)

@@ -17,7 +17,6 @@ from memory_server.model import LIST_FIELDS, Memory, new_id, parse_time
 from memory_server.status import implied_code
 from memory_server.store import Transaction
 from memory_server.store.history import Run
-from memory_server.store.meta import tombstones
 from memory_server.text.sameness import fingerprint
 
 T = TypeVar("T")
@@ -58,6 +57,7 @@ class Importer:
             given.setdefault("author", core.author)
             given.setdefault("source", self.label(document) + (f":{entry.line}" if entry.line else ""))
         if record.scope == "global" and not (self.keep_projects and record.author):
+            core.require_author()
             if core.store.engine.global_space(record.author) != core.global_space:
                 given["author"] = core.author
         if document.foreign:
@@ -159,10 +159,9 @@ class Importer:
         stored |= tx.memories.get(memory.id for _, memory in entries if memory.id not in stored)
         nameless = [memory for record, memory in entries if not (record.id or record.source)]
         twins = tx.memories.having("fingerprint", [fingerprint(m.text) for m in nameless], self.core.spaces)
-        graves = {
-            m.id: tombstones(space_of(m), m.id, [] if r.id and not logged else [m.text]) for r, m in entries
-        }
-        buried = tx.meta.buried(digest for digests in graves.values() for digest in digests)
+        purged = tx.tombstones.purged(
+            (space_of(m), m.id, [] if record.id and not logged else [m.text]) for record, m in entries
+        )
         new: dict[str, Memory] = {}
         for record, memory in entries:
             holder = new.get(memory.id) or stored.get(memory.id)
@@ -173,7 +172,7 @@ class Importer:
                     memory.id = spare
             if memory.id in stored:
                 outcome = self._again(tx, record, stored[memory.id], memory)
-            elif not buried.isdisjoint(graves.get(memory.id, ())):
+            elif memory.id in purged:
                 outcome = "skipped"
             elif (
                 memory.id in new

@@ -1,7 +1,6 @@
 """Changing a memory that exists: edit, forget and restore."""
 
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -13,15 +12,12 @@ from memory_server.core.notices import not_in_force
 from memory_server.core.questions import question, spare
 from memory_server.core.recall import successor
 from memory_server.core.references import noted
-from memory_server.errors import InvalidInput, ModelUnavailable
+from memory_server.errors import InvalidInput
 from memory_server.inputs import Fields
 from memory_server.model import Memory
 from memory_server.status import activated, archived
 from memory_server.store import Transaction
 from memory_server.store.memories import Cause
-
-#: An edit embeds its own text, and at most so many others that still lack a vector.
-_EMBEDDED_AFTER_EDIT = 20
 
 
 class EditConflict(InvalidInput):
@@ -56,9 +52,7 @@ def edit(core: Core, key: str, changes: Mapping[str, Any], seen: Memory | None =
             note_work(core, tx, cause.at)
             core.versions.pop(new.id, None)
         shown = present(core, tx, [new])[0]
-    with suppress(ModelUnavailable):
-        vectors.fill(core, core.spaces, most=_EMBEDDED_AFTER_EDIT)
-    return Changed(shown, not_in_force(shown, core.clock()), redacted)
+    return Changed(shown, not_in_force(shown, core.clock()) + vectors.fill_after_write(core), redacted)
 
 
 def _refuse_if_changed(seen: Memory, current: Memory, names: list[str]) -> None:

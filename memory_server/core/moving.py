@@ -54,8 +54,8 @@ def branch_off(
     move(tx, moved, old, new, cause)
     tx.holdings.drop_place(place, old)
     tx.projects.inherit(old, new)
-    if not tx.projects.days(new):
-        tx.projects.add_days((new, day) for day in tx.projects.days(old))
+    if not tx.days.of(new):
+        tx.days.copy(old, new)
     return moved
 
 
@@ -65,13 +65,14 @@ def absorb(tx: Transaction, old: str, new: str, cause: Cause) -> list[Memory]:
     move(tx, moved, old, new, cause)
     tx.projects.inherit(old, new)
     tx.projects.absorb(old, new)
+    tx.days.copy(old, new)
     return moved
 
 
 def join(tx: Transaction, old: str, new: str, cause: Cause) -> list[Memory]:
     """Absorb a project in a way that `reverse_join` can take back."""
     marks = Marks(tx.projects.by_marks())
-    days = sorted(set(tx.projects.days(old)) - set(tx.projects.days(new)))
+    days = sorted(set(tx.days.of(old)) - set(tx.days.of(new)))
     record = Join(old, new, cause.run, cause.at, sorted(marks.of(old)), days)
     tx.meta.set(_JOIN + old, json.dumps(asdict(record)))
     moved = absorb(tx, old, new, cause)
@@ -95,6 +96,6 @@ def reverse_join(tx: Transaction, record: Join) -> list[str]:
     marks = [mark for mark in record.marks if owners.get(mark, record.into) == record.into]
     tx.projects.unmark([*marks, *(JOINED + mark for mark in marks)])
     tx.projects.register(record.old, record.old, marks)
-    tx.projects.drop_days(record.into, [day for day in record.days if day < record.at[:10]])
+    tx.days.drop(record.into, [day for day in record.days if day < record.at[:10]])
     tx.meta.set(_JOIN + record.old, None)
     return [change.memory for change in tx.history.of_run(record.run)]

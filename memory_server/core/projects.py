@@ -1,5 +1,6 @@
 """Explaining a folder's project, and splitting or joining projects at the user's word."""
 
+import json
 import socket
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -21,6 +22,9 @@ from memory_server.model import Memory, digest
 from memory_server.project import Checkout
 from memory_server.store import Transaction
 from memory_server.text.escape import one_line
+
+# With a project's key, the entry of `meta` that lists the conversations which it brought to a join.
+_JOINED_CONVERSATIONS = "joined conversations:"
 
 
 @dataclass(frozen=True)
@@ -56,6 +60,8 @@ def explain(core: Core) -> Explanation:
         marks, known = Marks(tx.projects.by_marks()), _known_projects(tx)
         notices = [identity.left_behind(tx, checkout, key), _remote_notice(marks, key, checkout)]
         joined = moving.latest_join(tx, key, own_mark(checkout))
+    if core.parent and core.parent.checkout:
+        notices.append(f"It is a submodule of {core.parent.checkout.root}, whose rules apply here too.")
     if checkout.git_failure:
         notices.append(str(GitFailed(checkout.root, checkout.git_failure)))
     reason = (
@@ -117,6 +123,7 @@ def split(core: Core) -> Regrouped:
         if joined := moving.latest_join(tx, old, own_mark(checkout)):
             new = joined.old
             ids += moving.reverse_join(tx, joined)
+            _move_conversations(core, old, new, json.loads(tx.meta.get(_JOINED_CONVERSATIONS + new) or "[]"))
             if Marks(tx.projects.by_marks()).place(checkout, alone=False).key != new:
                 identity.register(tx, checkout, Placement(new, apart=True))
         elif identity.is_alone(marks, checkout):
@@ -165,7 +172,15 @@ def join(core: Core, given: str) -> Regrouped:
         moved = moving.join(tx, old, new, core.cause())
         if not mark_of(checkout, COMMIT) and tx.meta.get(identity.CAME_FROM + checkout.place) != new:
             tx.projects.register(new, new, [JOINED + own_mark(checkout)])
+        tx.meta.set(_JOINED_CONVERSATIONS + old, json.dumps(_move_conversations(core, old, new)))
     return Regrouped(old, new, moved)
+
+
+def _move_conversations(core: Core, old: str, new: str, only: list[str] | None = None) -> list[str]:
+    if not core.conversations.exists():
+        return []
+    with core.conversations.open(write=True) as ledger:
+        return ledger.move(old, new, only)
 
 
 def _find_key(tx: Transaction, given: str) -> str:

@@ -9,7 +9,6 @@ from memory_server.core.syncing import follows_files
 from memory_server.core.traces import Traces, erase_traces
 from memory_server.model import GUARD_FIELDS, Memory
 from memory_server.store import Transaction, backups
-from memory_server.store.meta import tombstones
 from memory_server.text.quotes import Quotes, is_distinct
 
 
@@ -139,8 +138,9 @@ def purge(core: Core, plan: Plan) -> Purged:
         texts = _wordings(tx, memories)
         for memory in memories:
             if memory.id not in plan.may_return:
-                tx.meta.bury(tombstones(core.space_of(memory), memory.id, texts[memory.id]))
+                tx.tombstones.add(core.space_of(memory), memory.id, texts[memory.id])
             tx.holdings.drop(memory.id)
+            tx.projects.forget_writer(memory.id)
         _close_chains(core, tx, memories)
         tx.memories.erase(ids)
         tx.reviews.erase(ids)

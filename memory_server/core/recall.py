@@ -64,6 +64,17 @@ def search(
     core: Core, tx: Transaction, query: Probe, wanted: Filter, count: int
 ) -> tuple[list[Hit], Memory | None]:
     """Up to `count` live matches, the best first; and the best archived one."""
+    hits, archived = _search_project(core, tx, query, wanted, count)
+    if (parent := core.parent) and wanted.kind in (None, "constraint") and wanted.paths is None:
+        rules = parent.filter(spaces=[parent.project], kind="constraint", tags=wanted.tags)
+        hits += [hit for hit in search(parent, tx, query, rules, count)[0] if hit.evidence.sure]
+        hits.sort(key=lambda hit: -(hit.score.total if hit.score else 0))
+    return hits[:count], archived
+
+
+def _search_project(
+    core: Core, tx: Transaction, query: Probe, wanted: Filter, count: int
+) -> tuple[list[Hit], Memory | None]:
     active, retired = gather(core, tx, query, wanted, max(_DEPTH, count + _SPARE))
     found = active | {seq: evidence for seq, evidence in retired.items() if evidence.sure}
     rough = relevance(found)
@@ -83,7 +94,7 @@ def search(
             archived = memory
     if not wanted.valid_at and any(m.status == "active" and m.expired(now) for m in memories.values()):
         # Rare, since upkeep archives them, so only now is the slower, filtered search worth it.
-        return search(core, tx, query, replace(wanted, valid_at=stamp(now)), count)[0], archived
+        return _search_project(core, tx, query, replace(wanted, valid_at=stamp(now)), count)[0], archived
     hits: dict[str, Hit] = {}
     for seq, score in rank({seq: found[seq] for seq in standing_in}, memories, now).items():
         memory = standing_in[seq]
@@ -109,8 +120,9 @@ def recall(core: Core, query: Query) -> Recalled:
     """Search, or fetch by id. The caller reports with `mark_used` what it then shows."""
     if query.ids:
         with core.store.read() as tx:
-            named = [checked(core.find(tx, key), core.tree) for key in query.ids]
-            return Recalled(query, list(map(Hit, present(core, tx, named))))
+            holders = [(core.holder_of(tx, key), key) for key in query.ids]
+            named = (present(each, tx, [checked(each.find(tx, key), each.tree)])[0] for each, key in holders)
+            return Recalled(query, list(map(Hit, named)))
     if not (query.query or query.kind or query.tags or query.paths):
         raise InvalidInput("Give a `query`, or `ids`, or a filter: `kind`, `tags` or `paths`.")
     notices = [] if core.project else ["No project is known here, so only global memories were searched."]
@@ -133,7 +145,14 @@ def recall(core: Core, query: Query) -> Recalled:
             )
             hits = [Hit(memory) for memory in present(core, tx, (checked(m, core.tree) for m in listed))]
     shown = _with_conflicts(core, hits[query.offset : end])
-    _keep_marks(core, [hit.memory for hit in shown if hit.memory.refers_to and not hit.memory.shared])
+    _keep_marks(
+        core,
+        [
+            m
+            for m in (hit.memory for hit in shown)
+            if m.refers_to and not m.shared and m.project == core.project
+        ],
+    )
     return Recalled(query, shown, len(hits) > end, None if hits else archived, notices)
 
 

@@ -28,7 +28,9 @@ def standing(core: Core) -> list[Memory]:
     """What is pinned or guards, the most salient first."""
     with core.store.read() as tx:
         stored = {memory.id: memory for memory in tx.memories.standing(core.spaces)}
-    return by_salience([m for m in core.live((stored | core.versions).values()) if m.pinned or m.guards])
+    own = [m for m in core.live((stored | core.versions).values()) if m.pinned or m.guards]
+    inherited = [m for m in standing(core.parent) if m.scope == "project"] if core.parent else []
+    return by_salience(own + inherited)
 
 
 def about_file(core: Core, path: str, kind: str | None = None) -> list[Memory]:
@@ -37,6 +39,9 @@ def about_file(core: Core, path: str, kind: str | None = None) -> list[Memory]:
         patterns = [p for p in tx.memories.labels(core.spaces, "path") if covers([p], path)]
         found = core.live(tx.memories.find(core.filter(paths=patterns, kind=kind), 300)) if patterns else []
     covering = [m for m in by_salience(found) if m.kind != "handoff" and covers(m.paths, path)]
+    if core.parent and core.parent.checkout and core.checkout and kind in (None, "constraint"):
+        from_parent = core.parent.checkout.relative(path, core.checkout.root) or path
+        covering += [m for m in about_file(core.parent, from_parent, "constraint") if m.scope == "project"]
     return sorted(covering, key=lambda memory: memory.kind != "constraint")
 
 

@@ -1,5 +1,6 @@
 """Storing, reinforcing and correcting."""
 
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -50,11 +51,10 @@ def remember(core: Core, draft: Draft, **given: Any) -> Remembered:
     memory, redacted = admit(noted(_new_memory(core, draft, old, given), core.tree))
     notices = not_in_force(memory, core.clock())
     embedded, baseline = {}, 0.0
-    try:
-        model = vectors.embedder(core)
+    # The memory is stored before any download is waited for.
+    with suppress(ModelUnavailable):
+        model = vectors.embedder(core, download=False)
         embedded, baseline = vectors.embed(model, [memory]), vectors.baseline(core)
-    except ModelUnavailable as error:
-        notices.append(f"Found by keyword only for now. {error}")
 
     with core.write() as tx:
         cause = core.cause()
@@ -69,6 +69,8 @@ def remember(core: Core, draft: Draft, **given: Any) -> Remembered:
                 vectors.attach(core, tx, embedded)
         replaced = _supersede(core, tx, [m for m in old if m.id != memory.id], memory, cause, notices)
         note_work(core, tx, cause.at)
+    if not embedded:
+        notices += vectors.fill_after_write(core)
 
     with core.store.read() as tx:
         similar = [] if twin else _similar(core, tx, memory, embedded.get(memory.id), baseline)

@@ -12,7 +12,6 @@ from memory_server.core.records import Document, Entry
 from memory_server.model import FROM_FILE, GUARD_FIELDS, Memory, new_id
 from memory_server.status import archived, reason_for, superseded, with_status_of
 from memory_server.store import Transaction
-from memory_server.store.meta import tombstones
 from memory_server.text.sameness import fingerprint
 from memory_server.text.terms import terms
 
@@ -27,6 +26,8 @@ class Sources:
     def __init__(self, importer: Importer) -> None:
         self._importer, self._core, self._report = importer, importer.core, importer.report
         self._project, self._checkout = self._core.require_project()
+        with self._core.store.read() as tx:
+            self._keys = [self._project, *tx.projects.former_keys(self._project)]
         self._said: dict[str, dict[str, Memory]] = {}
         self._successors: dict[str, Path | int] = {}
         #: Statements that this import has stored or found, for files that repeat each other.
@@ -36,15 +37,21 @@ class Sources:
         inside = self._checkout.relative(os.path.realpath(path))
         return FROM_FILE + inside if inside else _OUTSIDE + path.resolve().as_posix()
 
+    def _id(self, origin: str, memory: Memory) -> str:
+        """An entry that was imported before a join keeps the id that it got then."""
+        ids = [new_id(key, origin, memory.kind, memory.parts, memory.paths) for key in self._keys]
+        if len(ids) == 1:
+            return ids[0]
+        with self._core.store.read() as tx:
+            stored = tx.memories.get(ids)
+        return next((key for key in ids if key in stored and stored[key].project == self._project), ids[0])
+
     def read(self, document: Document) -> int:
         """Raises before anything of a bad file is kept. Gives how many entries it has."""
         origin, said = self._origin(document.path), dict[str, Memory]()
         for entry in (item for item in document.read() if isinstance(item, Entry)):
             memory = self._importer.memory(document, entry)
-            memory.id, memory.origin = (
-                new_id(self._project, origin, memory.kind, memory.parts, memory.paths),
-                origin,
-            )
+            memory.id, memory.origin = self._id(origin, memory), origin
             if memory.status != "active":
                 memory.status_code = "ended_by_record"
                 memory.status_reason = reason_for("ended_by_record", memory.status_reason or memory.status)
@@ -152,11 +159,10 @@ class Sources:
 
         found = tx.memories.having("fingerprint", [fingerprint(m.text) for m in fresh], [self._project])
         twins = {key(m): m for m in found if m.origin and m.status_code not in _MAY_RETURN}
-        graves = {memory.id: tombstones(self._project, memory.id, [memory.text]) for memory in fresh}
-        buried, new = tx.meta.buried(digest for digests in graves.values() for digest in digests), []
+        purged, new = tx.tombstones.purged((self._project, m.id, [m.text]) for m in fresh), []
         for memory in fresh:
             twin = twins.get(key(memory)) if memory.kind != "decision" else None
-            if not buried.isdisjoint(graves[memory.id]) or (twin and twin.status != "active"):
+            if memory.id in purged or (twin and twin.status != "active"):
                 outcome = "skipped"
             elif twin or (memory.kind != "decision" and key(memory) in self._met):
                 outcome = "unchanged"

@@ -19,7 +19,6 @@ from memory_server.model import GUARD_FIELDS, SHARED_FOLDER, Memory, StatusCode,
 from memory_server.status import archived, reason_for, with_status_of
 from memory_server.store import Transaction, shared_folder
 from memory_server.store.memories import Cause
-from memory_server.store.meta import tombstones
 from memory_server.store.reviews import Question
 
 #: Codes of a status that the files decide. Any other was decided here, and a file does not overrule it.
@@ -82,7 +81,7 @@ def _files(core: Core, tx: Transaction, stored: dict[str, Memory]) -> tuple[dict
         for name in records
     }
     others |= tx.memories.get(set(ids.values()) - records.keys())
-    buried = tx.meta.buried(tombstones(project, key, [])[0] for key in ids.values())
+    purged = tx.tombstones.purged((project, key, []) for key in ids.values())
     files, unreadable = {}, set()
     for name, record in records.items():
         key, path = ids[name], shared_folder.path_of(checkout.root, name)
@@ -93,7 +92,7 @@ def _files(core: Core, tx: Transaction, stored: dict[str, Memory]) -> tuple[dict
                 raise InvalidInput(
                     f"it has the id of a memory that is not shared. `memserver share {key}` overwrites it."
                 )
-            if tombstones(project, key, [])[0] in buried:
+            if key in purged:
                 raise InvalidInput(
                     "its memory was purged, so it is not read. Delete the file, or rename it to have it read again."
                 )

@@ -92,6 +92,10 @@ def undo(core: Core, prefix: str | None = None) -> Undone:
         raise InvalidInput(
             f"Run {key} was already undone. `memserver history` shows that as a run of its own."
         )
+    if any(change.action == "moved" for made in by_memory.values() for change in made):
+        raise InvalidInput(
+            f"Run {key} moved memories between projects. `memserver project` splits, joins and moves them back."
+        )
     # Creations go first: whether a replaced memory comes back depends on the fate of its replacement.
     ordered = sorted(by_memory.values(), key=lambda made: made[0].action not in _CREATIONS)
     reverter = _Reverter(core, Undone(key, run.kind if run else "change", ordered[0][0].at))

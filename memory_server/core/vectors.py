@@ -5,7 +5,7 @@ from functools import lru_cache
 
 from memory_server.core import model_check
 from memory_server.core.context import Core, Progress, no_progress
-from memory_server.errors import ModelMismatch
+from memory_server.errors import ModelMismatch, ModelUnavailable, StoreError
 from memory_server.model import Memory
 from memory_server.models import Embedder
 from memory_server.settings import DEFAULT_MODELS
@@ -14,6 +14,7 @@ from memory_server.store.index import Passage
 from memory_server.text.passages import Span, passages
 
 _BATCH = 200
+_FILLED_AFTER_WRITE = 20
 _UNRELATED = (
     "The cache is cleared at midnight.",
     "She bought apples at the market.",
@@ -97,6 +98,15 @@ def fill(
         done += len(batch)
         progress(done, total)
     return done
+
+
+def fill_after_write(core: Core) -> list[str]:
+    """Embed what was just written. If that fails the write stands, and this gives the notice for it."""
+    try:
+        fill(core, core.spaces, most=_FILLED_AFTER_WRITE)
+    except (ModelUnavailable, StoreError) as error:
+        return [f"Found by keyword only for now. {error}"]
+    return []
 
 
 def reindex(core: Core, progress: Progress = no_progress, *, everything: bool = False) -> int:

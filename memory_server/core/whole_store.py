@@ -14,7 +14,7 @@ from memory_server.store.history import Change, Run
 from memory_server.store.reviews import Question
 
 # The other marks name a folder on one machine.
-_PORTABLE = ("commit:", "remote:", "clone:")
+_PORTABLE = ("commit:", "remote:", "clone:", "joined:clone:", "was:")
 
 
 def export(core: Core, *, everything: bool = False, everyone: bool = False) -> Iterator[Memory | Extra]:
@@ -40,7 +40,7 @@ def export(core: Core, *, everything: bool = False, everyone: bool = False) -> I
             yield Extra(
                 "review", asdict(question if question.space in names else replace(question, space=GLOBAL))
             )
-        for digest in sorted(tx.meta.buried()):
+        for digest in sorted(tx.tombstones.digests()):
             yield Extra("purged", {"digest": digest})
 
 
@@ -61,7 +61,7 @@ def restore(core: Core, tx: Transaction, extras: Sequence[Extra]) -> None:
         tx.projects.register(project["key"], project["name"], project["marks"])
         tx.projects.rename(project["key"], project["name"])
         tx.days.add((project["key"], day) for day in project["days"])
-    tx.meta.bury(values["digest"] for values in of("purged"))
+    tx.tombstones.add_digests(values["digest"] for values in of("purged"))
     for values in of("run"):
         tx.history.add_run(Run(**values))
     changes = [Change(**values) for values in of("change")]

@@ -12,6 +12,7 @@ from memory_server.formats import markdown
 from memory_server.formats.jsonl import entry
 from memory_server.inputs import split_items
 from memory_server.model import MAX_CONSTRAINT, MAX_TEXT
+from memory_server.text.globs import exceptions, inclusions, split_exception
 
 _OBLIGES = re.compile(
     r"\b(?:must|never|always|should|shall|do not|don['’]?ts?|avoid|required|forbidden|prohibited|mandatory|ensure"
@@ -54,10 +55,17 @@ def globs(path: Path, stated: dict[str, Any], folder: str) -> list[str]:
     except ValueError as error:
         raise BadFile(path, f"its globs: {error}.", 1) from None
     found = [glob.strip("\"' ") for glob in found]
-    found = [] if {"**", "**/*", "*"} & set(found) else found
+    if not exceptions(found) and {"**", "**/*", "*"} & set(found):
+        found = []
+    elif found and not inclusions(found):
+        found = ["**", *found]  # A rule file applies everywhere unless its globs narrow it.
     if not folder:
         return found
-    return [f"{folder}/{glob if '/' in glob else '**/' + glob}" for glob in found] or [f"{folder}/**"]
+    below = (
+        f"{mark}{folder}/{glob if '/' in glob else '**/' + glob}"
+        for mark, glob in map(split_exception, found)
+    )
+    return list(below) or [f"{folder}/**"]
 
 
 def _rules(body: str, file_name: str) -> Iterator[_Rule]:

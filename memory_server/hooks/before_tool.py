@@ -31,8 +31,14 @@ def decide(scene: Scene) -> Answer:
 
 def _forbidden(scene: Scene) -> Answer | None:
     guarding = [memory for memory in scene.rules if memory.guards]
-    root = scene.checkout.root if scene.checkout else None
-    broken = guard.violations(guarding, scene.calls, scene.writes, root) if guarding else []
+    if not guarding:
+        return None
+    if scene.core:
+        broken = guard.violations_here(scene.core, guarding, scene.calls, scene.writes)
+    else:
+        broken = guard.violations(
+            guarding, scene.calls, scene.writes, scene.checkout.root if scene.checkout else None
+        )
     if not broken:
         return None
     page = Page(ROOM, shown=[violation.rule.id for violation in broken[:3]])

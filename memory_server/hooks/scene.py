@@ -11,7 +11,7 @@ from memory_server.core import guard
 from memory_server.core.briefing import Page
 from memory_server.core.context import Core
 from memory_server.core.conversation import Conversation, View
-from memory_server.core.fading import FROM_FILE, LOADED_BY
+from memory_server.core.fading import LOADED_BY
 from memory_server.errors import StoreError
 from memory_server.hooks.events import Event
 from memory_server.model import Memory, stamp
@@ -74,10 +74,9 @@ class Scene:
             return None
 
     def loaded_by_client(self, memory: Memory) -> bool:
-        if not (memory.origin or "").startswith(FROM_FILE):
+        if not memory.rule_file:
             return False
-        named = (memory.origin or "").removeprefix(FROM_FILE) in self.conversation.loaded
-        return named or LOADED_BY + self.event.client in memory.tags
+        return memory.rule_file in self.conversation.loaded or LOADED_BY + self.event.client in memory.tags
 
     def unseen(self, memories: list[Memory] | None) -> list[Memory]:
         return [m for m in memories or [] if m.id not in self.view.shown and not self.loaded_by_client(m)]

@@ -16,6 +16,7 @@ from memory_server.store.projects import Projects
 from memory_server.store.reviews import Reviews
 from memory_server.store.search import Search
 from memory_server.store.sweep import Sweep
+from memory_server.store.tombstones import Tombstones
 
 
 class Transaction:
@@ -28,6 +29,7 @@ class Transaction:
         self.memories = MemoryTable(engine, connection)
         self.projects = Projects(engine, connection)
         self.days = WorkingDays(engine, connection)
+        self.tombstones = Tombstones(engine, connection)
         self.sweep = Sweep(engine, connection)
         self.holdings = Holdings(engine, connection)
         self.reviews = Reviews(engine, connection)

@@ -142,6 +142,14 @@ class Ledger:
         """Replace the text of a record that `every_record` gave in this transaction."""
         self._run("UPDATE records SET text = ? WHERE rowid = ?", [_cleaned(text), row_id])
 
+    def move(self, old: str, new: str, only: list[str] | None = None) -> list[str]:
+        """Give a project's conversations, or only these, to another project. Returns their ids."""
+        sql = (
+            "UPDATE conversations SET project = ?2 WHERE project = ?1 "
+            "AND (?3 IS NULL OR id IN (SELECT value FROM json_each(?3))) RETURNING id"
+        )
+        return [key for (key,) in self._run(sql, [old, new, None if only is None else json.dumps(only)])]
+
     def overviews(self, project: str | None, limit: int = 200) -> list[Overview]:
         sql = """
             SELECT id, client, c.at,

@@ -21,5 +21,16 @@ class WorkingDays(Part):
         rows = [{"space": space, "day": day, "run": run} for space, day in sorted(set(worked))]
         self._insert(imported_days, rows)
 
+    def copy(self, old: str, new: str) -> None:
+        """Give one space the days of another as well."""
+        self.add((new, day) for (day,) in self._sql("SELECT day FROM days WHERE space = :old", old=old))
+        imported = self._sql("SELECT day, run FROM imported_days WHERE space = :old", old=old)
+        self._insert(imported_days, [{"space": new, "day": day, "run": run} for day, run in imported])
+
+    def drop(self, space: str, dropped: Iterable[str]) -> None:
+        chosen = list(dropped)
+        for table in (days, imported_days):
+            self._run(table.delete().where(table.c.space == space, self._among(table.c.day, chosen)))
+
     def drop_imported(self, run: str) -> None:
         self._run(imported_days.delete().where(imported_days.c.run == run))

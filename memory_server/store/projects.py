@@ -1,11 +1,11 @@
-"""Projects, the marks that identify them, and the days on which they were worked on."""
+"""Projects, and the marks that identify them."""
 
 from collections.abc import Iterable, Sequence
 
 from sqlalchemy import select
 
 from memory_server.store.engine import Part
-from memory_server.store.schema import days, marks, projects
+from memory_server.store.schema import marks, projects
 
 # With a memory's id, the entry of `meta` that names the checkout in which it was written.
 _WRITTEN_IN = "written in:"
@@ -39,7 +39,6 @@ class Projects(Part):
         self._run(marks.update().where(marks.c.project == old).values(project=new))
         self._sql("UPDATE reviews SET space = :new WHERE space = :old", old=old, new=new)
         self._sql("UPDATE runs SET project = :new WHERE project = :old", old=old, new=new)
-        self.add_days((new, day) for day in self.days(old))
 
     def move_records(self, ids: Sequence[str], old: str, new: str) -> None:
         """Let the history and the review items of these memories follow them."""
@@ -77,6 +76,9 @@ class Projects(Part):
             key=key,
         )
 
+    def forget_writer(self, memory: str) -> None:
+        self._sql("DELETE FROM meta WHERE key = :key", key=_WRITTEN_IN + memory)
+
     def written_in(self, writer: str) -> list[str]:
         rows = self._sql("SELECT key FROM meta WHERE value = :writer", writer=writer)
         return [key.removeprefix(_WRITTEN_IN) for (key,) in rows]
@@ -88,14 +90,3 @@ class Projects(Part):
             "(space = :key AND kind = 'handoff' AND author = :author)"
         )
         return int(self._sql(sql, own=self._engine.global_space(author), key=key or "", author=author)[0][0])
-
-    def drop_days(self, space: str, dropped: Sequence[str]) -> None:
-        self._sql("DELETE FROM days WHERE space = :space AND day IN :days", space=space, days=list(dropped))
-
-    def add_days(self, worked: Iterable[tuple[str, str]]) -> None:
-        self._insert(days, [{"space": s, "day": d} for s, d in sorted(set(worked))])
-
-    def days(self, space: str | None) -> list[str]:
-        """Working days in order: of one space, or of any."""
-        sql = f"SELECT DISTINCT day FROM days {'WHERE space = :space' if space else ''} ORDER BY day"
-        return [day for (day,) in self._sql(sql, space=space)]
