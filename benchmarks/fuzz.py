@@ -174,6 +174,11 @@ def _event(text):
             adapters.parse(data.encode("utf-8", "replace"), {}, ".")
 
 
+def _peer_export(path):
+    product = peers.json_format(path)
+    return list(peers.read_json(path, "mem0" if product == "jsonl" else product))
+
+
 TARGETS = {
     "query": keyword_probe,
     "shell": _shell,
@@ -186,7 +191,7 @@ TARGETS = {
     "rule file": _as_file(lambda path: list(rules.read(path))),
     "decision record": _as_file(lambda path: list(decisions.read(path))),
     "json lines": _as_file(lambda path: list(jsonl.read(path))),
-    "peer export": _as_file(lambda path: list(peers.read_json(path, peers.json_format(path)))),
+    "peer export": _as_file(_peer_export),
     "hook event": _event,
     "transcript": _as_file(transcript.audit),
 }

@@ -5,12 +5,14 @@ import shutil
 import sys
 from contextlib import redirect_stderr, redirect_stdout
 from datetime import UTC, datetime, timedelta
+from functools import cache
 from types import SimpleNamespace
 from unittest.mock import patch
 
 import pytest
+import typer
 from filelock import FileLock
-from harness import REPOSITORY, Sandbox, told
+from harness import MODEL_CACHE, REPOSITORY, Sandbox, told
 from hypothesis import HealthCheck, settings
 
 from memory_server import open_memories
@@ -18,7 +20,7 @@ from memory_server.app import App
 from memory_server.cli.main import run
 from memory_server.hooks import adapters
 from memory_server.hooks.respond import respond
-from memory_server.settings import load_settings
+from memory_server.settings import DEFAULT_MODELS, load_settings
 
 settings.register_profile(
     "seeded",
@@ -118,6 +120,30 @@ def template(tmp_path_factory):
     with FileLock(REPOSITORY / ".cache" / "model.lock"):
         box.run("reindex")
     return box.home / "memory.db"
+
+
+@pytest.fixture(scope="session", autouse=True)
+def loaded_once():
+    """Commands that run in this process share the default model and the argument parser.
+
+    Building both for each command would double the time of the tests.
+    """
+    from memory_server.models import onnx
+
+    load, loaded = onnx.load, {}
+
+    def load_once(name, before_download):
+        if (name, os.environ.get("HF_HOME")) != (DEFAULT_MODELS["onnx"], MODEL_CACHE):
+            return load(name, before_download)
+        if name not in loaded:
+            loaded[name] = load(name, before_download)
+        return loaded[name]
+
+    with (
+        patch.object(onnx, "load", load_once),
+        patch("typer.main.get_command", cache(typer.main.get_command)),
+    ):
+        yield
 
 
 @pytest.fixture

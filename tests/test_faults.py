@@ -47,6 +47,7 @@ def test_a_crowd_loses_nothing_and_sees_no_lock(store):
 
 
 @linux
+@pytest.mark.full
 def test_kill_9_loses_nothing(box):
     from faults import kills
 

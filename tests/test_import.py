@@ -238,6 +238,7 @@ def test_the_rules_block_leaves_the_rest_byte_for_byte_and_is_not_read_back(box,
     assert "## Constraints\n\n- Use tabs." in box.cli("export", "-f", "markdown").out
 
 
+@pytest.mark.full
 def test_the_real_records_and_exports_import(box, shared):
     box.cli("import", shared / "data" / "adr", shared / "data" / "peer-exports")
     superseded = [memory for memory in box.exported() if memory["status"] == "superseded"]

@@ -17,7 +17,7 @@ sys.exit(3)
 """
 
 
-@pytest.mark.parametrize("after", [3000, 400_000])
+@pytest.mark.parametrize("after", [3000, pytest.param(400_000, marks=pytest.mark.full)])
 def test_the_cause_is_kept_within_the_budget_with_the_log_and_the_fix(box, after):
     box.add(
         "The header is missing.", "--error", "error: unknown type name 'money_t'", "--fix", "Include money.h."
