@@ -27,7 +27,7 @@ from memory_server.store.driver import connect
 OPERATIONS = ("remember", "import", "upkeep", "reindex", "migration")
 BACK_TO_FIRST_FORMAT = """
     BEGIN;
-    INSERT OR IGNORE INTO days SELECT space, day FROM imported_days;
+    INSERT INTO days SELECT space, day FROM imported_days WHERE true ON CONFLICT DO NOTHING;
     DROP TABLE imported_days;
     ALTER TABLE memories DROP COLUMN status_code;
     ALTER TABLE reviews DROP COLUMN asked_in;

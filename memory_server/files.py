@@ -82,8 +82,14 @@ def open_text(path: Path, limit: int | None = None) -> TextIO:
 
 def read_text(path: Path, limit: int) -> str:
     """The whole of a user's text file, with newlines as \\n."""
+    with open_text(path, limit) as stream, _reading(path, None):
+        return stream.read()
+
+
+def read_source(path: Path, limit: int) -> str:
+    """A file of code, to look for words in. It is decoded at once, which is far quicker than by line."""
     with _reading(path, limit):
-        return decode(path.read_bytes()).replace("\r\n", "\n").replace("\r", "\n")
+        return decode(path.read_bytes()).replace("\r\n", "\n")
 
 
 @dataclass(frozen=True)

@@ -73,12 +73,6 @@ def split_items(value: Any) -> list[str]:
     return _whole_items(value, split=True)
 
 
-def _commands(value: Any) -> list[str]:
-    """An item that lists several commands would never match, so it is split even inside a list."""
-    found = (piece.strip() for item in split_items(value) for piece in _COMMAND.findall(item))
-    return list(dict.fromkeys(filter(None, found)))
-
-
 def typed_lists(given: Mapping[str, Any]) -> dict[str, Any]:
     """Fields as a person types them, in repeated options or on the lines of a form, with their lists split.
 
@@ -211,7 +205,6 @@ class _Dictated(Arguments):
 
 
 class Draft(Fields, _Dictated):
-    forbid_commands: Annotated[list[str], BeforeValidator(_commands)] = []
     replaces: Items = []
 
 

@@ -155,9 +155,11 @@ def test_several_commands_in_one_item_are_the_same_list_in_every_front_end(box):
     typed = "git push --force, git reset --hard"
     key = box.add("By command line.", "--forbid-command", typed, "--forbid-command", "ps -o pid,cmd")
     with box.agent() as agent:
-        keys = [agent.remember(f"As {value}.", forbid_commands=value) for value in (typed, [typed])]
+        as_text = agent.remember("As text.", forbid_commands=typed)
+        as_list = agent.remember("As a list.", forbid_commands=["Stop-Service nginx, docker"])
     both = ["git push --force", "git reset --hard"]
-    assert [box.json("show", each)["forbid_commands"] for each in keys] == [both, both]
+    assert box.json("show", as_text)["forbid_commands"] == both
+    assert box.json("show", as_list)["forbid_commands"] == ["Stop-Service nginx, docker"]
     assert box.json("show", key)["forbid_commands"] == [*both, "ps -o pid,cmd"]
     whole = ["cut -d, x", "git commit -m 'a, b'"]
     assert box.json("edit", key, *(f"--forbid-command={each}" for each in whole))["forbid_commands"] == whole

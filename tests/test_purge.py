@@ -1,5 +1,7 @@
 """`purge` erases all of what was named, and nothing else."""
 
+import subprocess
+
 import pytest
 from test_hooks import compact, say
 
@@ -128,3 +130,38 @@ def test_delete_backups_deletes_only_those_that_hold_it(box):
     assert f"Deleted the backup {later}" in box.cli("purge", key, "-y", "--delete-backups").out
     assert list(map(str, (box.home / "backups").iterdir())) == [earlier]
     assert b"quokka" not in box.stored_bytes()
+
+
+@pytest.mark.parametrize(
+    "text", ["Gate code 4417", "The quokka " + " ".join(f"step {n}," for n in range(400))], ids=len
+)
+def test_the_question_before_a_global_memory_keeps_nothing_of_it(box, text):
+    box.hook(
+        "PreToolUse", tool_name="mcp__memory-server__remember", tool_input={"text": text, "scope": "global"}
+    )
+    box.cli("purge", box.add(text, "--scope", "global"), "-y")
+    assert records(box) == ["memory-server: The agent wants to store this for all of your projects: (purged)"]
+
+
+def test_a_name_or_a_guarded_command_in_the_users_sentence_is_no_quotation(box):
+    keys = box.add("Use python3"), box.add("Keep history.", "--forbid-command", "git push --force origin")
+    say(box, typed := "Do not use python3 in the image. Why did git push --force origin main fail?")
+    assert box.bash("PreToolUse", "git push --force origin")[0] == "deny"
+    box.cli("purge", *keys, "-y")
+    assert records(box)[0] == typed and "--force" not in records(box)[-1]
+
+
+def test_a_reason_that_quotes_the_text_is_named(box):
+    key, other = box.add(SECRET), box.add("Another fact.")
+    box.cli("forget", other, "--reason", f"See instead: {SECRET}")
+    assert [each["id"] for each in box.json("purge", key, "-y")["related"]] == [other]
+
+
+def test_what_was_restored_while_the_question_waited_is_not_erased(box):
+    box.cli("forget", key := box.add(SECRET))
+    pipes = {"stdin": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    with box.spawn("purge", "--archived", **pipes) as purging:
+        assert purging.stderr.readline() == "To be erased:\n"
+        box.cli("restore", key)
+        assert "changed meanwhile" in purging.communicate("y\n")[1]
+    assert box.texts() == [SECRET]

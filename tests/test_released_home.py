@@ -5,6 +5,7 @@ import shlex
 import shutil
 import subprocess
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 from harness import MEMSERVER, connect, told
@@ -116,3 +117,24 @@ def test_a_wrong_label_is_mended_and_an_old_run_can_be_undone(released):
     upkeep = next(run["id"] for run in released.json("history")["runs"] if run["kind"] == "upkeep")
     reverted = released.json("undo", upkeep)["reverted"]
     assert len(reverted) == 3 and {released.json("show", key)["status_code"] for key in reverted} == {None}
+
+
+def test_a_change_in_redaction_revives_no_rule_and_ends_no_guard(box):
+    from memory_server.text import redact_0002
+
+    rules = ["The design token is color-primary-500.", "Log in with sshpass -p vagrant1 there."]
+    box.write("CLAUDE.md", "".join(f"- {rule}\n" for rule in rules))
+    with patch("memory_server.store.rows.redact_all", redact_0002.redact_all):
+        box.cli("import", ".")
+        forgotten, purged = box.json("list")
+        box.cli("forget", forgotten["id"])
+        box.cli("purge", purged["id"], "-y")
+        box.cli("share", box.add(f"No deploys. {rules[1]}", "--forbid-command", "make deploy"))
+    with patch("memory_server.core.syncing._CLEAN", set()):
+        assert box.json("import", ".")["skipped"] == 2 and len(box.texts()) == 1
+        assert box.bash("PreToolUse", "make deploy")[0] == "deny" and "vagrant1" not in box.texts()[0]
+
+
+def test_a_stray_byte_in_a_shared_file_touches_only_its_line(box):
+    box.write(".memory/a.md", "Café —\n".encode() + b"Don\x92t.")
+    assert box.texts() == ["Café —\nDon’t."]

@@ -79,13 +79,19 @@ def test_the_latest_run_is_the_latest_whatever_the_clock_said(store, clock):
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="benchmarks/faults.py is for POSIX")
-def test_an_import_made_before_the_upgrade_gives_its_days_back_too(box):
+def test_an_import_made_before_the_upgrade_gives_its_days_back_too(store, request):
     from faults import BACK_TO_FIRST_FORMAT
 
-    box.add("Written today.")
-    box.load(working_days(30))
-    with closing(connect(box.home / "memory.db")) as file:
-        file.executescript(BACK_TO_FIRST_FORMAT)
-    assert box.json("stats")["working_days"] == 31
-    box.cli("undo")
-    assert box.json("stats")["working_days"] == 1
+    store.cli("forget", store.add("Written today."), "--reason", "removed from its file")
+    store.load(
+        [*working_days(30), {"text": "Used", "created_at": "2021-01-01", "last_used_at": "2021-02-02"}]
+    )
+    if url := store.env.get("MEMORY_SERVER_DATABASE_URL"):
+        request.getfixturevalue("postgres").sql(url, BACK_TO_FIRST_FORMAT)
+    else:
+        with closing(connect(store.home / "memory.db")) as file:
+            file.executescript(BACK_TO_FIRST_FORMAT)
+    assert store.json("stats")["working_days"] == 33
+    assert [m["status_code"] for m in store.json("list", "--status", "archived")] == ["forgotten"]
+    store.cli("undo")
+    assert store.json("stats")["working_days"] == 1

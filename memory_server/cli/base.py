@@ -1,5 +1,6 @@
 """What all commands share."""
 
+import io
 import os
 import sys
 from typing import TYPE_CHECKING, Annotated, Any
@@ -76,11 +77,11 @@ def items(given: list[str] | None) -> list[str] | None:
 
 def from_stdin(text: str) -> str:
     """A lone dash stands for standard input."""
-    from memory_server.files import decode
+    from memory_server.files import text_stream
 
-    return (
-        decode(sys.stdin.buffer.read(1_000_000)).replace("\r\n", "\n").rstrip("\n") if text == "-" else text
-    )
+    if text != "-":
+        return text
+    return text_stream(io.BytesIO(sys.stdin.buffer.read(1_000_000))).read().rstrip("\n")
 
 
 def confirmed(question: str, yes: bool) -> bool:

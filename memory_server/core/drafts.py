@@ -1,10 +1,11 @@
 """From what a caller wrote to a memory that may be stored. Every way in passes through here."""
 
+from dataclasses import replace
 from typing import Any
 
 from memory_server.errors import InvalidInput
 from memory_server.inputs import Fields
-from memory_server.model import DEFAULT_SALIENCE, GUARD_FIELDS, MAX_CONSTRAINT, Kind, Memory
+from memory_server.model import DEFAULT_SALIENCE, GUARD_FIELDS, LIST_FIELDS, MAX_CONSTRAINT, Kind, Memory
 from memory_server.project import Checkout, project_paths
 from memory_server.store.rows import without_secrets
 
@@ -51,3 +52,11 @@ def admit(memory: Memory) -> tuple[Memory, bool]:
             f"{length:,}. Split it into separate rules, or store the background as a note."
         )
     return clean, clean != memory
+
+
+def as_redacted_in_format_0002(memory: Memory) -> Memory:
+    """What the first release made of this memory, which has not been through `admit`."""
+    from memory_server.text.redact_0002 import redact_all
+
+    names = ("text", "why", "error", "fix", "source", *LIST_FIELDS)
+    return replace(memory, **{name: redact_all(getattr(memory, name)) for name in names})

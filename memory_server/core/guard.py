@@ -10,7 +10,7 @@ from pathlib import Path
 from memory_server.core.context import Core
 from memory_server.core.entries import rule
 from memory_server.errors import BadFile
-from memory_server.files import read_text
+from memory_server.files import read_source
 from memory_server.model import Memory
 from memory_server.project import Checkout
 from memory_server.shell.parse import Call
@@ -91,7 +91,9 @@ def _removed(change: Write, root: Path | None) -> str:
     if change.removed is not None:
         return change.removed
     try:
-        return read_text(root / change.path, 5_000_000) if root and os.path.isfile(root / change.path) else ""
+        return (
+            read_source(root / change.path, 5_000_000) if root and os.path.isfile(root / change.path) else ""
+        )
     except BadFile:
         return ""
 

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from memory_server.core import vectors, whole_store
 from memory_server.core.context import Core, Progress, no_progress
-from memory_server.core.drafts import admit, build, guards
+from memory_server.core.drafts import admit, as_redacted_in_format_0002, build, guards
 from memory_server.core.records import Document, Entry, Extra, Imported
 from memory_server.core.references import noted
 from memory_server.errors import BadFile, InvalidInput, ModelUnavailable
@@ -30,6 +30,13 @@ def batches(items: Iterable[T], count: int) -> Iterator[list[T]]:
         yield batch
 
 
+def _content_id(space: str, memory: Memory, record: Record, origin: str | None) -> str:
+    if origin:
+        return new_id(space, origin, memory.kind, memory.parts, memory.paths)
+    said = memory.kind, memory.text.strip(), memory.parts[1:], [getattr(memory, n) for n in LIST_FIELDS]
+    return new_id(space, said, record.source and memory.source)
+
+
 class Importer:
     """One import, which is one run in the history."""
 
@@ -38,6 +45,8 @@ class Importer:
         self.cause = core.cause()
         self.report = Imported(dry_run=dry_run)
         self._spaces: set[str] = set()
+        #: For each space, its key and then its former ones.
+        self._keys: dict[str, list[str]] = {}
         #: What a dry run would have added by now.
         self._pretended: set[str] = set()
 
@@ -46,7 +55,8 @@ class Importer:
             return self.core.store.read()
         return self.core.store.write(None if self.keep_projects else self.core.spaces)
 
-    def memory(self, document: Document, entry: Entry) -> Memory:
+    def memory(self, document: Document, entry: Entry, origin: str | None = None) -> Memory:
+        """The entry as it would be stored. `origin` names its file if the memory is to follow that file."""
         record, core = entry.record, self.core
         given: dict[str, Any] = {
             name: value for name in _KEPT if (value := getattr(record, name)) is not None
@@ -65,18 +75,35 @@ class Importer:
         if record.status in (None, "active") or not record.status_code:
             given["status_code"] = implied_code(record.status or "active", record.status_reason)
         created = given.setdefault("created_at", record.updated_at or self.cause.at)
-        memory = build(record, core.checkout, **{"id": "", "updated_at": created} | given)
+        written = build(record, core.checkout, **{"id": "", "updated_at": created} | given)
         try:
-            memory, redacted = admit(memory)
+            memory, redacted = admit(written)
         except InvalidInput as error:
             raise BadFile(document.path, str(error), entry.line) from None
         self.report.redacted += redacted
         if memory.paths and not (record.id or document.living) and memory.project == core.project:
             memory = noted(memory, core.tree)
-        # Without an id, a memory is known by what it says and never by where in the file it stands.
-        said = memory.kind, memory.text.strip(), memory.parts[1:], [getattr(memory, n) for n in LIST_FIELDS]
-        memory.id = memory.id or new_id(core.space_of(memory), said, record.source and memory.source)
+        memory.id = memory.id or self._id_by_content(
+            [memory, as_redacted_in_format_0002(written)], record, origin
+        )
         return memory
+
+    def _id_by_content(self, forms: list[Memory], record: Record, origin: str | None) -> str:
+        """Without an id, a memory is known by what it says and never by where in the file it stands.
+
+        It keeps the id that it got under the project's former key, or in the form that an earlier release gave it.
+        """
+        space = self.core.space_of(forms[0])
+        if space not in self._keys:
+            with self.core.store.read() as tx:
+                self._keys[space] = [space, *tx.projects.former_keys(space)]
+        ids = [_content_id(key, form, record, origin) for key in self._keys[space] for form in forms]
+        if len(set(ids)) == 1:
+            return ids[0]
+        with self.core.store.read() as tx:
+            known = {key for key, m in tx.memories.get(ids).items() if self.core.space_of(m) == space}
+            known |= tx.tombstones.purged((space, key, []) for key in ids)
+        return next((key for key in ids if key in known), ids[0])
 
     def label(self, document: Document) -> str:
         inside = self.core.checkout and self.core.checkout.relative(str(document.path))

@@ -7,9 +7,12 @@ from pathlib import Path
 from memory_server.core.context import Core
 from memory_server.core.syncing import follows_files
 from memory_server.core.traces import Traces, erase_traces
-from memory_server.model import GUARD_FIELDS, Memory
+from memory_server.errors import InvalidInput
+from memory_server.model import Memory
 from memory_server.store import Transaction, backups
 from memory_server.text.quotes import Quotes, is_distinct
+
+_DETAILS = ("why", "error", "fix")
 
 
 @dataclass(frozen=True)
@@ -89,15 +92,11 @@ def _prose_of_others(core: Core, tx: Transaction, ids: set[str]) -> Iterator[tup
     """The id and each piece of prose, present or past, of the memories that stay."""
     for memory in tx.memories.each(core.spaces):
         if memory.id not in ids:
-            yield memory.id, "\n".join([memory.body, *_guards(memory)])
+            yield memory.id, f"{memory.body}\n{memory.status_reason or ''}"
     for change in tx.history.everything(core.spaces):
         if change.memory not in ids:
-            for name in ("text", "why", "error", "fix"):
-                yield from ((change.memory, value) for value in change.changes.get(name, ()) if value)
-
-
-def _guards(memory: Memory) -> list[str]:
-    return [item for name in GUARD_FIELDS for item in getattr(memory, name)]
+            values = [value for name in ("text", *_DETAILS) for value in change.changes.get(name, ())]
+            yield from ((change.memory, value) for value in (*values, change.reason) if value)
 
 
 def _related(core: Core, tx: Transaction, memories: list[Memory]) -> list[Related]:
@@ -113,17 +112,27 @@ def _related(core: Core, tx: Transaction, memories: list[Memory]) -> list[Relate
 
 
 def _own_words(core: Core, memories: list[Memory]) -> dict[str, set[str]]:
-    """By id, what to erase wherever it is quoted: its texts, and other prose that no remaining memory has."""
+    """By id, what to erase wherever it is quoted: the memory's texts and details, unless another has them too."""
     with core.store.read() as tx:
-        details = {m.id: {*(value for _, value in m.parts[1:]), *_guards(m)} for m in memories}
-        for change in tx.history.of_memories(details):
-            for name in ("why", "error", "fix"):
-                details[change.memory].update(filter(None, change.changes.get(name, ())))
         texts = _wordings(tx, memories)
-        words = {key: texts[key] | set(filter(is_distinct, details[key])) for key in texts}
-        quotes = Quotes(set().union(*words.values()))
-        staying = {s for _, prose in _prose_of_others(core, tx, set(words)) for s in quotes.held_by(prose)}
+        details = {m.id: {getattr(m, name) for name in _DETAILS} for m in memories}
+        for change in tx.history.of_memories(details):
+            details[change.memory].update(v for name in _DETAILS for v in change.changes.get(name, ()))
+        words = {key: texts[key] | {d for d in details[key] if d and is_distinct(d)} for key in texts}
+        others = (memory for memory in tx.memories.each(core.spaces) if memory.id not in words)
+        staying = {value for memory in others for _, value in memory.parts}
     return {key: statements - staying for key, statements in words.items()}
+
+
+def _require_unchanged(tx: Transaction, plan: Plan) -> None:
+    """The user agreed to what was listed. A memory that was restored or edited since is another matter."""
+    current = tx.memories.get(memory.id for memory in plan.memories)
+    for listed in plan.memories:
+        now = current.get(listed.id, listed)
+        if (now.status, now.updated_at) != (listed.status, listed.updated_at):
+            raise InvalidInput(
+                f"[{listed.id}] has changed meanwhile, so no memory was erased. Run `purge` again."
+            )
 
 
 def purge(core: Core, plan: Plan) -> Purged:
@@ -131,9 +140,12 @@ def purge(core: Core, plan: Plan) -> Purged:
     ids = [memory.id for memory in plan.memories]
     if not ids:
         return Purged([], Traces(), [], [])
+    with core.store.read() as tx:
+        _require_unchanged(tx, plan)
     # Traces go first: should that fail, the memories are still there to be purged again.
     traces = erase_traces(core, plan.memories, _own_words(core, plan.memories))
     with core.store.write() as tx:
+        _require_unchanged(tx, plan)
         memories = list(tx.memories.get(ids).values())
         texts = _wordings(tx, memories)
         for memory in memories:

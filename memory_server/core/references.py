@@ -9,7 +9,7 @@ from itertools import islice, takewhile
 from pathlib import Path
 
 from memory_server.errors import BadFile
-from memory_server.files import read_text
+from memory_server.files import read_source
 from memory_server.model import Memory
 from memory_server.project import Checkout, git
 from memory_server.text.globs import covers, is_glob
@@ -56,7 +56,7 @@ class WorkingTree:
             if name not in self._words:
                 self._words[name] = None
                 with suppress(BadFile):
-                    text = read_text(self._root / name, _MAX_BYTES)
+                    text = read_source(self._root / name, _MAX_BYTES)
                     self._words[name] = frozenset(re.findall(r"[\w$]+", text) + re.findall(r"[\w$-]+", text))
             if word in (self._words[name] or ()):
                 return True

@@ -9,7 +9,7 @@ from pathlib import Path
 from memory_server.core.fading import LOADED_BY
 from memory_server.core.importing import Importer
 from memory_server.core.records import Document, Entry
-from memory_server.model import FROM_FILE, GUARD_FIELDS, Memory, new_id
+from memory_server.model import FROM_FILE, GUARD_FIELDS, Memory
 from memory_server.status import archived, reason_for, superseded, with_status_of
 from memory_server.store import Transaction
 from memory_server.text.sameness import fingerprint
@@ -26,8 +26,6 @@ class Sources:
     def __init__(self, importer: Importer) -> None:
         self._importer, self._core, self._report = importer, importer.core, importer.report
         self._project, self._checkout = self._core.require_project()
-        with self._core.store.read() as tx:
-            self._keys = [self._project, *tx.projects.former_keys(self._project)]
         self._said: dict[str, dict[str, Memory]] = {}
         self._successors: dict[str, Path | int] = {}
         #: Statements that this import has stored or found, for files that repeat each other.
@@ -37,21 +35,12 @@ class Sources:
         inside = self._checkout.relative(os.path.realpath(path))
         return FROM_FILE + inside if inside else _OUTSIDE + path.resolve().as_posix()
 
-    def _id(self, origin: str, memory: Memory) -> str:
-        """An entry that was imported before a join keeps the id that it got then."""
-        ids = [new_id(key, origin, memory.kind, memory.parts, memory.paths) for key in self._keys]
-        if len(ids) == 1:
-            return ids[0]
-        with self._core.store.read() as tx:
-            stored = tx.memories.get(ids)
-        return next((key for key in ids if key in stored and stored[key].project == self._project), ids[0])
-
     def read(self, document: Document) -> int:
         """Raises before anything of a bad file is kept. Gives how many entries it has."""
         origin, said = self._origin(document.path), dict[str, Memory]()
         for entry in (item for item in document.read() if isinstance(item, Entry)):
-            memory = self._importer.memory(document, entry)
-            memory.id, memory.origin = self._id(origin, memory), origin
+            memory = self._importer.memory(document, entry, origin)
+            memory.origin = origin
             if memory.status != "active":
                 memory.status_code = "ended_by_record"
                 memory.status_reason = reason_for("ended_by_record", memory.status_reason or memory.status)

@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import Any
 
 from memory_server.core.context import Core
-from memory_server.core.drafts import admit, build
+from memory_server.core.drafts import admit, as_redacted_in_format_0002, build
 from memory_server.core.fading import note_work
 from memory_server.core.questions import question
 from memory_server.core.references import noted
@@ -82,7 +82,7 @@ def _files(core: Core, tx: Transaction, stored: dict[str, Memory]) -> tuple[dict
     }
     others |= tx.memories.get(set(ids.values()) - records.keys())
     purged = tx.tombstones.purged((project, key, []) for key in ids.values())
-    files, unreadable = {}, set()
+    files, as_written, unreadable = {}, {}, set()
     for name, record in records.items():
         key, path = ids[name], shared_folder.path_of(checkout.root, name)
         try:
@@ -96,7 +96,8 @@ def _files(core: Core, tx: Transaction, stored: dict[str, Memory]) -> tuple[dict
                 raise InvalidInput(
                     "its memory was purged, so it is not read. Delete the file, or rename it to have it read again."
                 )
-            files[key] = _memory(core, record, key, ids.get(record.replaced_by or ""))
+            as_written[key] = _memory(core, record, key, ids.get(record.replaced_by or ""))
+            files[key] = _admitted(as_written[key])
         except (BadFile, InvalidInput) as error:
             core.skipped.append(str(error if isinstance(error, BadFile) else BadFile(path, str(error))))
             unreadable.add(key)
@@ -108,6 +109,9 @@ def _files(core: Core, tx: Transaction, stored: dict[str, Memory]) -> tuple[dict
     }
     answers = tx.reviews.get(powerful.values())
     for key, asked in powerful.items():
+        if asked not in answers:
+            asked = acceptance(core, as_redacted_in_format_0002(as_written[key])).id
+            answers |= tx.reviews.get([asked])
         if asked not in answers:
             core.waiting[key] = files[key]
         if asked not in answers or answers[asked].verdict != "accept":
@@ -133,11 +137,10 @@ def _memory(core: Core, record: Record, key: str, successor: str | None) -> Memo
         "replaced_by": successor if status == "superseded" else None,
         "source": f"{SHARED_FOLDER}/{record.id}.md",
     }
-    return _admitted(record, given)
+    return build(record, None, **given)
 
 
-def _admitted(record: Record, given: dict[str, Any]) -> Memory:
-    memory = build(record, None, **given)
+def _admitted(memory: Memory) -> Memory:
     # Redaction is too slow to repeat for every file on every hook.
     if (key := version(memory) + str(memory.author)) in _CLEAN:
         return memory

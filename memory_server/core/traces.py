@@ -13,8 +13,8 @@ from memory_server.store.conversations import Ledger
 from memory_server.text.quotes import Quotes, is_distinct
 
 MARKER = "(purged)"
-#: A memory as the product shows it: its id opens a line, and its other lines are indented.
-_ENTRY = re.compile(r"(?m)(?:^|(?<=^memory-server: ))\[([\w.-]+)\].*(?:\n  .*)*")
+#: A memory as the product shows it: its id opens a line, and its other lines are indented. A denial names its guard first.
+_ENTRY = re.compile(r"(?m)(?:^|(?<=^memory-server: ))(?:This rule forbids .*\n)?\[([\w.-]+)\].*(?:\n  .*)*")
 
 
 @dataclass
@@ -47,17 +47,31 @@ def _erase_in_records(
 ) -> None:
     ours, everywhere = Quotes(everything), Quotes(global_words)
     for row_id, project, record in ledger.every_record():
-        text = record.text
-        if record.speaker == "product":
-            # An entry may be an excerpt, so it is found by its id and not by its words.
-            text = _ENTRY.sub(lambda entry: MARKER if entry[1] in ids else entry[0], text)
         is_ours = project in (core.project, None)
-        text = (ours if is_ours else everywhere).replace(text, MARKER)
+        quotes = ours if is_ours else everywhere
+        text = record.text
+        text = (
+            _without_entries(text, ids, quotes)
+            if record.speaker == "product"
+            else quotes.replace(text, MARKER)
+        )
         if text != record.text:
             ledger.rewrite(row_id, text)
             traces.records += 1
         if not is_ours and any(map(is_distinct, ours.held_by(text))):
             traces.records_elsewhere += 1
+
+
+def _without_entries(text: str, ids: set[str], quotes: Quotes) -> str:
+    """An entry may be an excerpt, so it is found by its id. The entries of other memories stay whole."""
+    pieces, position = [], 0
+    for entry in _ENTRY.finditer(text):
+        pieces += [
+            quotes.replace(text[position : entry.start()], MARKER),
+            MARKER if entry[1] in ids else entry[0],
+        ]
+        position = entry.end()
+    return "".join([*pieces, quotes.replace(text[position:], MARKER)])
 
 
 def _erase_in_states(core: Core, ledger: Ledger, everything: set[str], global_words: set[str]) -> None:

@@ -43,15 +43,17 @@ def separate_imported_days() -> None:
         "imported_days",
         *(sa.Column(name, sa.Text, primary_key=True) for name in ("space", "day", "run")),
     )
-    op.execute("""
-        INSERT INTO imported_days (space, day, run)
-        SELECT DISTINCT m.space, substr(m.created_at, 1, 10), h.run
-        FROM history h JOIN memories m ON m.id = h.memory
-        WHERE h.action = 'imported' AND (m.space, substr(m.created_at, 1, 10)) IN (
-            SELECT space, day FROM days
-            EXCEPT SELECT space, substr(at, 1, 10) FROM history
-            EXCEPT SELECT space, substr(last_used_at, 1, 10) FROM memories
-        )""")
+    for column in ("created_at", "last_used_at", "fades_from"):
+        op.execute(f"""
+            INSERT INTO imported_days (space, day, run)
+            SELECT DISTINCT m.space, substr(m.{column}, 1, 10), h.run
+            FROM history h JOIN memories m ON m.id = h.memory
+            WHERE h.action = 'imported' AND m.{column} < h.at AND (m.space, substr(m.{column}, 1, 10)) IN (
+                SELECT space, day FROM days
+                EXCEPT SELECT space, substr(at, 1, 10) FROM history
+                EXCEPT SELECT space, substr(last_used_at, 1, 10) FROM memories used
+                    WHERE EXISTS (SELECT 1 FROM history WHERE memory = used.id AND at <= used.last_used_at)
+            ) ON CONFLICT DO NOTHING""")
     op.execute("DELETE FROM days WHERE (space, day) IN (SELECT space, day FROM imported_days)")
     op.execute("DELETE FROM imported_days WHERE run IN (SELECT id FROM runs WHERE undone_at IS NOT NULL)")
 
