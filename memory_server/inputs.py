@@ -28,8 +28,12 @@ _OTHER_NAMES = {
 }
 # Commas inside brackets belong to the item: src/*.{ts,tsx} or print(a, b)
 _ITEM = re.compile(r"(?:\{[^{}\n]{0,200}\}|\([^()\n]{0,200}\)|[^,\n])+")
-# A comma ends a command if another follows after a space. It does not in quotes, in `ps -o a,b` or in `cut -d, x`.
-_COMMAND = re.compile(r"""(?:"[^"]{0,500}"|'[^']{0,500}'|\([^()]{0,200}\)|\s-\w,|,(?!\s+[\w./])|[^,])+""")
+# A comma ends a command, but not in quotes or brackets, in an option's value, or as the delimiter of `cut -d,`.
+_COMMAND = re.compile(
+    r"""(?:"[^"]{0,500}"|'[^']{0,500}'|\([^()]{0,200}\)|\{[^{}]{0,200}\}"""
+    r"|\s(?:-\w |--[\w-]{1,40}=)\w+,\w+(?![\w/]| [a-z]+ )(?:,\w+(?=,|$| -))*"
+    r"|\b(?:cut|awk|sort|paste) -[dFt],|[^,])+"
+)
 
 
 def _text(value: Any) -> Any:
@@ -83,7 +87,7 @@ def typed_lists(given: Mapping[str, Any]) -> dict[str, Any]:
         split[name] = [item for value in given[name] or () for item in _ITEM.findall(value[:MAX_TEXT])]
     if given.get("forbid_commands"):
         split["forbid_commands"] = [
-            item for value in given["forbid_commands"] for item in _COMMAND.findall(value)
+            item.strip() for value in given["forbid_commands"] for item in _COMMAND.findall(value)
         ]
     return split
 

@@ -10,6 +10,7 @@ from test_store import model_copy, sql  # noqa: F401
 from test_upkeep import statuses, working_days
 
 from memory_server import MemoryServerError
+from memory_server.inputs import typed_lists
 from memory_server.store.driver import connect
 
 
@@ -211,3 +212,26 @@ def test_a_lone_surrogate_in_an_id_or_a_reason_is_text(memories):
     for method in (memories.get, memories.undo):
         with pytest.raises(MemoryServerError, match="\ufffd"):
             method("a\udc88")
+
+
+def test_an_empty_store_that_exports_over_a_backup_keeps_a_copy(box, new_box):
+    box.add("The only copy.")
+    box.cli("export", "--all", path := box.folder / "all.jsonl")
+    new = new_box("new")
+    assert "earlier export is kept" in new.cli("export", path).err
+    new.cli("import", *box.folder.glob("all.jsonl.*.bak"))
+    assert new.texts() == ["The only copy."]
+
+
+@pytest.mark.parametrize(
+    "commands",
+    [
+        ["git push -f", "git reset --hard"],
+        ["npm i", "yarn add"],
+        ["./deploy.sh", "ps -o pid,cmd", "cut -d, x"],
+    ],
+    ids=str,
+)
+def test_typed_commands_are_split_with_or_without_a_space(commands):
+    for comma in (",", ", "):
+        assert typed_lists({"forbid_commands": [comma.join(commands)]})["forbid_commands"] == commands

@@ -139,3 +139,13 @@ def test_a_save_after_a_restart_keeps_what_was_typed(box, browser, scripts):
             page.get_by_text("Not saved" if scripts else "Nothing was saved").wait_for()
             kept = page.get_by_label("Statement").input_value() if scripts else page.content()
     assert "Typed with care." in kept and box.texts() == []
+
+
+def test_a_pair_that_changed_after_it_was_shown_is_not_settled(box, visit):
+    old = box.add("Never squash commits.", "-k", "constraint")
+    box.add("Always squash commits.", "-k", "constraint")
+    box.cli("upkeep")
+    page = visit("/review")
+    box.cli("edit", old, "--forbid-command", "git merge --squash")
+    text = press(page, "Keep the newer")
+    assert "Not settled" in text and "loses its guard" in text and len(box.texts()) == 2

@@ -100,6 +100,7 @@ def test_archived_spares_what_another_branch_holds_and_lists_what_goes(store):
     store.git("branch", "old")
     store.write("CLAUDE.md", "- Never log card numbers.\n")
     store.cli("import", ".")
+    imported = store.json("edit", store.json("list")[0]["id"], "--forbid-command", "logger")["id"]
     store.cli("share", rule := store.add("Use pnpm.", "--forbid-command", "npm"))
     store.commit()
     store.cli("forget", store.add("Trivia."))
@@ -107,11 +108,11 @@ def test_archived_spares_what_another_branch_holds_and_lists_what_goes(store):
     store.cli("import", ".")
     refused = store.cli("purge", "--archived", fails=True).err
     assert "Trivia." in refused and "pnpm" not in refused
-    assert store.json("purge", "--archived", "-y")["only_absent"] == [rule]
+    assert set(store.json("purge", "--archived", "-y")["only_absent"]) == {rule, imported}
     store.git("checkout", "-q", "main")
     store.cli("import", ".")
     assert sorted(store.texts("list", "--all")) == ["Never log card numbers.", "Use pnpm."]
-    assert store.bash("PreToolUse", "npm ci")[0] == "deny"
+    assert store.bash("PreToolUse", "npm ci")[0] == store.bash("PreToolUse", "logger x")[0] == "deny"
 
 
 def test_a_shared_file_that_a_purge_hides_is_reported(box):
@@ -165,3 +166,9 @@ def test_what_was_restored_while_the_question_waited_is_not_erased(box):
         box.cli("restore", key)
         assert "changed meanwhile" in purging.communicate("y\n")[1]
     assert box.texts() == [SECRET]
+
+
+def test_the_same_text_in_another_project_stays_and_is_counted(store):
+    store.add(SECRET, cwd=(other := store.repository("other")))
+    assert "Still in 1 memory of other projects" in store.cli("purge", store.add(SECRET), "-y").out
+    assert store.texts(cwd=other) == [SECRET]

@@ -138,3 +138,16 @@ def test_a_change_in_redaction_revives_no_rule_and_ends_no_guard(box):
 def test_a_stray_byte_in_a_shared_file_touches_only_its_line(box):
     box.write(".memory/a.md", "Café —\n".encode() + b"Don\x92t.")
     assert box.texts() == ["Café —\nDon’t."]
+
+
+def test_a_secret_that_the_release_stored_is_reported_and_never_written_into_the_repository(box):
+    from memory_server.text import redact_0002
+
+    with patch("memory_server.store.rows.redact_all", redact_0002.redact_all):
+        key = box.add("Staging uses Uid=app;Pwd=Maple#Tr34s", "-k", "constraint")
+        box.write(".memory/theirs.md", "Prod uses STRIPE_KEY=MapleTr77sAbc")
+    warnings = box.cli("doctor").out
+    assert f"[{key}] seems to hold a secret" in warnings and "theirs.md seems to hold a secret" in warnings
+    box.cli("export", "AGENTS.md")
+    box.cli("share", key)
+    assert not any("Maple" in (box.project / name).read_text() for name in ("AGENTS.md", f".memory/{key}.md"))

@@ -95,3 +95,11 @@ def test_an_import_made_before_the_upgrade_gives_its_days_back_too(store, reques
     assert [m["status_code"] for m in store.json("list", "--status", "archived")] == ["forgotten"]
     store.cli("undo")
     assert store.json("stats")["working_days"] == 1
+
+
+def test_a_note_that_faded_by_the_days_of_an_import_comes_back_with_its_undo(store):
+    store.load([{"text": "My own note", "created_at": "2020-01-01"}])
+    run = store.load(working_days(60))["run"]
+    assert store.json("upkeep")["archived"] == 1
+    store.cli("undo", run)
+    assert store.texts() == ["My own note"]

@@ -52,6 +52,8 @@ def list_memories(
         output.tell(f"{len(memories)} of {total:,} shown. Use --limit, --offset or a filter.")
     if not core.project:
         output.tell("No project is known here, so only global memories are listed. Pass --project DIR.")
+    if core.parent and core.parent.checkout:
+        output.tell(f"The rules of {core.parent.checkout.root} apply in this submodule too. List them there.")
     for message in core.skipped:
         output.tell(f"Skipped {message}")
 

@@ -126,10 +126,13 @@ def export(
     lines: Iterable[str] = (output.dumps(jsonl.to_json(item)) for item in found)
     if form != "jsonl":
         from memory_server.formats import readable
+        from memory_server.store.rows import without_secrets
 
         memories = [core.view(item) for item in found if isinstance(item, Memory)]
         # What came from a rule file would be loaded twice.
-        rules = [m for m in core.live(memories) if not (m.kind == "constraint" and m.rule_file)]
+        rules = [
+            without_secrets(m) for m in core.live(memories) if not (m.kind == "constraint" and m.rule_file)
+        ]
         lines = [readable.block(rules)] if form == "rules" else readable.document(memories)
         if form == "rules" and target:
             changed = readable.write_block(target, rules)
@@ -140,7 +143,11 @@ def export(
             )
             return
     if target:
-        export_file.save(target, lines)
+        empty = not whole_store.has_memories(core, everything=everything or everyone)
+        if copy := export_file.save(target, lines, empty=empty):
+            output.tell(
+                f"There are no memories here. The earlier export is kept as {copy}; `memserver import` reads it."
+            )
         output.result(as_json, {"path": target, "changed": True}, f"Wrote {target}")
     else:
         for line in lines:

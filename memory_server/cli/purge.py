@@ -62,7 +62,11 @@ def purge(
     if delete_backups:
         purging.delete_backups(purged)
     report = {"purged": purged.ids, "shared_files": purged.shared_files, "backups": purged.backups}
-    report |= {"backups_deleted": delete_backups, "traces": vars(purged.traces)} | _left_as_json(plan)
+    report |= {
+        "backups_deleted": delete_backups,
+        "traces": vars(purged.traces),
+        "memories_elsewhere": purged.memories_elsewhere,
+    } | _left_as_json(plan)
     output.result(as_json, report, "\n".join(_result_lines(purged, delete_backups) + _left_lines(plan)))
 
 
@@ -89,9 +93,7 @@ def _left_lines(plan: "Plan") -> list[str]:
         ids = " ".join(each.memory.id for each in plan.related[:_LISTED])
         lines += [*_related_lines(plan), f"To erase them as well: memserver purge {ids}"]
     if plan.only_absent:
-        lines.append(
-            "Left alone, since they are shared and other branches may hold them. Name one to erase it:"
-        )
+        lines.append("Left alone, since another branch's files may still hold them. Name one to erase it:")
         lines += _capped([_line(memory, "not in force here") for memory in plan.only_absent])
     return lines
 
@@ -109,6 +111,10 @@ def _result_lines(purged: "Purged", backups_deleted: bool) -> list[str]:
     for count, place in ((traces.records, "conversation record"), (traces.logs, "log")):
         if count:
             lines.append(f"Took the text out of {plural(count, place)}.")
+    if purged.memories_elsewhere:
+        lines.append(
+            f"Still in {plural(purged.memories_elsewhere, 'memory')} of other projects. Purge it there too."
+        )
     if traces.records_elsewhere:
         lines.append(
             f"Still in {plural(traces.records_elsewhere, 'record')} of other projects' conversations, until they expire."

@@ -6,7 +6,7 @@ import typer
 
 from memory_server.cli import output
 from memory_server.cli.base import Json, Project, cli, open_core, option
-from memory_server.errors import InvalidInput
+from memory_server.errors import InvalidInput, NotFound
 from memory_server.text.escape import indented
 
 if TYPE_CHECKING:
@@ -51,7 +51,7 @@ def review(
         except typer.Abort:
             output.tell("\nThe rest stays in the queue; `memserver review --list` prints it.")
             return
-        except InvalidInput as error:
+        except (InvalidInput, NotFound) as error:
             output.tell(str(error))
 
 
@@ -69,7 +69,7 @@ def _show(core: "Core", item: "Item", place: str) -> None:
 
 def _ask(core: "Core", item: "Item") -> None:
     from memory_server.cli.change import edit_in_editor
-    from memory_server.core.review import CHOICES, settle
+    from memory_server.core.review import CHOICES, find_item, settle
 
     choices = CHOICES[item.question.kind]
     offered = [*choices, *(["edit"] if choices[0] != "accept" else []), "skip", "quit"]
@@ -85,6 +85,6 @@ def _ask(core: "Core", item: "Item") -> None:
         ).startswith("o")
         output.notes(edit_in_editor(core, item.memories[older].id).notices)
         output.say("Edited.")
-        _ask(core, item)
+        _ask(core, find_item(core, item.question.id))
     elif chosen != "skip":
         settle(core, item, chosen)

@@ -5,8 +5,12 @@ from typing import Literal
 
 from memory_server.core import vectors
 from memory_server.core.context import Core
-from memory_server.errors import ModelMismatch, ModelUnavailable
+from memory_server.errors import BadFile, ModelMismatch, ModelUnavailable
+from memory_server.model import SHARED_FOLDER
+from memory_server.store import shared_folder
+from memory_server.store.rows import without_secrets
 from memory_server.text.escape import plural
+from memory_server.text.redact import redact_all
 
 
 @dataclass(frozen=True)
@@ -40,7 +44,24 @@ def check_store(core: Core, *, repair: bool = False) -> list[Finding]:
             if memory.damage:
                 message = f"[{memory.id}] has a {memory.damage}. Correct it with `memserver edit`."
                 findings.append(Finding("memories", "problem", message))
-    return findings
+            elif without_secrets(memory) != memory:
+                message = f"[{memory.id}] seems to hold a secret. `memserver purge` erases it, and any edit redacts it."
+                findings.append(Finding("secrets", "warning", message))
+    return findings + _secrets_in_shared_files(core)
+
+
+def _secrets_in_shared_files(core: Core) -> list[Finding]:
+    files = shared_folder.read_all(core.checkout.root) if core.checkout else {}
+    values = {name: file.model_dump() for name, file in files.items() if not isinstance(file, BadFile)}
+    return [
+        Finding(
+            "secrets",
+            "warning",
+            f"{SHARED_FOLDER}/{name}.md seems to hold a secret. Take it out, and revoke it.",
+        )
+        for name, fields in values.items()
+        if redact_all(fields) != fields
+    ]
 
 
 def check_model(core: Core, *, repair: bool = False) -> list[Finding]:

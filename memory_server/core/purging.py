@@ -11,6 +11,7 @@ from memory_server.errors import InvalidInput
 from memory_server.model import Memory
 from memory_server.store import Transaction, backups
 from memory_server.text.quotes import Quotes, is_distinct
+from memory_server.text.sameness import fingerprint
 
 _DETAILS = ("why", "error", "fix")
 
@@ -28,10 +29,8 @@ class Plan:
     #: Those that were asked for, and their twins: the memories that upkeep merged into them.
     memories: list[Memory]
     related: list[Related]
-    #: Shared memories that count as archived only because of this checkout's files, and therefore stay.
+    #: Those that count as archived only because of this checkout's files. Other branches may hold them, so they stay.
     only_absent: list[Memory] = field(default_factory=list)
-    #: Ids that leave no tombstone, because a rule file on another branch may still say them.
-    may_return: frozenset[str] = frozenset()
 
 
 @dataclass(frozen=True)
@@ -41,31 +40,31 @@ class Purged:
     #: Files that still hold the text.
     backups: list[Path]
     shared_files: list[Path]
+    #: How many memories of other projects have the same text.
+    memories_elsewhere: int = 0
 
 
 def plan_purge(core: Core, keys: Sequence[str], *, archived: bool = False) -> Plan:
     """What purging these memories, or all of the project's archived ones, would erase and leave."""
     with core.store.read() as tx:
         chosen = {memory.id: memory for memory in (core.find(tx, key) for key in keys)}
-        only_absent, may_return = [], set()
+        only_absent = []
         if archived:
             wanted = core.filter(spaces=[core.require_project()[0]], statuses=["archived"])
             for memory in (memory for memory in tx.memories.find(wanted) if memory.id not in chosen):
-                if memory.shared and follows_files(memory):
+                if (memory.shared and follows_files(memory)) or memory.status_code == "removed_from_file":
                     only_absent.append(memory)
-                    continue
-                chosen[memory.id] = memory
-                if memory.status_code == "removed_from_file":
-                    may_return.add(memory.id)
+                else:
+                    chosen[memory.id] = memory
         chosen |= {twin.id: twin for twin in _replaced_by(core, tx, chosen, merged_only=True)}
         memories = list(chosen.values())
-        return Plan(memories, _related(core, tx, memories), only_absent, frozenset(may_return))
+        return Plan(memories, _related(core, tx, memories), only_absent)
 
 
 def with_related(core: Core, plan: Plan) -> Plan:
     """The plan, widened to the related memories."""
     wider = plan_purge(core, [m.id for m in (*plan.memories, *(each.memory for each in plan.related))])
-    return replace(wider, only_absent=plan.only_absent, may_return=plan.may_return)
+    return replace(wider, only_absent=plan.only_absent)
 
 
 def _replaced_by(core: Core, tx: Transaction, ids: Iterable[str], *, merged_only: bool) -> list[Memory]:
@@ -149,18 +148,19 @@ def purge(core: Core, plan: Plan) -> Purged:
         memories = list(tx.memories.get(ids).values())
         texts = _wordings(tx, memories)
         for memory in memories:
-            if memory.id not in plan.may_return:
-                tx.tombstones.add(core.space_of(memory), memory.id, texts[memory.id])
+            tx.tombstones.add(core.space_of(memory), memory.id, texts[memory.id])
             tx.holdings.drop(memory.id)
             tx.projects.forget_writer(memory.id)
         _close_chains(core, tx, memories)
         tx.memories.erase(ids)
         tx.reviews.erase(ids)
         tx.index.compact()
+        other_spaces = [space for space in core.all_spaces(tx) if space not in core.spaces]
+        elsewhere = tx.memories.having("fingerprint", [fingerprint(m.text) for m in memories], other_spaces)
     core.store.engine.scrub()
     copies = backups.backups(core.settings.home) + sorted((core.settings.home / "set-aside").glob("*.db"))
     holding = [path for path in copies if backups.holds(path, ids)]
-    return Purged(ids, traces, holding, [core.held[key] for key in ids if key in core.held])
+    return Purged(ids, traces, holding, [core.held[key] for key in ids if key in core.held], len(elsewhere))
 
 
 def delete_backups(purged: Purged) -> None:

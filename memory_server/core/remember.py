@@ -143,12 +143,12 @@ def _left_as_it_was(twin: Memory, draft: Draft) -> list[str]:
     """Notices about what a repeat asked for and did not get."""
     notices = []
     if draft.pinned is False and twin.pinned:
-        notices.append("It stays pinned. To unpin it, name its id in `replaces`.")
+        notices.append("It stays pinned. To unpin it, edit it or name it in `replaces`.")
     if draft.expires_at and not twin.expires_at:
-        notices.append("It stays permanent. To give it an end, name its id in `replaces`.")
+        notices.append("It stays permanent. To give it an end, edit it or name it in `replaces`.")
     if twin.expires_at and not draft.expires_at:
         notices.append(
-            f"It still ends on {twin.expires_at[:10]}. To make it last, name its id in `replaces`."
+            f"It still ends on {twin.expires_at[:10]}. To make it last, edit it or name it in `replaces`."
         )
     return notices
 

@@ -19,7 +19,7 @@ from memory_server.core.syncing import NO_POWERS, acceptance
 from memory_server.core.upkeep.duplicates import absorbed, verdict
 from memory_server.errors import InvalidInput, NotFound
 from memory_server.inputs import Draft
-from memory_server.model import GUARD_FIELDS, MAX_CONSTRAINT, Memory, new_id
+from memory_server.model import GUARD_FIELDS, MAX_CONSTRAINT, Memory, digest, new_id
 from memory_server.store.reviews import Question
 from memory_server.text.prompts import firmness, statements
 from memory_server.text.sameness import difference, fingerprint
@@ -42,6 +42,11 @@ class Item:
     memories: list[Memory] = field(default_factory=list)
     #: A rule that the user typed.
     text: str | None = None
+
+    @property
+    def version(self) -> str:
+        """Changes when one of its memories does."""
+        return digest([memory.updated_at for memory in self.memories])
 
     @property
     def warnings(self) -> dict[str, list[str]]:
@@ -152,7 +157,7 @@ def settle(core: Core, item: Item, choice: str) -> list[str]:
         cause, stored = core.cause(), [core.find(tx, memory.id) for memory in item.memories]
         if choice in ("newer", "older"):
             winner, loser = stored if choice == "newer" else reversed(stored)
-            if winner.status != "active" or loser.status != "active":
+            if replace(item, memories=stored).version != item.version:
                 raise InvalidInput("One of the two has changed meanwhile. Look at the queue again.")
             # No answer is kept: if this is undone, the question is open again.
             supersede(tx, loser, winner, cause)

@@ -11,6 +11,7 @@ from memory_server.errors import BadFile, InvalidInput
 from memory_server.model import Memory
 from memory_server.status import activated, reason_for
 from memory_server.store import Transaction, shared_folder
+from memory_server.store.rows import without_secrets
 
 
 @dataclass
@@ -71,7 +72,7 @@ def _publish(core: Core, tx: Transaction, memory: Memory, path: Path, removed: b
         return
     retired = replace(memory, status_code=RETIRED, status_reason=reason_for(RETIRED))
     memory = activated(memory) if follows_files(memory) else retired
-    written = memory
+    written = memory = without_secrets(memory)  # An earlier release knew fewer forms of secret.
     if theirs := core.withheld.get(memory.id):
         # Editing the words must neither accept nor remove a teammate's pin or guard.
         written = replace(

@@ -6,10 +6,11 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from memory_server.core.context import Core
+from memory_server.core.fading import fading_in
 from memory_server.core.questions import spare
 from memory_server.core.upkeep.journal import in_short_transactions
 from memory_server.errors import InvalidInput, NotFound
-from memory_server.model import STORED_FIELDS, Memory
+from memory_server.model import MIN_SALIENCE, STORED_FIELDS, Memory
 from memory_server.status import STATUS_FIELDS, activated, archived, implied_code
 from memory_server.store import Transaction
 from memory_server.store.history import Change, Run
@@ -101,7 +102,7 @@ def undo(core: Core, prefix: str | None = None) -> Undone:
     reverter = _Reverter(core, Undone(key, run.kind if run else "change", ordered[0][0].at))
     in_short_transactions(core, None, ordered, reverter.revert)
     with core.store.write() as tx:
-        tx.days.drop_imported(key)
+        reverter.take_back_days(tx)
         tx.sweep.compare_again(tx.reviews.take_back(key))
         tx.history.mark_undone(key, reverter.cause.at)
     return reverter.result
@@ -124,6 +125,16 @@ class _Reverter:
             self._revert_creation(tx, current)
         else:
             self._revert_changes(tx, current, made)
+
+    def take_back_days(self, tx: Transaction) -> None:
+        """Drop the working days that an import brought, and revive what has faded only because of them."""
+        if spaces := tx.days.drop_imported(self.result.run):
+            for space in filter(self.core.may_see, {*spaces, self.core.global_space}):
+                fading = fading_in(self.core, tx, space)
+                for memory in list(tx.memories.each([space], "archived")):
+                    faded_since = memory.status_code == "faded" and memory.updated_at >= self.result.at
+                    if faded_since and fading.salience(memory) >= MIN_SALIENCE:
+                        self._write(tx, memory, activated(memory))
 
     def _write(self, tx: Transaction, current: Memory, reverted: Memory) -> None:
         if reverted != current:

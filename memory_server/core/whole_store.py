@@ -44,6 +44,11 @@ def export(core: Core, *, everything: bool = False, everyone: bool = False) -> I
             yield Extra("purged", {"digest": digest})
 
 
+def has_memories(core: Core, *, everything: bool) -> bool:
+    with core.store.read() as tx:
+        return bool(tx.search.shelves(None if everything else [core.require_project()[0]]))
+
+
 def _memories(core: Core, tx: Transaction, spaces: list[str]) -> Iterator[Memory]:
     fading = {space: fading_in(core, tx, space) for space in spaces}
     for memory in tx.memories.each(spaces):

@@ -61,6 +61,9 @@ def globs(path: Path, stated: dict[str, Any], folder: str) -> list[str]:
         found = ["**", *found]  # A rule file applies everywhere unless its globs narrow it.
     if not folder:
         return found
+    folder = (
+        f"/{folder}" if folder.startswith(("!", "#")) else folder
+    )  # These would open an exception or a comment.
     below = (
         f"{mark}{folder}/{glob if '/' in glob else '**/' + glob}"
         for mark, glob in map(split_exception, found)

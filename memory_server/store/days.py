@@ -32,5 +32,7 @@ class WorkingDays(Part):
         for table in (days, imported_days):
             self._run(table.delete().where(table.c.space == space, self._among(table.c.day, chosen)))
 
-    def drop_imported(self, run: str) -> None:
-        self._run(imported_days.delete().where(imported_days.c.run == run))
+    def drop_imported(self, run: str) -> set[str]:
+        """Drop the days that this run brought. Gives the spaces that had some."""
+        dropped = imported_days.delete().where(imported_days.c.run == run)
+        return set(self._run(dropped.returning(imported_days.c.space)).scalars())

@@ -33,6 +33,8 @@ def queue(visit: Visit) -> Response:
 
 def settle(visit: Visit) -> Response:
     item = review.find_item(visit.core, visit["id"])
+    if visit.form.get("version", item.version) != item.version:
+        return visit.go("/review", notice=["Not settled: it changed after you saw it. Look at it again."])
     return visit.go(
         "/review", "Settled.", notice=review.settle(visit.core, item, visit.form.get("choice", ""))
     )

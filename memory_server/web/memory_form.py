@@ -6,6 +6,7 @@ from typing import Any
 from starlette.responses import Response
 
 from memory_server.core import browse, lifecycle, replies
+from memory_server.core.notices import not_in_force
 from memory_server.core.remember import remember
 from memory_server.errors import MemoryServerError
 from memory_server.faults import describe
@@ -90,7 +91,14 @@ def _save_changes(visit: Visit) -> Response:
     }
     if theirs:
         typed = {name: form.get(name, "") for name in touched}
-        problem = "Not saved: this memory changed after you opened it. Save again to write your version."
+        ended = not_in_force(current, visit.core.clock())
+        problem = " ".join(
+            [
+                "Not saved: this memory changed after you opened it.",
+                *ended,
+                "Save again to write your version.",
+            ]
+        )
         return _render(visit, now | typed | _as_opened(now), 409, problem=problem, theirs=theirs)
     given = _from_form(form)
     done = lifecycle.edit(visit.core, current.id, {name: given[name] for name in touched}, seen=current)
