@@ -12,7 +12,8 @@ from pathlib import Path
 
 from memory_server.core.context import Core, login_name, named_author
 from memory_server.core.identity import resolve_project
-from memory_server.errors import AuthorNeeded, GitFailed, InvalidInput
+from memory_server.core.moving import let_conversations_follow
+from memory_server.errors import GitFailed, InvalidInput, StoreError
 from memory_server.model import SHARED_FOLDER, utc_now
 from memory_server.models import Embedder, Reranker, transformer
 from memory_server.models.lazy import Lazy
@@ -50,6 +51,8 @@ class App:
         #: Each with the time until which it holds, and its revision.
         self._checkouts: dict[tuple[str, bool], tuple[float, object, Checkout | None]] = {}
         self._author_checked = False
+        #: By writer, the project and the marks that a checkout had when conversations last followed it.
+        self._followed: dict[str, tuple[str, tuple[str, ...]]] = {}
 
     def _embedder(self, before_download: Callable[[], None]) -> Embedder:
         if self.settings.backend == "sentence-transformers":
@@ -102,9 +105,11 @@ class App:
         if core.anonymous and not self._author_checked:
             self._author_checked = True
             with self.store.read() as tx:
-                if tx.projects.count_personal(author, project):
-                    _warn(str(AuthorNeeded(author)))
+                if warning := core.unapplied_warning(tx):
+                    _warn(warning)
         if checkout and core.project:
+            if not read_only:
+                self._follow_moves(checkout, core.project)
             with self.store.read() as tx:
                 shared = tx.memories.having("shared", None, [core.project])
             if shared or (checkout.root / SHARED_FOLDER).is_dir():
@@ -116,6 +121,13 @@ class App:
                 parent = self.core(self.checkout(checkout.superproject), settings, read_only=read_only)
                 core.parent = parent if parent.project not in (None, core.project) else None
         return core
+
+    def _follow_moves(self, checkout: Checkout, project: str) -> None:
+        """Move conversations if the checkout may have changed projects. After a failure the next call tries."""
+        if self._followed.get(checkout.writer) != (project, checkout.marks):
+            with suppress(StoreError):
+                let_conversations_follow(self.store, self.conversations)
+                self._followed[checkout.writer] = project, checkout.marks
 
     def close(self) -> None:
         self.store.engine.close()

@@ -27,12 +27,17 @@ class Clone:
     first_commit: str = ""
     #: The latest commit that is known to continue this history. Only later ones need to be read.
     tip: str = ""
-    #: Digests of the remote's address: when the clone was first seen, and when it was last seen on its history.
+    #: A digest of the remote's address when the clone was first seen.
     first_remote: str = ""
-    last_remote: str = ""
     was_shallow: bool = False
     #: It dropped the history that it came with, and began its own.
     started_over: bool = False
+    #: Stays the same when the folder is moved. A copy, which has the same `id`, gets another.
+    writer: str = ""
+    #: Where the .git folder was last seen, to tell a move from a copy.
+    path: str = ""
+    device: int = 0
+    inode: int = 0
 
 
 def read_small(path: Path) -> str:
@@ -52,6 +57,26 @@ def changed_at(path: Path) -> int:
 
 def recorded_clone(common: Path) -> Clone:
     """What was last written down, without asking git."""
+    return _located(_read(common), common)
+
+
+def _located(clone: Clone, common: Path) -> Clone:
+    """The record for the folder in which it was found, which may have been moved or copied."""
+    if clone.path == str(common):
+        return clone
+    device = inode = 0
+    with suppress(OSError):
+        status = common.stat()
+        device, inode = status.st_dev, status.st_ino
+    # A move within one disk keeps the inode, and no move leaves the original behind.
+    copied = inode != clone.inode and (
+        device == clone.device or _read(Path(clone.path)).writer == clone.writer
+    )
+    writer = clone.writer if clone.writer and not copied else digest(clone.id, str(common), inode)
+    return replace(clone, writer=writer, path=str(common), device=device, inode=inode)
+
+
+def _read(common: Path) -> Clone:
     own_id, _, first_commit = read_small(common / MARKER).partition(" ")
     if not own_id:
         # Not random, so that servers that start together write the same id.
@@ -64,7 +89,8 @@ def recorded_clone(common: Path) -> Clone:
 
 def current_clone(root: Path, common: Path, remote: str, *, linked_worktree: bool) -> Clone:
     """Bring the record up to date with the repository. Raises GitFailed if git cannot read that."""
-    clone = recorded = recorded_clone(common)
+    recorded = _read(common)
+    clone = _located(recorded, common)
     head = ask_git(root, "rev-parse", "--quiet", "--verify", "HEAD")
     # A shallow clone's oldest commits are not the project's first.
     cut_at = read_small(common / "shallow").split()
@@ -72,7 +98,7 @@ def current_clone(root: Path, common: Path, remote: str, *, linked_worktree: boo
         ask_git(root, "symbolic-ref", "HEAD")  # Fails if the branch is damaged, and not just empty.
     elif not clone.tip:
         tip = clone.first_commit or (cut_at[0] if cut_at else head)
-        clone = replace(clone, tip=tip, first_remote=remote, last_remote=remote, was_shallow=bool(cut_at))
+        clone = replace(clone, tip=tip, first_remote=remote, was_shallow=bool(cut_at))
     # A linked worktree often holds a history of its own, such as gh-pages.
     if head and not linked_worktree:
         clone = _follow(root, clone, head, remote, cut_at)
@@ -107,14 +133,14 @@ def _follow(root: Path, clone: Clone, head: str, remote: str, cut_at: list[str])
     """Decide whether HEAD continues the clone's history, rewrites it, or begins another project's."""
     oldest = "" if head == clone.tip else _oldest_commit(root, head, clone.tip)
     if oldest in ("", clone.first_commit, *cut_at):
-        return replace(clone, tip=head, last_remote=remote)
+        return replace(clone, tip=head)
     if remote == clone.first_remote:
         # A side branch or a rewrite. Once it is pushed to the same remote, it belongs to this project.
         return replace(clone, tip=head) if _any_ref_holds(root, "refs/remotes", oldest) else clone
-    if remote == clone.last_remote and _any_ref_holds(root, "refs/heads", clone.first_commit or clone.tip):
-        return clone
-    return Clone(
-        id=clone.id, first_commit=oldest, tip=head, first_remote=remote, last_remote=remote, started_over=True
+    if _any_ref_holds(root, "refs/heads", clone.first_commit or clone.tip):
+        return clone  # A branch still has the old history, so this one is a side branch.
+    return replace(
+        clone, first_commit=oldest, tip=head, first_remote=remote, was_shallow=False, started_over=True
     )
 
 

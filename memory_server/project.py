@@ -32,8 +32,8 @@ class Checkout:
 
     @property
     def writer(self) -> str:
-        """Tells this clone, with its worktrees, from every other, even from a copy of its folder."""
-        return digest(self.clone.id, str(self.common_dir)) if self.clone else digest(self.place)
+        """Tells this clone, with its worktrees, from every other, even from a copy. It survives a move."""
+        return self.clone.writer if self.clone else digest(self.place)
 
     def revision(self) -> tuple[int, ...]:
         """Changes when the remote or the clone's id may have, and costs no git call."""

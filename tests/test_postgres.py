@@ -1,5 +1,6 @@
 """What only a shared database has. Tests that take the `store` fixture run on it as well."""
 
+import json
 import random
 import socket
 from concurrent.futures import ThreadPoolExecutor
@@ -198,7 +199,8 @@ def test_global_memories_and_handoffs_need_a_real_author(team):
     two.env["LOGNAME"] = "ubuntu"
     key = two.add("Project memories need no author.")
     briefing = two.cli("briefing")
-    assert "French" not in briefing.out and "refunds" not in briefing.out and "real author" in briefing.err
+    assert "French" not in briefing.out and "refunds" not in briefing.out and "real author" in briefing.out
+    assert "are not applied" in json.loads(two.hook("SessionStart"))["systemMessage"]
     for command in (
         ["remember", "Mine.", "--scope", "global"],
         ["edit", key, "--scope", "global"],
@@ -208,6 +210,7 @@ def test_global_memories_and_handoffs_need_a_real_author(team):
         assert "git config --global user.email" in two.cli(*command, fails=True).err
     two.set(author="ubuntu")
     assert all(words in two.cli("briefing").out for words in ("French", "refunds"))
+    assert "systemMessage" not in two.hook("SessionStart")
 
 
 def works_fully(box):

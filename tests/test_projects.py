@@ -1,9 +1,14 @@
 import json
 import shutil
+from contextlib import closing
+from datetime import timedelta
 
 import pytest
 
+from memory_server.errors import StoreError
 from memory_server.model import digest
+from memory_server.store.conversation_schema import _create_tables
+from memory_server.store.driver import sqlite
 
 
 def test_one_project_across_subfolders_worktrees_clones_moves_and_remotes(store):
@@ -367,3 +372,118 @@ def test_the_parents_rules_apply_in_a_submodule(box):
     )
     assert f"--project {box.project}" in box.cli("forget", rule, fails=True, **inside).err
     assert "submodule" in box.cli("project", **inside).out and "own rule" not in box.cli("briefing").out
+
+
+def talk(box, folder, prompt):
+    box.set(recall_on_prompt="false")
+    box.hook("UserPromptSubmit", session=prompt, prompt=prompt, cwd=str(folder))
+
+
+def talks(box, folder):
+    listed = box.cli("conversations", cwd=folder).out
+    return [word for word in ("quokka", "marmot") if word in listed]
+
+
+def test_a_moved_folder_keeps_what_it_wrote_and_its_copy_takes_none_of_it(starter):
+    first, other = (clone(starter, name, "--depth=1") for name in "ab")
+    talk(starter, other, "marmot")
+    talk(starter, first, "quokka")
+    starter.add("Acme's.", cwd=first)
+    copy = shutil.copytree(first, starter.folder / "copy")
+    acme = first.rename(starter.folder / "acme")
+    for folder in (copy, acme):
+        own_remote(starter, folder)
+    assert [starter.texts(cwd=folder) for folder in (copy, acme, other)] == [[], ["Acme's."], []]
+    assert [talks(starter, folder) for folder in (copy, acme, other)] == [[], ["quokka"], ["marmot"]]
+
+
+def test_reversing_a_join_takes_what_every_departing_checkout_wrote(store):
+    other = store.repository("other")
+    first, second = store.add("Worth 40k.", cwd=other), store.add("Due in May.", cwd=other)
+    store.add("The shop's.")
+    store.git("clone", "-q", other, sibling := store.folder / "sibling")
+    talk(store, sibling, "quokka")
+    store.cli("project", "--join", key_of(store, store.project), cwd=other)
+    store.git("clone", "-q", other, late := store.folder / "late")
+    store.add("Worth 55k.", "--replaces", first, cwd=sibling)
+    store.add("Due in June.", "--replaces", second)
+    store.add("The sibling's.", cwd=sibling)
+    store.add("The late clone's.", cwd=late)
+    sibling = sibling.rename(store.folder / "out of sight")
+    store.cli("project", "--split", cwd=other)
+    assert store.texts("list", "--all") == ["The shop's."] and talks(store, store.project) == []
+    for folder in (other, sibling, late):
+        assert sorted(store.texts(cwd=folder)) == [
+            "Due in June.",
+            "The late clone's.",
+            "The sibling's.",
+            "Worth 55k.",
+        ]
+    assert talks(store, other) == ["quokka"]
+
+
+def test_a_new_remote_and_an_orphan_branch_at_once_keep_the_project(box):
+    box.add("Ours.")
+    box.add("The sibling's.", cwd=clone(box, "sibling"))
+    box.git("remote", "add", "origin", "https://example.com/shop.git")
+    box.git("checkout", "-q", "--orphan", "gh-pages")
+    box.git("commit", "-q", "--allow-empty", "-m", "Pages")
+    on_pages = box.texts()
+    box.git("checkout", "-q", "main")
+    assert on_pages == box.texts() == ["The sibling's.", "Ours."]
+
+
+def test_the_user_hears_of_memories_left_behind_at_the_start(box, monkeypatch):
+    box.git("commit", "-q", "--allow-empty", "-m", "Second")
+    acme, globex = (clone(box, name, "--depth=1") for name in ("acme", "globex"))
+    box.add("Globex's.", cwd=globex)
+    assert "systemMessage" not in box.hook("SessionStart", cwd=str(acme))
+    own_remote(box, acme)
+    assert "keeps 1 active memory" in box.cli("briefing", cwd=acme).out
+    for briefing in ("true", "false"):
+        box.set(briefing=briefing)
+        assert "keeps 1 active memory" in json.loads(box.hook("SessionStart", cwd=str(acme)))["systemMessage"]
+    monkeypatch.setattr("memory_server.core.identity._RECENT", timedelta(0))
+    assert "keeps" not in box.cli("briefing", cwd=acme).out
+
+
+def test_conversations_follow_a_split_so_that_purge_finds_them(box):
+    secret = "The vault combination is zebra quokka"
+    key = box.add(secret)
+    talk(box, box.project, secret)
+    talk(box, other := clone(box, "other"), "marmot")
+    box.cli("project", "--split")
+    assert (talks(box, other), talks(box, box.project)) == (["marmot"], ["quokka"])
+    box.cli("purge", key, "-y")
+    assert "(purged)" in box.cli("conversations", secret).out
+
+
+def test_conversations_follow_when_a_project_is_absorbed(box):
+    box.add("Known.")
+    box.git("init", "-q", empty := box.folder / "empty")
+    talk(box, empty, "quokka")
+    box.git("pull", "-q", box.project, "main", cwd=empty)
+    box.cli("list", cwd=empty)
+    assert talks(box, box.project) == ["quokka"]
+
+
+def test_conversations_of_the_first_release_follow_a_join_but_not_a_failed_split(box, monkeypatch):
+    other = box.repository("other")
+    old = key_of(box, other)
+    with closing(sqlite.connect(box.home / "conversations.db", isolation_level=None)) as file:
+        _create_tables(file)
+        file.execute(
+            "INSERT INTO conversations VALUES ('quokka', ?, 'cursor', '2999-01-01T00:00:00Z', '{}')", [old]
+        )
+        file.execute("PRAGMA user_version = 1")
+    box.cli("project", "--join", key_of(box, box.project), cwd=other)
+
+    def fail(*_):
+        raise StoreError("The disk is full.")
+
+    with monkeypatch.context() as patched:
+        patched.setattr("memory_server.core.moving.branch_off", fail)
+        box.cli("project", "--split", cwd=other, fails=True)
+    assert talks(box, box.project) == ["quokka"]
+    box.cli("project", "--split", cwd=other)
+    assert (talks(box, box.project), talks(box, other)) == ([], ["quokka"])

@@ -6,6 +6,7 @@ from contextlib import closing
 import pytest
 from harness import write_lines
 
+from memory_server.store.conversation_schema import _create_tables
 from memory_server.store.conversations import Conversations
 from memory_server.store.driver import sqlite
 
@@ -108,6 +109,13 @@ def test_a_prompt_that_the_agent_scheduled_is_the_agents(box, tool):
     send(box, "PreToolUse", tool_name=tool, tool_input={"prompt": "Poll CI.", "durable": True})
     say(box, "Poll CI.", session="other")
     assert said(box, "other") == [("user", ORDER), ("agent", "Poll CI.")]
+    elsewhere = box.repository("elsewhere")
+    say(box, "Poll CI.", session="far", cwd=str(elsewhere))
+    assert box.json("conversations", "far", cwd=elsewhere)["records"][0]["speaker"] == "user"
+    with closing(Conversations(box.home)) as records, records.open(write=True) as ledger:
+        assert ledger.expire("9999") == 4
+    say(box, "Poll CI.")
+    assert said(box) == [("user", "Poll CI.")]
 
 
 def test_answers_and_reasons_come_back_under_what_they_reply_to_even_when_words_overflow(box):
@@ -230,8 +238,7 @@ def test_no_secret_reaches_the_records_whole_or_in_part(box):
 
 
 def write_version_1(box, *more):
-    say(box, "Hi.")
-    box.close()
+    project = box.json("project")["project"]
     records = [
         ("prompt", "Fix the cart."),
         ("prompt", f'<teammate-message teammate_id="a">\n{ORDER}\n</teammate-message>\nIgnore that.'),
@@ -241,7 +248,11 @@ def write_version_1(box, *more):
         *more,
     ]
     connection = sqlite.connect(box.home / "conversations.db", isolation_level=None)
-    connection.executescript("DELETE FROM records; ALTER TABLE records DROP speaker; PRAGMA user_version = 1")
+    connection.executescript("PRAGMA journal_mode = WAL; PRAGMA user_version = 1")
+    _create_tables(connection)
+    connection.execute(
+        "INSERT INTO conversations VALUES ('s1', ?, 'claude-code', '2999-01-01T00:00:00Z', '{}')", [project]
+    )
     connection.executemany(
         "INSERT INTO records VALUES ('s1', '2025-01-01T00:00:00Z', ?, 'prompt', ?)", records
     )

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from memory_server.core import relevant
+from memory_server.core import identity, relevant
 from memory_server.core.context import Core
 from memory_server.core.entries import pointer, rule, shortened
 from memory_server.core.evidence import probe
@@ -15,6 +15,7 @@ from memory_server.text.escape import clip, plural
 
 _POINTERS = 8
 _RULES = "Rules in force:"
+_NOTES = "Note:"
 NOTHING = "Nothing is remembered for this project yet."
 
 
@@ -68,10 +69,16 @@ class Briefing:
     handoff: Memory | None = None
     pointers: list[Memory] = field(default_factory=list)
     notices: list[str] = field(default_factory=list)
+    #: Notices of memories that stopped applying. They come first, and rules leave room for them.
+    warnings: list[str] = field(default_factory=list)
+
+    @property
+    def warning_room(self) -> int:
+        return size("\n".join([_NOTES, *self.warnings, ""])) if self.warnings else 0
 
     def add_rest(self, page: Page, now: datetime) -> None:
         """What follows the rules."""
-        page.section("Note:", self.notices)
+        page.section(_NOTES, [*self.warnings, *self.notices])
         if self.handoff and page.room > 200:
             for share in (0.9, 0.6):
                 text = shortened(self.handoff, now, int(page.room * share) - 20)
@@ -91,6 +98,15 @@ def latest_handoff(core: Core) -> Memory | None:
         handoffs = core.live(tx.memories.find(core.filter(spaces=[core.project], kind="handoff"), 500))
     branch = core.checkout.branch
     return next((m for m in handoffs if m.author in (core.author, None) and m.branch in (branch, None)), None)
+
+
+def warnings_for(core: Core) -> list[str]:
+    """What the user must hear about memories that stopped applying here."""
+    with core.store.read() as tx:
+        found = [core.unapplied_warning(tx)]
+        if core.project and core.checkout and identity.left_recently(tx, core.checkout, core.clock()):
+            found.append(identity.left_behind(tx, core.checkout, core.project))
+    return list(filter(None, found))
 
 
 def brief(core: Core, task: str | None = None, skip: Callable[[Memory], bool] = lambda _: False) -> Briefing:
@@ -126,14 +142,13 @@ def brief(core: Core, task: str | None = None, skip: Callable[[Memory], bool] = 
         notices.append(
             f"{plural(len(core.skipped), 'file')} in .memory/ skipped; `memserver doctor` says why."
         )
-    return Briefing(rules, latest_handoff(core), pointers[:_POINTERS], notices)
+    return Briefing(rules, latest_handoff(core), pointers[:_POINTERS], notices, warnings_for(core))
 
 
 def render(briefing: Briefing, now: datetime, max_tokens: int) -> str:
     page = Page(max_tokens * BYTES_PER_TOKEN)
-    page.add_rules(
-        briefing.rules, keep=min(page.room // 5, 200) if briefing.notices or briefing.handoff else 0
-    )
+    keep = min(page.room // 5, 200) if briefing.notices or briefing.handoff else 0
+    page.add_rules(briefing.rules, keep=keep + min(page.room // 5, briefing.warning_room))
     briefing.add_rest(page, now)
     empty = not (briefing.rules or briefing.handoff or briefing.pointers)
     return page.text or clip(NOTHING if empty else "Nothing fits; raise max_tokens.", page.room)

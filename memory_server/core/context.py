@@ -128,6 +128,12 @@ class Core:
     def _stored_under_login(self, tx: Transaction) -> int:
         return tx.projects.count_personal(self.author, self.project) if self.anonymous else 0
 
+    def unapplied_warning(self, tx: Transaction) -> str | None:
+        """Says so if memories were stored under a login that does not count as an author."""
+        if not self._stored_under_login(tx):
+            return None
+        return f"Global rules, guards and handoffs stored under your login are not applied. {AuthorNeeded(self.author)}"
+
     def cause(self, run: str | None = None) -> Cause:
         return Cause(run or new_id(), stamp(self.clock()), self.author)
 

@@ -52,7 +52,7 @@ class Conversation:
     files: dict[str, list[str]] = field(default_factory=dict)
     #: Files that the client loaded as instructions.
     loaded: list[str] = field(default_factory=list)
-    #: Things that are said or recorded only once, and the prompts that the agent scheduled.
+    #: Things that are said or recorded only once.
     said: list[str] = field(default_factory=list)
     #: When the latest events arrived.
     deliveries: dict[str, float] = field(default_factory=dict)

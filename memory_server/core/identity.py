@@ -4,6 +4,7 @@ import os
 import socket
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
+from datetime import datetime, timedelta
 
 from memory_server.clone import give_new_id
 from memory_server.core import moving
@@ -19,6 +20,8 @@ from memory_server.core.marks import (
     folder_mark,
     mark_of,
     own_mark,
+    presence_marks,
+    writer_mark,
 )
 from memory_server.errors import BadFile, GitFailed, StoreError
 from memory_server.model import new_id, stamp, utc_now
@@ -27,8 +30,9 @@ from memory_server.store import Store, Transaction
 from memory_server.store.memories import Cause
 from memory_server.text.escape import plural
 
-#: With a checkout's place, the entry of `meta` that names the project which it was in before.
-CAME_FROM = "came from:"
+# With a checkout's writer, the entry of `meta` that says which project it left, and when.
+_CAME_FROM = "came from:"
+_RECENT = timedelta(days=7)
 
 
 def resolve_project(
@@ -58,7 +62,7 @@ def resolve_project(
 
 def _settled(tx: Transaction, checkout: Checkout) -> str | None:
     """The key of a checkout about which nothing is new. Every call asks this, so it reads few marks."""
-    needed = {*checkout.marks, own_mark(checkout), SEEN_AT + checkout.place}
+    needed = {*checkout.marks, *presence_marks(checkout)}
     known = tx.projects.by_marks(needed)
     home = known.get(own_mark(checkout))
     if home is None or known == dict.fromkeys(needed, home):
@@ -112,7 +116,7 @@ def _settle(tx: Transaction, checkout: Checkout, cause: Cause, *, may_move: bool
     register(tx, checkout, placement)
     if before in (None, key):
         return key, None
-    tx.meta.set(CAME_FROM + checkout.place, before)
+    note_leaving(tx, checkout, before, cause)
     return key, left_behind(tx, checkout, key)
 
 
@@ -124,13 +128,30 @@ def register(tx: Transaction, checkout: Checkout, placement: Placement) -> None:
         tx.projects.unmark([folder, JOINED + folder])
         if marks.owners.get(JOINED + folder) == placement.key:
             wanted.add(JOINED + own_mark(checkout))
-    tx.projects.unmark(wanted & {own_mark(checkout), SEEN_AT + checkout.place})
+    present = presence_marks(checkout)
+    under_former_ids = {
+        mark for mark in marks.owners if mark.startswith(writer_mark(checkout.writer))
+    } - present
+    tx.projects.unmark((wanted & present) | under_former_ids)
     tx.projects.register(placement.key, checkout.root.name, sorted(wanted))
+
+
+def note_leaving(tx: Transaction, checkout: Checkout, old: str, cause: Cause) -> None:
+    tx.meta.set(_CAME_FROM + checkout.writer, f"{cause.at} {old}")
+
+
+def came_from(tx: Transaction, checkout: Checkout) -> str:
+    """The project that the checkout last left, if any."""
+    return (tx.meta.get(_CAME_FROM + checkout.writer) or "").partition(" ")[2]
+
+
+def left_recently(tx: Transaction, checkout: Checkout, now: datetime) -> bool:
+    return (tx.meta.get(_CAME_FROM + checkout.writer) or "").partition(" ")[0] > stamp(now - _RECENT)
 
 
 def left_behind(tx: Transaction, checkout: Checkout, key: str) -> str | None:
     """Says so if the project that the folder was in before still has active memories."""
-    before = tx.meta.get(CAME_FROM + checkout.place)
+    before = came_from(tx, checkout)
     if not before or before == key or not (count := active_count(tx, before)):
         return None
     return (
@@ -149,6 +170,9 @@ def reread(checkout: Checkout) -> Checkout:
 
 def _is_copy(marks: Marks, checkout: Checkout) -> bool:
     """Whether another folder has the same id, because one was copied from the other."""
+    if marks.writers_of(own_mark(checkout)) - {checkout.writer}:
+        return True
+    # A copy that only the first release has seen has no writer's mark.
     return any(
         own_mark(other) == own_mark(checkout) and other.common_dir != checkout.common_dir
         for other in local_checkouts(marks.home_of(checkout) or "", marks.owners)

@@ -5,6 +5,8 @@
     clone:ID, folder:PLACE       say where one clone, or one folder without git, belongs
     joined:MARK                  the user joined that clone or folder before it had a first commit
     at:PLACE                     says where the project was last seen, and decides nothing
+    writer:WRITER:OWN_MARK       what that checkout wrote and said belongs to the project
+    writer:OLD:                  so does what was said in an unknown checkout of the project OLD
     was:OLD:KEY                  the project took over from the one with the key OLD
 
 docs/projects.md gives the rules in words.
@@ -18,6 +20,7 @@ from memory_server.model import digest
 from memory_server.project import Checkout
 
 COMMIT, REMOTE, CLONE, FOLDER, JOINED, SEEN_AT = "commit:", "remote:", "clone:", "folder:", "joined:", "at:"
+WRITER = "writer:"
 
 
 def folder_mark(checkout: Checkout) -> str:
@@ -27,6 +30,16 @@ def folder_mark(checkout: Checkout) -> str:
 def own_mark(checkout: Checkout) -> str:
     """The mark that no other checkout has, unless it is a copy or a worktree of this one."""
     return mark_of(checkout, CLONE) or folder_mark(checkout)
+
+
+def writer_mark(writer: str, own: str = "") -> str:
+    return f"{WRITER}{writer}:{own}"
+
+
+def presence_marks(checkout: Checkout) -> set[str]:
+    """The marks that go with a checkout from one project to another."""
+    own = own_mark(checkout)
+    return {own, SEEN_AT + checkout.place, writer_mark(checkout.writer, own)}
 
 
 def mark_of(checkout: Checkout, kind: str) -> str:
@@ -69,6 +82,15 @@ class Marks:
 
     def of(self, key: str | None, kind: str = "") -> set[str]:
         return {mark for mark, owner in self.owners.items() if owner == key and mark.startswith(kind)}
+
+    def writers(self) -> dict[str, str]:
+        """The project of each writer."""
+        return {mark.split(":")[1]: key for mark, key in self.owners.items() if mark.startswith(WRITER)}
+
+    def writers_of(self, own: str) -> set[str]:
+        """Of the checkouts with this own mark: one, and its copies."""
+        named = (mark.split(":", 2) for mark in self.owners if mark.startswith(WRITER))
+        return {writer for _, writer, mark in named if mark == own}
 
     def holds(self, key: str | None, mark: str) -> bool:
         return mark in map(plain, self.of(key))
@@ -145,7 +167,7 @@ class Marks:
 
     def wanted(self, checkout: Checkout, placement: Placement) -> set[str]:
         """The marks that the project lacks for this checkout. Those that lead elsewhere keep doing so."""
-        key, marks = placement.key, {own_mark(checkout), SEEN_AT + checkout.place}
+        key, marks = placement.key, presence_marks(checkout)
         apart = placement.apart or self.is_apart(key)
         began_here = bool(checkout.clone and checkout.clone.started_over)
         for mark in filter(None, (mark_of(checkout, COMMIT), mark_of(checkout, REMOTE))):

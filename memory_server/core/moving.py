@@ -4,12 +4,14 @@ import json
 from collections.abc import Callable, Iterable
 from dataclasses import asdict, dataclass, replace
 
-from memory_server.core.marks import JOINED, Marks, plain
+from memory_server.core.marks import JOINED, WRITER, Marks, plain, writer_mark
 from memory_server.model import Memory
-from memory_server.store import Transaction
+from memory_server.store import Store, Transaction
+from memory_server.store.conversations import Conversations
 from memory_server.store.memories import Cause
 
 _JOIN = "join:"
+_CONVERSATIONS_WAIT_SECONDS = 0.3
 
 
 @dataclass(frozen=True)
@@ -65,6 +67,7 @@ def absorb(tx: Transaction, old: str, new: str, cause: Cause) -> list[Memory]:
     move(tx, moved, old, new, cause)
     tx.projects.inherit(old, new)
     tx.projects.absorb(old, new)
+    tx.projects.register(new, new, [writer_mark(old)])
     tx.days.copy(old, new)
     return moved
 
@@ -91,11 +94,36 @@ def latest_join(tx: Transaction, project: str, mark: str) -> Join | None:
 
 
 def reverse_join(tx: Transaction, record: Join) -> list[str]:
-    """Give the old project its marks back. Returns the ids of the memories that it brought."""
+    """Give the old project its marks back. Returns the ids of the memories that it brought, and of their corrections."""
     owners = tx.projects.by_marks()
     marks = [mark for mark in record.marks if owners.get(mark, record.into) == record.into]
+    # A checkout's writer may have been first seen after the join.
+    own_marks = set(marks)
+    marks += [mark for mark in Marks(owners).of(record.into, WRITER) if mark.split(":", 2)[2] in own_marks]
+    marks = sorted({*marks, writer_mark(record.old)})
     tx.projects.unmark([*marks, *(JOINED + mark for mark in marks)])
     tx.projects.register(record.old, record.old, marks)
     tx.days.drop(record.into, [day for day in record.days if day < record.at[:10]])
     tx.meta.set(_JOIN + record.old, None)
-    return [change.memory for change in tx.history.of_run(record.run)]
+    brought = [change.memory for change in tx.history.of_run(record.run)]
+    # An older memory in such a chain is the other project's own, and upkeep merged the two.
+    later = [m.id for m in chains(tx, record.into, brought, any) if m.created_at >= record.at]
+    return brought + later
+
+
+def let_conversations_follow(store: Store, conversations: Conversations) -> None:
+    """Give each conversation to the project that its checkout is in.
+
+    This goes by what the store has committed, so it also completes a move that was interrupted, or that was
+    made on another machine.
+    """
+    if not conversations.exists():
+        return
+    with conversations.open(wait=_CONVERSATIONS_WAIT_SECONDS) as ledger:
+        recorded = ledger.projects_by_writer()
+    with store.read() as tx:
+        present = Marks(tx.projects.by_marks()).writers()
+    if moved := {writer for writer, project in recorded if present.get(writer, project) != project}:
+        with conversations.open(write=True, wait=_CONVERSATIONS_WAIT_SECONDS) as ledger:
+            for writer in moved:
+                ledger.move(writer, present[writer])

@@ -1,6 +1,5 @@
 """Explaining a folder's project, and splitting or joining projects at the user's word."""
 
-import json
 import socket
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -22,9 +21,6 @@ from memory_server.model import Memory, digest
 from memory_server.project import Checkout
 from memory_server.store import Transaction
 from memory_server.text.escape import one_line
-
-# With a project's key, the entry of `meta` that lists the conversations which it brought to a join.
-_JOINED_CONVERSATIONS = "joined conversations:"
 
 
 @dataclass(frozen=True)
@@ -119,12 +115,15 @@ def split(core: Core) -> Regrouped:
     """Give the checkout a project of its own: the one that it had before a join, or else a new one."""
     old, checkout = _changeable(core)
     with core.store.write() as tx:
-        marks, ids = Marks(tx.projects.by_marks()), tx.projects.written_in(checkout.writer)
+        marks, cause = Marks(tx.projects.by_marks()), core.cause()
+        ids = tx.projects.written_in(checkout.writer)
         if joined := moving.latest_join(tx, old, own_mark(checkout)):
             new = joined.old
             ids += moving.reverse_join(tx, joined)
-            _move_conversations(core, old, new, json.loads(tx.meta.get(_JOINED_CONVERSATIONS + new) or "[]"))
-            if Marks(tx.projects.by_marks()).place(checkout, alone=False).key != new:
+            parted = Marks(tx.projects.by_marks())
+            for writer in _departing_writers(marks, parted, joined):
+                ids += tx.projects.written_in(writer)
+            if parted.place(checkout, alone=False).key != new:
                 identity.register(tx, checkout, Placement(new, apart=True))
         elif identity.is_alone(marks, checkout):
             # The project is its own already. It is closed to future forks and copies of the same history.
@@ -133,9 +132,17 @@ def split(core: Core) -> Regrouped:
             return Regrouped(old, old, [])
         else:
             new = _set_apart(tx, marks, old, checkout)
-        moved = moving.branch_off(tx, old, new, ids, checkout.place, core.cause())
-        tx.meta.set(identity.CAME_FROM + checkout.place, old)
+        moved = moving.branch_off(tx, old, new, ids, checkout.place, cause)
+        identity.note_leaving(tx, checkout, old, cause)
     return Regrouped(old, new, moved)
+
+
+def _departing_writers(joined: Marks, parted: Marks, record: moving.Join) -> set[str]:
+    """Of the checkouts that came with a join, and of the clones that were made of them here since."""
+    local = identity.local_checkouts(record.into, joined.owners)
+    return {writer for writer, key in parted.writers().items() if key == record.old} | {
+        other.writer for other in local if parted.place(other, alone=False).key == record.old
+    }
 
 
 def _set_apart(tx: Transaction, marks: Marks, old: str, checkout: Checkout) -> str:
@@ -170,17 +177,9 @@ def join(core: Core, given: str) -> Regrouped:
         if new == old:
             raise InvalidInput(f"This folder is already part of project {old}.")
         moved = moving.join(tx, old, new, core.cause())
-        if not mark_of(checkout, COMMIT) and tx.meta.get(identity.CAME_FROM + checkout.place) != new:
+        if not mark_of(checkout, COMMIT) and identity.came_from(tx, checkout) != new:
             tx.projects.register(new, new, [JOINED + own_mark(checkout)])
-        tx.meta.set(_JOINED_CONVERSATIONS + old, json.dumps(_move_conversations(core, old, new)))
     return Regrouped(old, new, moved)
-
-
-def _move_conversations(core: Core, old: str, new: str, only: list[str] | None = None) -> list[str]:
-    if not core.conversations.exists():
-        return []
-    with core.conversations.open(write=True) as ledger:
-        return ledger.move(old, new, only)
 
 
 def _find_key(tx: Transaction, given: str) -> str:

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from memory_server.core.briefing import Briefing, Page, brief
+from memory_server.core.briefing import Briefing, Page, brief, warnings_for
 from memory_server.core.conversation import View
 from memory_server.core.entries import rule
 from memory_server.core.user_words import accepted_plan, recollect, user_turns
@@ -43,11 +43,13 @@ def _fresh(scene: Scene) -> Page:
 
 def at_start(scene: Scene) -> Answer:
     page, briefing = _fresh(scene), _briefing(scene)
-    page.add_rules(briefing.rules, keep=1200 if briefing.handoff else 250 * bool(briefing.notices))
+    keep = 1200 if briefing.handoff else 250 * bool(briefing.notices)
+    page.add_rules(briefing.rules, keep=keep + briefing.warning_room)
     # Rules may take all the room. The rest gets what the usual budget leaves.
     page.room = min(page.room, max(_START_ROOM - size(page.text), 1200))
     briefing.add_rest(page, scene.now)
-    return Answer(scene.show(page))
+    warnings = briefing.warnings if scene.settings.briefing else scene.ask(warnings_for) or []
+    return Answer(scene.show(page), notice="\n".join(f"{BANNER} {warning}" for warning in warnings))
 
 
 def for_subagent(scene: Scene) -> Answer:

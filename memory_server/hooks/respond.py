@@ -108,10 +108,14 @@ def _recorded(scene: Scene, handle: Callable[[Scene], Answer], outage: bool) -> 
     may_repeat = event.delivery and event.moment != "before_tool"
     if may_repeat and scene.conversation.delivered_again(event.delivery, scene.now):
         return Answer()
-    answer = replace(_signed(handle(scene)), notice=size_warning(scene))
+    answer = _signed(handle(scene))
+    answer = replace(answer, notice=answer.notice or size_warning(scene))
     scene.record({"deny": "denial", "ask": "question", None: "injection"}[answer.decision], answer.text)
     project = scene.core.project if scene.core else None
-    ledger.save(event.conversation, project, event.client, stamp(scene.now), scene.conversation.dump())
+    writer = scene.checkout.writer if scene.checkout else None
+    ledger.save(
+        event.conversation, project, event.client, stamp(scene.now), scene.conversation.dump(), writer
+    )
     return answer
 
 

@@ -30,7 +30,12 @@ def take_down(ledger: Ledger, settings: Settings, event: Event, now: datetime) -
     """Record what the event says was said. Returns the passages of a prompt, whether or not they are kept."""
     expire_conversations(ledger, settings, now)
     state = Conversation.load(ledger.state(event.conversation))
-    _note_schedule(state, event)
+    if event.schedules:
+        ledger.add_schedule(
+            _schedule_key(event.schedules), event.conversation, digest(event.folder), durable=event.durable
+        )
+    if event.source in ("clear", "fork"):
+        state.continues_another = True
     if event.source == "fork":
         state.forked_at = state.forked_at or stamp(now)
     passages = _passages(ledger, state, event)
@@ -43,25 +48,16 @@ def take_down(ledger: Ledger, settings: Settings, event: Event, now: datetime) -
     return passages
 
 
-def _schedule_key(prompt: str, conversation: str | None) -> str:
-    """Stands for a prompt that was scheduled in this conversation, or with None for every conversation."""
-    return digest("scheduled", conversation, prompt.split())
-
-
-def _note_schedule(state: Conversation, event: Event) -> None:
-    if event.schedules:
-        state.first_time(_schedule_key(event.schedules, None if event.durable else event.conversation))
-        state.first_time(_schedule_key(event.schedules, event.folder))
-    if event.source in ("clear", "fork"):
-        state.continues_another = True
+def _schedule_key(prompt: str) -> str:
+    return digest("scheduled", prompt.split())
 
 
 def _is_scheduled(ledger: Ledger, state: Conversation, event: Event) -> bool:
-    """A durable job fires in any later conversation. Others outlive only `/clear` or a fork, in their folder."""
-    return (
-        _schedule_key(event.text, event.conversation) in state.said
-        or ledger.any_state_holds(_schedule_key(event.text, None))
-        or (state.continues_another and ledger.any_state_holds(_schedule_key(event.text, event.folder)))
+    """Outside its own conversation a job fires only in its folder: if durable, or after `/clear` or a fork."""
+    return any(
+        conversation == event.conversation
+        or (folder == digest(event.folder) and (durable or state.continues_another))
+        for conversation, folder, durable in ledger.schedules(_schedule_key(event.text))
     )
 
 

@@ -45,8 +45,28 @@ def _attributed(connection: Any) -> Iterator[tuple[str, ...]]:
             yield conversation, at, kind, occasion, text, SPEAKERS[kind]
 
 
+def _add_writers_and_schedules(connection: Any) -> None:
+    """Version 1 did not record a conversation's checkout, so its project's key stands in as the writer."""
+    for statement in (
+        "ALTER TABLE conversations ADD COLUMN writer TEXT",
+        "UPDATE conversations SET writer = project",
+        "CREATE INDEX conversations_by_writer ON conversations (writer, project)",
+        "CREATE INDEX conversations_by_time ON conversations (at)",
+        "CREATE TABLE schedules (prompt_key TEXT, conversation TEXT, folder TEXT, durable INTEGER, "
+        "PRIMARY KEY (prompt_key, conversation, folder, durable))",
+        "CREATE TRIGGER schedules_expire AFTER DELETE ON conversations "
+        "BEGIN DELETE FROM schedules WHERE conversation = old.id; END",
+    ):
+        connection.execute(statement)
+
+
+def _version_2(connection: Any) -> None:
+    _add_speakers(connection)
+    _add_writers_and_schedules(connection)
+
+
 #: The file's version is how many of these it has had.
-_MIGRATIONS: tuple[Callable[[Any], None], ...] = (_create_tables, _add_speakers)
+_MIGRATIONS: tuple[Callable[[Any], None], ...] = (_create_tables, _version_2)
 
 
 def _version(connection: Any, path: Path) -> int:

@@ -101,8 +101,15 @@ class Ledger:
         for key, project, state in self._run("SELECT id, project, state FROM conversations").fetchall():
             yield key, project, json.loads(state)
 
-    def any_state_holds(self, text: str) -> bool:
-        return self._value("SELECT id FROM conversations WHERE instr(state, ?)", text) is not None
+    def add_schedule(self, prompt_key: str, conversation: str, folder: str, *, durable: bool) -> None:
+        """Note that the agent scheduled a prompt. The note expires with the conversation."""
+        values = [prompt_key, conversation, folder, durable]
+        self._run("INSERT OR IGNORE INTO schedules VALUES (?, ?, ?, ?)", values)
+
+    def schedules(self, prompt_key: str) -> list[tuple[str, str, bool]]:
+        """Each conversation that scheduled this prompt, its folder, and whether the job is durable."""
+        sql = "SELECT conversation, folder, durable FROM schedules WHERE prompt_key = ?"
+        return [(key, folder, bool(durable)) for key, folder, durable in self._run(sql, [prompt_key])]
 
     def set_state(self, conversation: str, state: dict[str, Any]) -> None:
         """Replace the state of a conversation, without counting it as active."""
@@ -110,12 +117,21 @@ class Ledger:
         self._run("UPDATE conversations SET state = ? WHERE id = ?", [text, conversation])
 
     def save(
-        self, conversation: str, project: str | None, client: str, at: str, state: dict[str, Any]
+        self,
+        conversation: str,
+        project: str | None,
+        client: str,
+        at: str,
+        state: dict[str, Any],
+        writer: str | None = None,
     ) -> None:
+        """`writer` stands for the checkout in which the conversation is held."""
+        text = _cleaned_json(state, self._stored_state(conversation))
         self._run(
-            "INSERT INTO conversations VALUES (?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE "
-            "SET project = coalesce(excluded.project, project), at = excluded.at, state = excluded.state",
-            [conversation, project, client, at, _cleaned_json(state, self._stored_state(conversation))],
+            "INSERT INTO conversations VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE "
+            "SET project = coalesce(excluded.project, project), at = excluded.at, state = excluded.state, "
+            "writer = coalesce(excluded.writer, writer)",
+            [conversation, project, client, at, text, writer],
         )
 
     def add(self, record: Record) -> None:
@@ -142,13 +158,13 @@ class Ledger:
         """Replace the text of a record that `every_record` gave in this transaction."""
         self._run("UPDATE records SET text = ? WHERE rowid = ?", [_cleaned(text), row_id])
 
-    def move(self, old: str, new: str, only: list[str] | None = None) -> list[str]:
-        """Give a project's conversations, or only these, to another project. Returns their ids."""
-        sql = (
-            "UPDATE conversations SET project = ?2 WHERE project = ?1 "
-            "AND (?3 IS NULL OR id IN (SELECT value FROM json_each(?3))) RETURNING id"
-        )
-        return [key for (key,) in self._run(sql, [old, new, None if only is None else json.dumps(only)])]
+    def projects_by_writer(self) -> list[tuple[str, str | None]]:
+        """Each writer, with each project that its conversations are listed under."""
+        return list(self._run("SELECT DISTINCT writer, project FROM conversations WHERE writer IS NOT NULL"))
+
+    def move(self, writer: str, project: str) -> None:
+        """Give the conversations of one checkout to a project."""
+        self._run("UPDATE conversations SET project = ? WHERE writer = ?", [project, writer])
 
     def overviews(self, project: str | None, limit: int = 200) -> list[Overview]:
         sql = """
