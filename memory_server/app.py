@@ -10,7 +10,7 @@ from datetime import datetime
 from importlib.util import find_spec
 from pathlib import Path
 
-from memory_server.core.context import Core, login_name, named_author
+from memory_server.core.context import Core, is_placeholder, login_name, named_author
 from memory_server.core.identity import resolve_project
 from memory_server.core.moving import let_conversations_follow
 from memory_server.errors import GitFailed, InvalidInput, StoreError
@@ -99,7 +99,7 @@ class App:
             checkout=checkout,
             project=project,
             author=author,
-            anonymous=bool(settings.database_url and not named),
+            anonymous=bool(settings.database_url and not settings.author and is_placeholder(named)),
             read_only=read_only,
         )
         if core.anonymous and not self._author_checked:

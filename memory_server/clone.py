@@ -129,6 +129,12 @@ def _oldest_commit(root: Path, head: str, known: str = "") -> str:
     return ask_git(root, "rev-list", "--max-parents=0", "--first-parent", head, *stop, "--")
 
 
+def own_first_commit(root: Path, common: Path) -> str:
+    """Where the history that is checked out begins, or nothing if a shallow clone does not show that."""
+    oldest = git(root, "rev-list", "--max-parents=0", "--first-parent", "HEAD", "--").strip()
+    return "" if oldest in read_small(common / "shallow").split() else oldest
+
+
 def _follow(root: Path, clone: Clone, head: str, remote: str, cut_at: list[str]) -> Clone:
     """Decide whether HEAD continues the clone's history, rewrites it, or begins another project's."""
     oldest = "" if head == clone.tip else _oldest_commit(root, head, clone.tip)

@@ -228,7 +228,7 @@ def test_an_empty_store_that_exports_over_a_backup_keeps_a_copy(box, new_box):
     [
         ["git push -f", "git reset --hard"],
         ["npm i", "yarn add"],
-        ["./deploy.sh", "ps -o pid,cmd", "cut -d, x"],
+        ["./deploy.sh", "cut -d, x", "ps -o pid,cmd -e"],
     ],
     ids=str,
 )

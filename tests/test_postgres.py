@@ -253,3 +253,10 @@ def test_what_cannot_be_worked_round_is_named(team, postgres):
     assert one.texts() == ["A fact."]
     postgres.sql(url, "DELETE FROM alembic_version WHERE version_num <> 'ae1027a6acf'")
     assert "Another application wrote" in one.cli("list", fails=True).err
+
+
+@pytest.mark.parametrize("email", ["root@localhost", "(none)", " "])
+def test_a_placeholder_email_is_no_author(team, email):
+    one, _, _ = team
+    one.git("config", "user.email", email)
+    assert "real author" in one.cli("remember", "Mine.", "--scope", "global", fails=True).err

@@ -487,3 +487,14 @@ def test_conversations_of_the_first_release_follow_a_join_but_not_a_failed_split
     assert talks(box, box.project) == ["quokka"]
     box.cli("project", "--split", cwd=other)
     assert (talks(box, box.project), talks(box, other)) == ([], ["quokka"])
+
+
+def test_checkouts_that_share_a_project_with_different_first_commits_are_pointed_to_a_split(box):
+    box.git("commit", "-q", "--allow-empty", "-m", "Second")
+    for name in ("one", "two"):
+        box.git("clone", "-q", "--depth=1", box.project.as_uri(), folder := box.folder / name)
+        box.add(f"A note of {name}.", cwd=folder)
+        assert box.json("project", cwd=folder)["notices"] == []
+        box.git("checkout", "-q", "--orphan", "own", cwd=folder)
+        box.git("commit", "-q", "--allow-empty", "-m", f"Start {name}", cwd=folder)
+    assert all("another first commit" in box.cli(name, cwd=folder).out for name in ("project", "doctor"))

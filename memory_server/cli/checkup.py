@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from memory_server.app import App
 from memory_server.clients.install import registrations
 from memory_server.core.health import Finding, check_model, check_store
+from memory_server.core.projects import unrelated_notice
 from memory_server.errors import AuthorNeeded, BadFile, GitFailed, NoProject, StoreError
 from memory_server.faults import recent_faults
 from memory_server.store.backups import backups
@@ -24,6 +25,8 @@ def checkup(app: App, repair: bool) -> list[Finding]:
         findings += check_store(core, repair=repair) + check_model(core, repair=repair)
         if core.checkout:
             findings.append(Finding("project", "ok", f"{core.checkout.root} ({core.project})"))
+            if notice := unrelated_notice(core):
+                findings.append(Finding("project", "warning", notice))
         elif checkout is None:
             findings.append(Finding("project", "warning", str(NoProject())))
         if core.anonymous:

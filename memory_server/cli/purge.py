@@ -62,11 +62,8 @@ def purge(
     if delete_backups:
         purging.delete_backups(purged)
     report = {"purged": purged.ids, "shared_files": purged.shared_files, "backups": purged.backups}
-    report |= {
-        "backups_deleted": delete_backups,
-        "traces": vars(purged.traces),
-        "memories_elsewhere": purged.memories_elsewhere,
-    } | _left_as_json(plan)
+    report |= {"backups_deleted": delete_backups, "traces": vars(purged.traces)}
+    report |= {"memories_elsewhere": purged.memories_elsewhere} | _left_as_json(plan)
     output.result(as_json, report, "\n".join(_result_lines(purged, delete_backups) + _left_lines(plan)))
 
 

@@ -1,6 +1,7 @@
 """Everything that one operation works with."""
 
 import getpass
+import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -42,6 +43,13 @@ def named_author(settings: Settings, checkout: Checkout | None) -> str | None:
         return settings.author
     # Outside a project too it is git's word, or on a shared store one person would be two.
     return (checkout.email if checkout else git(Path.home(), "config", "user.email").strip()) or None
+
+
+def is_placeholder(email: str | None) -> bool:
+    """Whether git's email is missing, or is one that many people have."""
+    return bool(
+        re.fullmatch(r"(?i)\s*|.*\(none\)|.*@localhost(\.localdomain)?|you@example\.com", email or "")
+    )
 
 
 def login_name() -> str:

@@ -4,6 +4,7 @@ import socket
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from memory_server.clone import own_first_commit
 from memory_server.core import identity, moving
 from memory_server.core.context import Core
 from memory_server.core.marks import (
@@ -56,6 +57,7 @@ def explain(core: Core) -> Explanation:
         marks, known = Marks(tx.projects.by_marks()), _known_projects(tx)
         notices = [identity.left_behind(tx, checkout, key), _remote_notice(marks, key, checkout)]
         joined = moving.latest_join(tx, key, own_mark(checkout))
+    notices.append(unrelated_notice(core))
     if core.parent and core.parent.checkout:
         notices.append(f"It is a submodule of {core.parent.checkout.root}, whose rules apply here too.")
     if checkout.git_failure:
@@ -65,6 +67,24 @@ def explain(core: Core) -> Explanation:
     )
     own = known.pop(key, Project(key, checkout.root.name, 0, []))
     return Explanation(own, reason, list(filter(None, notices)), list(known.values()))
+
+
+def unrelated_notice(core: Core) -> str | None:
+    """Says so if a checkout with another first commit shares this project, as the first release could arrange."""
+    key, checkout = core.require_project()
+    with core.store.read() as tx:
+        marks = tx.projects.marks_of([key])
+        if tx.projects.former_keys(key):
+            return None  # The user has joined or split it.
+    begins = checkout.common_dir and own_first_commit(checkout.root, checkout.common_dir)
+    for other in identity.local_checkouts(key, marks) if begins else ():
+        if other.common_dir and other.common_dir != checkout.common_dir:
+            if own_first_commit(other.root, other.common_dir) not in ("", begins):
+                return (
+                    f"{other.root} shares this project's memories, though its history has another first commit. "
+                    "If the two are unrelated, run `memserver project --split`."
+                )
+    return None
 
 
 def _known_projects(tx: Transaction) -> dict[str, Project]:

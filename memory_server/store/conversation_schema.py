@@ -36,12 +36,11 @@ def _add_speakers(connection: Any) -> None:
 
 def _attributed(connection: Any) -> Iterator[tuple[str, ...]]:
     for conversation, at, kind, occasion, text in connection.execute("SELECT * FROM records ORDER BY rowid"):
+        text = redact(text)  # Version 1 knew fewer forms of secret, and left some kinds of record out.
         if kind == "prompt":
             for passage in split_by_speaker(text):
                 yield conversation, at, passage.kind, occasion, passage.text, passage.speaker
         else:
-            # Version 1 did not redact these two, which quote the agent's call.
-            text = redact(text) if kind in ("question", "denial") else text
             yield conversation, at, kind, occasion, text, SPEAKERS[kind]
 
 
