@@ -1,10 +1,15 @@
 """What is redacted and what stays. Every secret here is made up."""
 
+import random
+import re
+import string
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from memory_server.text.redact import MARKER, redact
+from memory_server.text.tool_replies import passages_in
 
 KEY = "q7Lw2" + "Zr9Tk4Vb8Nc1Xy6"
 PASSWORDS = [
@@ -42,6 +47,13 @@ LAYOUTS = [
     "**{name}**: `{value}`",
     "| `{name}` | {value} |",
     "The {name} for staging is {value}.",
+    '{{"name":"{name}","value":"{value}"}}',
+    'process.env.{name} || "{value}"',
+    'os.getenv("{name}") or "{value}"',
+    "{name}:\n{value}",
+    'variable "{name}" {{\n  type    = string\n  default = "{value}"\n}}',
+    "| user | {name} | port |\n|---|:--|---|\n| app1 | `{value}` | 80 |\n| app2 | {value} | 81 |",
+    "\x1b[32m{name}\x1b[0m=\x1b[1m{value}\x1b[0m",
 ]
 PASSWORD_NAMES = ["password", "Pwd", "DB_PASSWORD_PROD", "PGPASSWORD", "smtpPass", "db.password"]
 KEY_NAMES = ["api_key", "STRIPE_KEY", "clientSecret", "x-api-key", "GITHUB_TOKEN_2", "SECRET_KEY_BASE"]
@@ -56,8 +68,39 @@ OTHER_SECRETS = [
     "ENV DB_PASSWORD {}",
     "machine example.com login me password {}",
     "İİİ password: {}",
+    "echo {} | docker login -u a --password-stdin",
+    "gh secret set API_TOKEN --body {}",
+    "app:{}@tcp(db:3306)/app",
+    'get(url, auth=("admin","{}"))',
+    "Cookie: theme=solarized2; session={}; lang=en",
 ]
+SECRETS_LIKE_NAMES = {
+    "Server=x;Password={};": ["mapleTree7", "sunshine", "Maple Tr34s"],
+    "mysql --password={}": ["tigerLily9", "tigerLily"],
+    "password: {}": ["superSecret1", "correctHorseBattery", "Tr0ub4dor.js"],
+    "The password is {}": ["adminPass1"],
+    'password="{}"': ["p@ss.key", "Winter is coming 42", "yourMom123!"],
+    "redis://:{}@h": ["examplePw9x"],
+    "secret: {}": ["Falcon-Maple-2931"],
+    "CACHE_SECRET={}": [KEY, "sunshine"],
+    'API_TOKEN="{}"': ["Winter is coming 42"],
+    "PAGE_TOKEN={}": [KEY],
+    "pull_secret: {}": [KEY],
+    "GITHUB_PAT={}": [KEY],
+    'os.environ.setdefault("API_KEY", "{}")': ["MapleTr34sXq9"],
+}
 NO_SECRETS = [
+    "password: bcrypt",
+    "auth_token: OAuth2Token",
+    "pull_secret: regcred2",
+    "login(password=newPassword2)",
+    "password: hashedUserPassword",
+    'URL_PAT = "^v1.*[0-9]+"',
+    '{"password": "Must be at least 8 characters"}',
+    "| Token | Password |\n|---|---|\n| color-primary-500 | required |",
+    "password:\n  minLength: 12",
+    "Cookie: session=<session-id>; theme=solarized2",
+    "\x1b[32mpassword\x1b[0m: \x1b[1mnull\x1b[0m",
     "GOOGLE_APPLICATION_CREDENTIALS=service-account.json",
     "DB_PASSWORD_FILE=/run/secrets/db and API_KEY=~/.config/shop/key2 and PWD=/home/dev/shop",
     "private_key: certs/server-2025.pem",
@@ -107,6 +150,60 @@ def test_a_password_in_a_command_goes(layout):
 def test_a_password_may_look_like_a_word_or_like_code(secret):
     for layout in ("DB_PASSWORD={}", "<password>{}</password><user>app</user>", "password = '{}'"):
         assert redact(layout.format(secret)) == layout.format(MARKER)
+
+
+@pytest.mark.parametrize(
+    "prefix",
+    [
+        "AIza",
+        "GOCSPX-",
+        "dop_v1_",
+        "ghp_",
+        "hf_",
+        "lin_api_",
+        "npm_",
+        "pypi-Ag",
+        "rk_live_",
+        "sk-",
+        "whsec_",
+        "xoxb-",
+        "ya29.",
+    ],
+)
+def test_a_vendors_token_goes_without_a_label(prefix):
+    token = prefix + KEY * 2
+    assert redact(f"{token} ({token})") == f"{MARKER} ({MARKER})"
+
+
+@pytest.mark.parametrize("layout", SECRETS_LIKE_NAMES)
+def test_a_secret_may_look_like_a_name(layout):
+    for secret in SECRETS_LIKE_NAMES[layout]:
+        assert redact(layout.format(secret)) == layout.format(MARKER)
+
+
+@pytest.mark.parametrize("label", ["DB_PASSWORD=", "password: ", "STRIPE_KEY="])
+def test_unquoted_values_full_of_symbols_rarely_leak(label):
+    chance, alphabet = random.Random(0), string.ascii_letters + string.digits + string.punctuation
+    results = [redact(label + "".join(chance.choices(alphabet, k=20))) for _ in range(500)]
+    assert sum(bool(re.search(r"\w", text.removeprefix(label).replace(MARKER, ""))) for text in results) < 15
+
+
+@pytest.mark.parametrize(
+    ("question", "answer", "recorded"),
+    [
+        ("What is the database password?", "MapleTr35s", MARKER),
+        (
+            "Which API key should I use?",
+            f"Use `{KEY}`, and never log it.",
+            f"Use `{MARKER}`, and never log it.",
+        ),
+        ("How do we hash the password?", "argon2id (Recommended)", "argon2id (Recommended)"),
+        ("Where is the password?", "In 1Password, or $DB_PASSWORD", "In 1Password, or $DB_PASSWORD"),
+        ("Which branch?", "MapleTr35s", "MapleTr35s"),
+    ],
+)
+def test_an_answer_is_redacted_by_the_label_in_its_question(question, answer, recorded):
+    assert passages_in("AskUserQuestion", {"answers": {question: answer}})[1].text == recorded
 
 
 @pytest.mark.parametrize("text", NO_SECRETS)

@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterator
 from enum import Enum, auto
 from functools import lru_cache
+from itertools import pairwise
 
 from memory_server.text import secret_values as values
 
@@ -20,6 +21,8 @@ class Label(Enum):
     AMBIGUOUS = auto()
     #: `STRIPE_KEY`, `auth`: more often something else.
     WEAK = auto()
+    #: `NEXT_TOKEN`, `pull_secret`, `GITHUB_PAT`: something else, unless the value is random.
+    DOUBTFUL = auto()
 
 
 class Setting(Enum):
@@ -29,7 +32,9 @@ class Setting(Enum):
     LITERAL = auto()
     #: After a colon or an equals sign, where a plain word may be a variable or prose.
     BARE = auto()
-    #: In a sentence, a table or a list of arguments.
+    #: In a list of arguments, in a table's column, or alone on the line below.
+    LISTED = auto()
+    #: In a sentence.
     PROSE = auto()
 
 
@@ -39,18 +44,23 @@ _LABEL_WORDS = {
     Label.CREDENTIAL: r"(?:api|access|secret|private|auth)(?:key|token|secret)|clientsecret",
     Label.AMBIGUOUS: r"secret|token|credentials?|creds",
     Label.WEAK: r"key|auth",
+    Label.DOUBTFUL: r"pat",
 }
 _LABEL_WORD = {label: re.compile(pattern) for label, pattern in _LABEL_WORDS.items()}
-_LABEL_HINT = re.compile(r"pass|pw|secret|token|cred|key|auth")
+_LABEL_HINT = re.compile(r"pass|pw|secret|token|cred|key|auth|_pat\b")
 # Before `key`, `token` or `secret`, these words make it a credential.
 _CREDENTIAL_PREFIX = re.compile(
     r"api|access|secret|private|account|auth|signing|encryption|master|client|jwt|session|webhook|refresh|bearer"
     r"|licen[sc]e"
 )
-# With one of these before or after it, a label names something about a secret, or no secret at all.
+# With one of these before or after it, a label mostly names something about a secret, or no secret at all.
 _OTHER_PREFIX = re.compile(
-    r"existing|design|color|theme|css|public|pub|publishable|primary|foreign|sort|partition|cache|idempotency"
-    r"|object|routing|row|page|next|continuation|eos|bos|pad|unk|max|min|num|has|is|use|show|pull|tls|k8s|gpg"
+    r"existing|design|color|theme|css|public|pub|publishable|next|continuation|eos|bos|pad|unk|max|min|num|has|is"
+    r"|use|show|pull|tls|k8s"
+)
+# These say so only of a key: `CACHE_SECRET` is a secret.
+_OTHER_KEY_PREFIX = re.compile(
+    r"primary|foreign|sort|partition|cache|idempotency|object|routing|row|page|gpg"
 )
 _OTHER_SUFFIX = re.compile(
     r"(?:file|filename|path|dir|folder|name|id|ref|arn|url|uri|endpoint|host|port|server|service|store|provider"
@@ -74,7 +84,21 @@ _JOINTS = [
     (re.compile(pattern), quoted, bare)
     for pattern, quoted, bare in (
         # name: DB_PASSWORD, value: … in Kubernetes, ECS and .NET
-        (rf"{_CLOSE},?\s{{1,40}}+{_CLOSE}[Vv]alue{_CLOSE} ?[:=] ?", Setting.LITERAL, Setting.LITERAL),
+        (
+            rf"{_CLOSE}[,\s]\s{{0,40}}+{_CLOSE}[Vv]alue{_CLOSE}{_GAP}[:=]{_GAP}",
+            Setting.LITERAL,
+            Setting.LITERAL,
+        ),
+        # Terraform's variable "db_password" { default = "…" }
+        (r'" \{[^{}]{0,300}?\b(?:default|value) {0,40}= ?', Setting.LITERAL, None),
+        # process.env.JWT_SECRET || "…", getenv("API_KEY") or "…"
+        (rf"{_CLOSE}(?:\)? ?(?:\|\||\?\?|\?:)=?|\) or) ?(?=[\"'`])", Setting.LITERAL, None),
+        # Alone on the line below
+        (
+            rf"{_CLOSE}:{_CLOSE}{_GAP}(?:\r?\n){{1,2}}{_GAP}(?![\w.-]{{1,60}}[:=])(?=\S{{1,200}}+{_GAP}(?:[\r\n]|\Z))",
+            Setting.LISTED,
+            Setting.LISTED,
+        ),
         # api_key: str = "…"
         (rf"{_TYPE} ?= ?(?=[\w(]{{0,20}}[\"'`])", Setting.LITERAL, None),
         # YAML's block scalars
@@ -87,7 +111,7 @@ _JOINTS = [
             Setting.BARE,
         ),
         # define("API_KEY", "…"), setPassword("…")
-        (r"""["'], ?|\(""", Setting.PROSE, None),
+        (r"""["'],\s{0,40}+|\(""", Setting.LISTED, None),
         # The password for staging is …
         (
             rf"{_CLOSE}(?: (?:for|of|on|to|in)(?: [\w.@-]{{1,30}}){{1,3}}?)?(?: (?:is|was|to)(?: now| set to)?:?|:| [-–—→]) ",
@@ -102,21 +126,26 @@ _QUOTED = re.compile(
     r"""(?:[A-Z]\w{1,20}\(|[bru@])?(?P<quote>\\?["']|\"\"\"|`|\*\*)(?!\s)(?P<value>(?:\\.|''|[^\n\\]){1,2000}?)(?P=quote)(?!\w|(?<=')'\w)"""
     r"""|[“‘](?P<curly>[^\n”’]{1,200})[”’]"""
 )
-# It ends at a space, at a closing quote or tag, or where the next setting of a connection string starts.
-_UNQUOTED = re.compile(
-    r"""["']?(?P<value>(?:(?![&;,][A-Za-z][A-Za-z_ ]{0,30}=|,["']|</[A-Za-z]+>|\\n|["'`](?![A-Za-z0-9]))[^\s，。；]){1,2000}+)"""
+# It ends at a space, at a closing tag, or where the next setting of a connection string starts.
+_VALUE_END = r"[&;,](?:[A-Za-z][a-z_ ]{1,30}+(?:[A-Z][a-z_ ]{1,20}+){0,4}+(?:ID)?|[A-Z_]{3,30})=|</[A-Za-z]+>"
+_UNQUOTED = re.compile(rf"""["']?(?P<value>(?:(?!{_VALUE_END})[^\s，。；]){{1,2000}}+)""")
+# Where the label is itself inside a string, the value also ends with that string or with one of its lines.
+_UNQUOTED_IN_STRING = re.compile(
+    rf"""["']?(?P<value>(?:(?!{_VALUE_END}|[&;,][A-Za-z]=|,["']|\\n|["'`](?![A-Za-z0-9]))[^\s，。；]){{1,2000}}+)"""
 )
 _ELEMENT_TEXT = re.compile(
     r"""(?:["']|(?: [\w:]{1,20}="[^"\n]{0,40}"){0,3})>\s{0,40}+(?:<!\[CDATA\[)?+"""
     r"(?P<value>[^\s<](?:[^\n<]{0,500}?\S)??)(?:\]\]>)?\s{0,40}+</"
 )
 _CONSTANT = re.compile(r"[A-Z][A-Z0-9]{0,14}_[A-Z]\d?[A-Z]*\d?(?:_[A-Z0-9]{1,15})*|--?[a-z][a-z-]*")
-_VARIABLE = re.compile(r"[&*!]?(?:_?(?:[a-z]+\d?[a-z]*_)+[a-z]+\d?|[a-z]+(?:[A-Z][a-z]+)+\d?)")
+_VARIABLE = re.compile(r"[&*!]?(?:_?(?:[a-z]+\d?[a-z]*_)+[a-z]+\d?|(?P<camel>[a-z]+(?:[A-Z][a-z]+)+\d?))")
+_NAMES_A_SECRET = re.compile(r"(?i)pass|pw|secret|token|cred|key|hash")
+_PATTERN_SYNTAX = re.compile(r"\\[A-Za-z.]|[.\])][*+]")
 _OPEN_CALL = re.compile(r"\w\([^()]*\Z|,\s+\Z")
 _ARGUMENT_END = re.compile(r",|\s{0,40}\)")
 _OPENER = {")": "(", "]": "[", "}": "{"}
 _CONTEXT = 200
-_SHORTEST = {Label.PASSWORD: 4, Label.CREDENTIAL: 8, Label.AMBIGUOUS: 8, Label.WEAK: 12}
+_SHORTEST = {Label.PASSWORD: 4, Label.CREDENTIAL: 8, Label.AMBIGUOUS: 8, Label.WEAK: 12, Label.DOUBTFUL: 8}
 _SHORTEST_MIXED_PASSWORD, _SHORTEST_PASSPHRASE, _SHORTEST_KEY_IN_PROSE = 6, 15, 16
 
 
@@ -125,7 +154,10 @@ def labelled_secrets(text: str) -> Iterator[tuple[int, int]]:
     # Only this letter gets longer in lower case, which would shift every position after it.
     lower, position = text.replace("İ", "I").lower(), 0
     while hint := _LABEL_HINT.search(lower, position):
-        before = _NAME_START.search(text, max(position, hint.start() - _MAX_PREFIX), hint.start())
+        earliest = max(position, hint.start() - _MAX_PREFIX)
+        # The name has at most one word before it, so the search need not start further back.
+        last_space = max(text.rfind(" ", earliest, hint.start()), earliest)
+        before = _NAME_START.search(text, max(text.rfind(" ", earliest, last_space), earliest), hint.start())
         after = _NAME_END.match(text, hint.end())
         assert before and after  # Both match the empty string.
         position = after.end()
@@ -134,6 +166,24 @@ def labelled_secrets(text: str) -> Iterator[tuple[int, int]]:
             if span := _secret_after(text, position, phrase.rpartition(" ")[2], label):
                 yield span
                 position = span[1]
+
+
+def labels_in(text: str) -> Iterator[str]:
+    """Each name in the text that is a label, with the word before it."""
+    names = re.findall(r"[\w-]{1,60}", text)
+    return filter(_classify, map(" ".join, pairwise(["", *names])))
+
+
+def is_listed_secret(value: str, heading: str) -> bool:
+    """Whether a value is a secret, given a label that stands elsewhere, such as its column's heading."""
+    label = _classify(heading)
+    if (
+        label is None
+        or values.is_code(value, value)
+        or (label is Label.WEAK and len(_WORD.findall(heading)) == 1)
+    ):
+        return False
+    return _is_secret(value, heading, label, Setting.LISTED)
 
 
 @lru_cache(maxsize=1024)
@@ -153,8 +203,10 @@ def _classify(phrase: str) -> Label | None:
         elif label is Label.PASSWORD:
             # These are mostly a verb and a test's result.
             return Label.WEAK if name in ("Pass", "PASS") else label
-        elif _OTHER_PREFIX.fullmatch(prefix) and (own > 1 or prefix not in ("is", "use", "has", "next")):
+        elif label is Label.WEAK and _OTHER_KEY_PREFIX.fullmatch(prefix):
             return None
+        elif _OTHER_PREFIX.fullmatch(prefix) and (own > 1 or prefix not in ("is", "use", "has", "next")):
+            return Label.DOUBTFUL if label is Label.AMBIGUOUS else None
         else:
             return Label.CREDENTIAL if _CREDENTIAL_PREFIX.fullmatch(prefix) and word != "auth" else label
     return None
@@ -172,19 +224,50 @@ def _secret_after(text: str, position: int, name: str, label: Label) -> tuple[in
             # Backticks and bold mark up names as often as values.
             is_markup = found["quote"] in ("`", "**") and if_quoted is Setting.LITERAL
             setting = Setting.BARE if is_markup else if_quoted
-        elif if_bare and (found := _UNQUOTED.match(text, joint.end())):
+        elif if_bare and (found := _unquoted(text, joint)):
             start, setting = found.start("value"), if_bare
             end = start + len(_without_punctuation(found["value"]))
             # In an environment file, `Birch.Grove` is a password. Code has `settings.password`.
             may_be_code = not (name.isupper() and joint[0] == "=" and text[start : start + 1].isupper())
-            if may_be_code and values.is_code(text[start:end], text[start : start + _CONTEXT]):
+            value = text[start:end]
+            if (
+                may_be_code
+                and values.is_code(value, text[start : start + _CONTEXT])
+                and not values.is_noise(value)
+            ):
                 return None
         else:
             continue
+        if (
+            setting is Setting.BARE
+            and _VARIABLE.fullmatch(text[start:end])
+            and _is_argument(text, start, end)
+        ):
+            return None
         if _is_variable_setting(text, name, joint, end, setting):
             setting = Setting.VARIABLE
         return (start, end) if _is_secret(text[start:end], name, label, setting) else None
     return None
+
+
+def _unquoted(text: str, joint: re.Match[str]) -> re.Match[str] | None:
+    """The value after a joint, when no pair of quotes marks its end."""
+    found = _UNQUOTED.match(text, joint.end())
+    line = text[max(joint.end() - _CONTEXT, 0) : joint.end()].rpartition("\n")[2]
+    is_in_the_open = len(line) < _CONTEXT and not re.search(r"[\"'`]|\\n", line)
+    if (
+        found
+        and is_in_the_open
+        and values.is_generated(found["value"])
+        and not re.search(r"\\n[A-Z_]{3,}=", found[0])
+    ):
+        return found
+    return _UNQUOTED_IN_STRING.match(text, joint.end())
+
+
+def _is_argument(text: str, start: int, end: int) -> bool:
+    """Whether this stretch of the text ends an argument of a call."""
+    return bool(_ARGUMENT_END.match(text, end) and _OPEN_CALL.search(text[max(start - _CONTEXT, 0) : start]))
 
 
 def _without_punctuation(value: str) -> str:
@@ -200,7 +283,7 @@ def _is_variable_setting(text: str, name: str, joint: re.Match[str], end: int, s
     sign, ends_line = joint[0], text[end : end + 1] in ("", "\n", "\r")
     before = text[max(joint.start() - len(name) - _CONTEXT, 0) : joint.start() - len(name)]
     if sign == "=":
-        is_argument = setting is Setting.BARE and _ARGUMENT_END.match(text, end) and _OPEN_CALL.search(before)
+        is_argument = setting is Setting.BARE and _is_argument(text, joint.start() - len(name), end)
         return not is_argument and (name.isupper() or name.startswith("--") or setting is Setting.BARE)
     if sign == " ":
         is_quoted = text[joint.end()] in "'\""
@@ -214,19 +297,27 @@ def _is_variable_setting(text: str, name: str, joint: re.Match[str], end: int, s
 
 
 def _is_secret(value: str, name: str, label: Label, setting: Setting) -> bool:
-    if len(value) < _SHORTEST[label] or values.is_placeholder(value) or values.is_algorithm(value):
-        return False
-    if values.is_place(value) or _CONSTANT.fullmatch(value):
+    if len(value) < _SHORTEST[label] or (
+        _is_something_else(value, name, label, setting) and not values.is_noise(value)
+    ):
         return False
     is_environment = setting is Setting.VARIABLE and name.isupper()
-    if _VARIABLE.fullmatch(value) and not (is_environment or setting is Setting.LITERAL):
-        return False
-    if label is Label.PASSWORD and (name != "pass" or setting is not Setting.PROSE):
+    if label is Label.PASSWORD and (name != "pass" or setting not in (Setting.PROSE, Setting.LISTED)):
         return _is_password(value, setting)
-    if " " in value or value.isdigit():
+    if " " in value:
+        return (
+            is_environment and not values.is_message(value) and label in (Label.CREDENTIAL, Label.AMBIGUOUS)
+        )
+    if value.isdigit():
         return False
-    if setting is Setting.PROSE and not (len(value) >= _SHORTEST_KEY_IN_PROSE and values.is_encoded(value)):
+    if setting is Setting.PROSE and len(value) < _SHORTEST_KEY_IN_PROSE:
         return False
+    if setting in (Setting.PROSE, Setting.LISTED) and not (
+        values.is_encoded(value) or _is_capitalized_mix(value)
+    ):
+        return False
+    if label is Label.DOUBTFUL:
+        return values.is_generated(value) and not _PATTERN_SYNTAX.search(value)
     if label is Label.WEAK:
         if len(_WORD.findall(name)) > 1:
             return values.is_generated(value) and not re.match(r"[A-Za-z]{3,}:", value)
@@ -237,20 +328,42 @@ def _is_secret(value: str, name: str, label: Label, setting: Setting) -> bool:
     )
     if is_environment or (is_phrase and label is Label.CREDENTIAL) or values.is_generated(value):
         return True
-    return values.is_mixed(value) and (label is Label.CREDENTIAL or values.name_parts(value) == 1)
+    is_one_word = values.name_parts(value) == 1
+    return values.is_mixed(value) and (label is Label.CREDENTIAL or is_one_word or _is_capitalized_mix(value))
+
+
+def _is_capitalized_mix(value: str) -> bool:
+    """Whether it is like `Falcon-Maple-2931`. Names of things, such as `postgres-creds-v2`, keep to one case."""
+    return (
+        values.is_mixed(value) and values.name_parts(value) > 0 and value[0].isupper() and not value.isupper()
+    )
+
+
+def _is_something_else(value: str, name: str, label: Label, setting: Setting) -> bool:
+    """Whether the value stands for a secret, describes it or says where it is."""
+    if values.is_placeholder(value) or values.is_algorithm(value) or _CONSTANT.fullmatch(value):
+        return True
+    if values.is_place(value):
+        # A password such as `Tr0ub4dor.js` only ends like a file.
+        return label is not Label.PASSWORD or bool(re.search(r"[/\\:]", value) or values.name_parts(value))
+    is_flag_or_environment = setting is Setting.VARIABLE and (name.isupper() or name.startswith("--"))
+    if is_flag_or_environment or setting is Setting.LITERAL:
+        return False
+    if not (variable := _VARIABLE.fullmatch(value)):
+        return values.is_type(value)
+    # People write passwords in camel case too. A variable has no digit, and mostly says what it holds.
+    may_be_chosen = value[-1].isdigit() or (label is Label.PASSWORD and not _NAMES_A_SECRET.search(value))
+    return not (variable["camel"] and may_be_chosen)
 
 
 def _is_password(value: str, setting: Setting) -> bool:
     if " " in value:
-        # A passphrase, unless it is a message about passwords.
-        return setting in (Setting.VARIABLE, Setting.LITERAL) and not re.search(
-            r"(?i:password)|^[A-Z][a-z]+ [a-z]", value
-        )
+        return setting in (Setting.VARIABLE, Setting.LITERAL) and not values.is_message(value)
     if setting in (Setting.VARIABLE, Setting.LITERAL):
         return True
     if len(value) < _SHORTEST_MIXED_PASSWORD:
         return False
-    if setting is Setting.PROSE:
+    if setting in (Setting.PROSE, Setting.LISTED):
         return values.is_mixed(value) and not (values.name_parts(value) > 1 and value.islower())
     is_passphrase = (
         len(value) >= _SHORTEST_PASSPHRASE and value.isascii() and value.replace("-", "").isalpha()

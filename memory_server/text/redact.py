@@ -1,15 +1,20 @@
 """Replacing secrets with a marker.
 
 A secret is known either by its form, which the tables here list, or by a label such as `password`, which
-labelled_secrets.py handles. Every pattern starts at a fixed string and looks a bounded way ahead, so time is
+labelled_secrets.py and listed_secrets.py handle.
+Every pattern starts at a fixed string and looks a bounded way ahead, so time is
 linear in the length of the text.
 """
 
 import re
-from collections.abc import Iterable, Iterator
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from itertools import accumulate
 from typing import Any
 
 from memory_server.text.labelled_secrets import labelled_secrets
+from memory_server.text.listed_secrets import answer_secrets, column_secrets, cookie_secrets
 from memory_server.text.secret_values import MARKER, is_placeholder
 
 __all__ = ["MARKER", "redact", "redact_all"]
@@ -30,10 +35,15 @@ _VENDOR_TOKENS = (
     r"hv[sb]\.[\w-]{24,}|SG\.[\w-]{16,}+\.[\w-]{16,}|AGE-SECRET-KEY-1\w{50,}",  # Vault, SendGrid, age
     r"eyJ[\w-]{8,}+\.[\w-]{8,}+\.[\w-]{8,}",  # JSON Web Tokens
 )
-_VENDOR_TOKEN = re.compile(rf"(?<![A-Za-z0-9_-])(?:{'|'.join(_VENDOR_TOKENS)})")
+# The letters that the tokens above start with. Checking for one first nearly halves the time of the search.
+_VENDOR_INITIALS = "AGSdeghlnprswxy"
+_VENDOR_TOKEN = re.compile(rf"[^A-Za-z0-9_-](?=[{_VENDOR_INITIALS}])({'|'.join(_VENDOR_TOKENS)})")
 
 _ARGUMENT = r"""(?:'([^'\n]{3,200})'|"([^"\n]{3,200})"|(?![-'"])([^\s`]{2,200}[^\s`'".,;)]))"""
 _SAME_COMMAND = r"\b(?:[^\n|;&`]|(?<=\\)\n){0,200}?"
+_SPACED_PASSWORD = (
+    r"""(?:;(?i:password|pwd)|\b(?:Password|Pwd))=([^\s;"'`]{1,60}+(?: [^\s;"'`=]{1,60}+){1,5}+)(?=[;"])"""
+)
 # Each row has a string that the text must hold in lower case, and a pattern whose last matching group is
 # the secret. So most patterns are never compiled, let alone run.
 _PLACES = (
@@ -56,7 +66,34 @@ _PLACES = (
     ("sshpass", rf"\bsshpass -p ?{_ARGUMENT}"),
     ("redis-cli", rf"\bredis-cli{_SAME_COMMAND} -a {_ARGUMENT}"),
     ("sqlcmd", rf"\bsqlcmd{_SAME_COMMAND} -P ?{_ARGUMENT}"),
+    ("gh secret set", rf"\bgh secret set{_SAME_COMMAND} (?:--body[ =]|-b ?){_ARGUMENT}"),
+    *(
+        (hint, rf"""\b(?:echo(?: -n)?|printf(?: ['"]?%s['"]?)?) {_ARGUMENT} ?\|[^\n|;&]{{0,200}}?{hint}""")
+        for hint in ("--password-stdin", "--with-token", "gh secret set")
+    ),
+    # Go's address of a database: app:password@tcp(host)/name
+    *(
+        (hint, rf"(?<![\w.:-])[\w.-]{{1,60}}+:(?!//)(\S{{3,200}}?){re.escape(hint)}")
+        for hint in ("@tcp(", "@unix(")
+    ),
+    (
+        "auth",
+        r"""uth(?<=[Aa]uth)(?: ?= ?)?\(["'][^"'\n]{1,100}["'], ?(?:'([^'\n]{3,200})'|"([^"\n]{3,200})")\)""",
+    ),
+    # In a connection string, a password may have spaces.
+    *((hint, _SPACED_PASSWORD) for hint in ("password=", "pwd=")),
 )
+_Finder = Callable[[str], Iterable[tuple[int, int]]]
+# Each finder runs if the text holds its string in lower case. The empty string is in every text.
+_FINDERS: tuple[tuple[str, _Finder], ...] = (
+    # The space lets a token open the text.
+    ("", lambda text: ((found.start(), found.end() - 1) for found in _VENDOR_TOKEN.finditer(f" {text}"))),
+    ("cookie", cookie_secrets),
+    ("|", column_secrets),
+    ("", labelled_secrets),
+)
+# A terminal's colour code, as it is or escaped in a string.
+_COLOUR = re.compile(r"((?:\x1b|\\(?:u001[bB]|x1[bB]|033|e))\[[\d;]{0,30}[mK])")
 # Taking out one secret can bring another within a pattern's reach, so a changed text is read again.
 _MAX_PASSES = 4
 
@@ -81,13 +118,33 @@ def redact_all(value: Any) -> Any:
     return value
 
 
+def redact_answer(question: str, answer: str) -> str:
+    """The answer without the secrets whose label is in the question, as in "What is the password?"."""
+    return _replace(answer, answer_secrets(question, answer))
+
+
 def _redact_once(text: str) -> str:
-    lower = text.lower()
-    for hint, pattern in _PLACES:
-        if hint in lower:
-            text = _replace(text, _secrets_matching(pattern, text))
-    text = _VENDOR_TOKEN.sub(MARKER, text)
-    return _replace(text, labelled_secrets(text))
+    plain = _COLOUR.sub("", text) if "[" in text else text
+    lower, is_coloured = plain.lower(), len(plain) < len(text)
+    finders: list[_Finder] = [
+        partial(_secrets_matching, pattern) for hint, pattern in _PLACES if hint in lower
+    ]
+    finders += [find for hint, find in _FINDERS if hint in lower]
+    for find in finders:
+        text = _replace(text, _ignoring_colours(find, text) if is_coloured else find(text))
+    return text
+
+
+def _ignoring_colours(find: _Finder, text: str) -> Iterator[tuple[int, int]]:
+    """What a finder sees in the text without its colour codes, as spans of the text with them."""
+    parts = _COLOUR.split(text)
+    code_positions = list(accumulate(map(len, parts[:-1:2])))
+    shifts = [0, *accumulate(map(len, parts[1::2]))]
+    for start, end in find("".join(parts[::2])):
+        yield (
+            start + shifts[bisect_right(code_positions, start)],
+            end + shifts[bisect_left(code_positions, end)],
+        )
 
 
 def _secrets_matching(pattern: str, text: str) -> Iterator[tuple[int, int]]:

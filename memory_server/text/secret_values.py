@@ -6,23 +6,27 @@ MARKER = "[REDACTED]"
 
 _PLACEHOLDERS = (
     re.escape(MARKER[:-1]) + r".*",
-    r"\$(?:[{(].*|[A-Z_0-9]+|[a-z_]+|[a-z]+(?:[A-Z][a-z]+)+|env:\w+|[A-Z_]{3,}\W.*)",  # Shell variables
+    r"\$(?:[A-Z_0-9]+|[a-z_]+|[a-z]+(?:[A-Z][a-z]+)+|env:\w+|[A-Z_]{3,}[/:.$\\\"'@-].*)",  # Shell variables
+    r"\$(?:\{(?:\{.*|[\w.]*+(?:[-:}\[(/#%?| ].*)?)|\((?:[\w./<-]*+(?:[ )].*)?))",  # ${NAME:-default}, $(command)
     r"\{\{.*|<%.*|#\{[\w.\[\]:]*\}?|\{[A-Za-z_. ]*(?:[(\[][\w'\"]*[)\]]?)?\}?|%[A-Za-z_]+%?|%\(\w+\)s|@\w+@",  # Templates
     r"<[A-Za-z_ -]+(?:>\W*)?|<[\w -]+>|\[[A-Za-z_ -]+\]?|\([A-Za-z_ -]+\)?",  # <your key>, [hidden]
-    r"(?i:your|example|placeholder|redacted).*|.*(?:\*\*\*|\.\.\.|…|(?i:xxxx)).*|[\W_]+",
+    r"(?i:your|example|placeholder|redacted)(?:[A-Za-z]*|[A-Za-z]*[-_ .].*)",
+    r".*(?:\*\*\*|\.\.\.|…|(?i:xxxx)).*|[\W_]+",
     r"(?i:none|null|nil|true|false|undefined|str|string|text|required|optional|self|empty|unset|hidden)",
     r"(?i:enabled|disabled|hashed|encrypted|varchar|boolean|number|object|unknown)",
-    r"(?i:password|passwd|token)",
+    r"(?i:password|passwd|token|1password|auth0)",
 )
 _PLACEHOLDER = re.compile("|".join(_PLACEHOLDERS))
 _ALGORITHM = re.compile(
     r"(?i)(?:oauth|base|sha|argon|pbkdf|aes|rsa|[hre]s|ed|secp|utf|uuid|md|x|u?int|bytes)-?v?\d{1,5}"
     r"(?:id|k1|r1|array)?(?:[-/][a-z]+\d{0,3})*|\d{1,4}-?(?:bits?|bytes?|char\w*|digits?)\b.*"
+    r"|[bs]crypt(?:js)?|yescrypt|argon|hmac|plaintext|scram-sha-\d+"
 )
 _FILE_ENDING = re.compile(
     r"\.(?:json|ya?ml|toml|ini|cfg|conf|env|txt|md|xml|properties|pem|key|crt|cer|pub|p8|p12|pfx|jks|keystore"
     r"|gpg|asc|enc|age|kdbx|db|csv|log|sh|py|[cm]?[jt]sx?|go|rs|rb|java|kt|cs|php|html|css|vue|tf|sql)(?::\d+)*$"
 )
+_NOT_IN_FILE_NAME = re.compile(r"[@#!^&=?]")
 _PATH_START = re.compile(r"(?:~|\.{1,2}|[A-Za-z]:)?[/\\]|\.(?=[a-z])")
 _ADDRESS = re.compile(r"[a-z][a-z0-9+]{1,20}://|arn:aws|(?:localhost|[a-z0-9-]+(?:\.[a-z0-9-]+)+):\d{2,5}$")
 _NAME_PART = re.compile(
@@ -33,6 +37,16 @@ _MEMBER = r"(?:[?!]?\.|->|::)"
 _ATTRIBUTE = re.compile(rf"[(&*!@$]?(?P<names>[A-Za-z_]\w*+(?:{_MEMBER}[A-Za-z_]\w*+)++)!?")
 _CALL = re.compile(rf"[(&*!@]?(?P<names>[A-Za-z_]\w*+(?:{_MEMBER}\w++)*+)!?[(\[<{{](?:\s|[^\n]*[)\]>}}]|$)")
 _NOT_IN_CODE = re.compile(r".[#%^~@]|[(\[<{][-+=;,.?!|)\]>}]*\d+[A-Za-z]{2}")
+_MESSAGE = re.compile(
+    r"(?i:passw|de passe|contraseña)|^[A-Z][a-z]+ (?:[a-z].*[.:?]$|(?i:(?:.* )?(?:must|should|required|invalid|incorrect"
+    r"|wrong|match|least|characters|empty|blank|short|weak|missing|field|account|your)\b))"
+    r"|^(?:Must|Should|Please|Enter|Type|Choose|Confirm|Repeat|Invalid|Incorrect|Wrong|Required|Missing|Use|Leave|Not?) "
+)
+_TYPE = re.compile(r"(?:[A-Z]{1,5}[a-z]{2,14}\d?){1,4}(?:Token|Key|Credentials?|Bearer|Str|String|Type)")
+_SHORTEST_NOISE = 10
+_NEVER_NOISE = re.compile(r"REDACTED|\*\*\*|\.\.\.|…|\s|^\$?\{+[\w.]+\}*$")
+_PRONOUNCEABLE = re.compile(r"[A-Z]?[a-z]{3,}|[A-Z][a-z]{2}|[A-Z_]{4,}")
+_RARE_SYMBOL = re.compile(r"[!#$%&*+;<=>?@^`|~\\]")
 # Latin, Greek and Cyrillic come before this. In Chinese or Japanese, a whole sentence has no space.
 _END_OF_SPACED_SCRIPTS = "\u0530"
 _NAME_SEPARATOR = re.compile(r"[-_./\\:@]")
@@ -48,6 +62,24 @@ def is_algorithm(value: str) -> bool:
     return bool(_ALGORITHM.fullmatch(value))
 
 
+def is_message(value: str) -> bool:
+    """Whether several words are a form's label or an error about a password, and so no passphrase."""
+    return bool(_MESSAGE.search(value))
+
+
+def is_type(value: str) -> bool:
+    """Whether it is the name of a class of credentials, as `OAuth2Token` is."""
+    return bool(_TYPE.fullmatch(value))
+
+
+def is_noise(value: str) -> bool:
+    """Whether it has both cases, symbols and hardly a word, whatever its first characters resemble."""
+    if len(value) < _SHORTEST_NOISE or value in (value.lower(), value.upper()) or _NEVER_NOISE.search(value):
+        return False
+    in_words = sum(map(len, _PRONOUNCEABLE.findall(value)))
+    return in_words * 2 < len(value) and len(set(_RARE_SYMBOL.findall(value))) > 1
+
+
 def is_code(value: str, rest_of_line: str) -> bool:
     """Whether an unquoted value is an attribute, a call or a subscript. `rest_of_line` starts with it."""
     found = _ATTRIBUTE.fullmatch(value) or _CALL.match(rest_of_line)
@@ -57,7 +89,7 @@ def is_code(value: str, rest_of_line: str) -> bool:
 
 
 def is_file_name(value: str) -> bool:
-    return bool(_FILE_ENDING.search(value))
+    return bool(_FILE_ENDING.search(value)) and ("/" in value or not _NOT_IN_FILE_NAME.search(value))
 
 
 def is_place(value: str) -> bool:

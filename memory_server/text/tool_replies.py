@@ -7,6 +7,7 @@ from memory_server.text.escape import one_line
 from memory_server.text.excerpt import redacted_start
 from memory_server.text.json_text import as_object
 from memory_server.text.prompts import BANNER
+from memory_server.text.redact import redact_answer
 from memory_server.text.speakers import Passage
 
 _SCHEDULING_TOOLS = ("CronCreate", "ScheduleWakeup")
@@ -57,7 +58,7 @@ def passages_in(tool: str, result: dict[str, Any]) -> list[Passage]:
         chosen = ", ".join(map(str, answer)) if isinstance(answer, list) else answer
         notes = as_object(as_object(result.get("annotations")).get(question)).get("notes")
         if said := "\n".join(text for text in (chosen, notes) if isinstance(text, str)).strip():
-            passages += [Passage("asked", question), Passage("answer", said)]
+            passages += [Passage("asked", question), Passage("answer", redact_answer(question, said))]
     return passages
 
 
