@@ -27,6 +27,15 @@ STATUSES = {
         "## Status\n\n- [ ] Accepted\n- [x] Rejected\n- [ ] Superseded",
         "## Status\n\nDeprecated (was accepted)",
         "## Status\n\nNot accepted",
+        "## 1. Status\n\nRejected",
+        "### 1.1 Status: Rejected",
+        "<table>\n<tr>\n<th>Status</th>\n<td><b>Rejected</b></td>\n</tr>\n</table>",
+        "<table><tr><th>Status</th><th>Date</th></tr><tr><td>Rejected</td><td>2025-02-01</td></tr></table>",
+        "![Status](https://img.shields.io/badge/status-rejected-red)",
+        "[![](https://img.shields.io/badge/Status-Won't_do-red.svg)](README.md)",
+        "Status: Won't do",
+        "Status: wontfix",
+        "Status: No longer valid",
         "Status: Accepted\n\n## Amendment\n\nStatus: Deprecated",
     ],
     "superseded": [
@@ -92,6 +101,29 @@ def test_no_break_spaces_are_spaces(box):
     assert [(m["text"], m["status"]) for m in box.exported()] == [
         ("Use a queue\nWe use a queue.", "archived")
     ]
+
+
+def test_a_status_may_be_in_the_title_or_the_folder_and_an_unknown_one_is_named(box):
+    records = {
+        "0001-a.md": (f"# [REJECTED] Use Kafka{BODY}", "archived"),
+        "0002-b.md": (f"# 2. Use Redis (deprecated){BODY}", "archived"),
+        "0003-c.md": (f"# Retry rejected jobs (rejected by the broker or lost){BODY}", "active"),
+        "rejected/0004-d.md": (f"# Use NATS\n\nStatus: Proposed{BODY}", "archived"),
+        "accepted/0005-e.md": (f"# Use SQS\n\nStatus: Rejected{BODY}", "archived"),
+        "0006-f.md": (
+            "# Use cron\n\n## 1. Status\n\nRejected\n\n## 2. Context\n\nA.\n\n## 3. Decision\n\nB.",
+            "archived",
+        ),
+        "0007-g.md": (f"# Use Celery\n\nStatus: Parked{BODY}", "active"),
+    }
+    for name, (text, _) in records.items():
+        box.write(f"docs/adr/{name}", text)
+    (notice,) = box.json("import", ".")["notices"]
+    assert "0007-g.md" in notice and "`Parked`" in notice
+    memories = box.exported()
+    for text, status in records.values():
+        title = text.partition("\n")[0].lstrip("# 2.")
+        assert [m["status"] for m in memories if m["text"].startswith(title)] == [status], title
 
 
 def test_a_record_that_yields_nothing_is_named(box):

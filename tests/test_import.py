@@ -278,7 +278,7 @@ def test_what_tools_generate_and_manual_pages_are_not_rules(box):
     box.write(
         "CLAUDE.md",
         "- Use tabs\n\n<claude-mem-context>\n# Recent\n- Never seen\n</claude-mem-context>\n\n"
-        "<!-- BEGIN:some-tool -->\n- Always run some-tool\n<!-- END:some-tool -->\n\n"
+        "<!-- BEGIN:some-tool (do not edit) -->\n- Always run some-tool\n<!-- END:some-tool -->\n\n"
         "<index>\n<!-- This section is auto-generated. -->\n- a.py\n</index>\n\n"
         "<rules>\n- Use types\n</rules>\n\n"
         "<!-- MANUAL ADDITIONS START -->\n- Use cents\n<!-- MANUAL ADDITIONS END -->\n\n"

@@ -11,9 +11,11 @@ from memory_server.core.records import Entry
 from memory_server.errors import BadFile
 from memory_server.formats import markdown, record_status
 from memory_server.formats.jsonl import entry
-from memory_server.formats.record_fields import DATE, field_values, is_label, plain, read_date
+from memory_server.formats.record_fields import DATE, NUMBERING, field_values, is_label, plain, read_date
 from memory_server.inputs import read_time
 from memory_server.model import MAX_ITEM, MAX_TEXT
+from memory_server.text.escape import one_line
+from memory_server.text.redact import redact
 from memory_server.text.terms import terms
 
 _SUPERSEDED = r"(?i)(?:super[sc]e+d+ed|replaced|obsoleted)"
@@ -29,6 +31,7 @@ _AMENDS = re.compile(
 )
 # How far into a file its status may stand for it to count as a record.
 _HEAD = 2500
+_STATUS_WIDTH = 60
 
 
 def is_template(path: Path) -> bool:
@@ -45,7 +48,7 @@ def is_record(stated: dict[str, Any], body: str) -> bool:
 
 
 def _section_name(heading: str) -> str:
-    return " ".join(heading.split()).strip(" :*").lower()
+    return re.sub(f"^{NUMBERING}", "", " ".join(heading.split()).strip(" :*")).strip(" *").lower()
 
 
 def _sections(body: str) -> tuple[str, dict[str, str]]:
@@ -56,7 +59,11 @@ def _sections(body: str) -> tuple[str, dict[str, str]]:
     if headings and not re.fullmatch(r"context|status(?::.*)?", _section_name(headings[0].text)):
         title, start = headings[0].text.replace("\xa0", " "), headings.pop(0).line
     level = min(
-        (heading.level for heading in headings if heading.text.lower().startswith(("context", "decision"))),
+        (
+            heading.level
+            for heading in headings
+            if _section_name(heading.text).startswith(("context", "decision"))
+        ),
         default=2,
     )
     sections, name = dict[str, str](), ""
@@ -147,6 +154,21 @@ def _status_texts(stated: dict[str, Any], sections: dict[str, str], body: str) -
     return list(filter(None, labelled)), remarks
 
 
+def _status(path: Path, title: str, labelled: list[str], remarks: list[str]) -> str:
+    marks = record_status.in_title(_NUMBER.sub("", title)) + record_status.in_folder(path.parent.name)
+    return record_status.current_status([*labelled, *marks], remarks)
+
+
+def unknown_status(path: Path, stated: dict[str, Any], body: str) -> str:
+    """What the record gives as its status, if that is none that we know. Otherwise nothing."""
+    title, sections = _sections(body)
+    labelled, remarks = _status_texts(stated, sections, body)
+    is_known = _status(path, title or str(stated.get("title") or ""), labelled, remarks)
+    if not labelled or is_known or record_status.is_partial(labelled[0]):
+        return ""
+    return one_line(redact(plain(labelled[0].strip().partition("\n")[0])), _STATUS_WIDTH)
+
+
 def read(path: Path) -> Iterator[Entry]:
     """The record's one decision, or nothing if it is a template that was not filled in."""
     stated, body = markdown.load(path)
@@ -160,7 +182,8 @@ def read(path: Path) -> Iterator[Entry]:
     labelled, remarks = _status_texts(stated, sections, body)
     if any(map(record_status.is_list_of_choices, labelled)):
         return
-    status = record_status.current_status(labelled, remarks)
+    title = title or str(stated.get("title") or "")
+    status = _status(path, title, labelled, remarks)
     why = under(*_EXPLAINS)
     rest = [
         f"{name}:\n{text}"
@@ -168,7 +191,7 @@ def read(path: Path) -> Iterator[Entry]:
         if name not in ("", "status") and text not in why
     ]
     decision = next((sections[name] for name in _DECIDES if sections.get(name)), "\n\n".join(rest))
-    title = _NUMBER.sub("", title or str(stated.get("title") or path.stem))
+    title = _NUMBER.sub("", title or path.stem)
     word = status or "".join(re.findall(r"[a-z]+", " ".join(labelled).lower())[:1])
     options, alternatives = under(*_OPTIONS)[:1], under(*_ALTERNATIVES)[:1]
     rejected = _rejected("".join(options or alternatives), decision, bool(options))

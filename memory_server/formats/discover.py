@@ -112,6 +112,11 @@ class Finder:
                 self._others[path.resolve()] = Document(
                     path, "decision", partial(decisions.read, path), living=True
                 )
+                if status := decisions.unknown_status(path, stated, body):
+                    self.notices.append(
+                        f"{path}: the status `{status}` is not known, so the decision counts as active. "
+                        "If it is not, write Rejected, Deprecated or Superseded and import again."
+                    )
         elif not anything:
             self._name_if_record(path)
         elif "permalink" in stated and "title" in stated:
@@ -154,7 +159,8 @@ class Finder:
                 continue
             stated, _, generated = markdown.load_rules(real)
             self.notices += [
-                f"{real}, line {block.lines.start + 1}: the block `{block.name}` was skipped, as a tool generates it."
+                f"{real}, line {block.lines.start + 1}: the block `{block.name}` was skipped, as a tool "
+                "generates it. To have it read, remove its markers or move your rules outside them."
                 for block in generated
             ]
             paths = rules.globs(real, stated, rule.folder) or rule.inherited

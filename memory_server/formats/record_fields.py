@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from itertools import takewhile
+from urllib.parse import unquote
 
 from memory_server.inputs import read_time
 
@@ -27,6 +28,15 @@ _NEXT_FIELD = re.compile(
 _TABLE_RULE = re.compile(r"[ :|]*-[ :|-]*")
 _COLUMN_TITLES = r"(?i)(?:\w+ )?(?:date|status|deciders?|authors?|owners?|by|notes?|reason|comments?|since|when|updated|version)"
 _MAX_LINE = 1000
+#: What numbers a heading: `2.`, `2.1` or `II.`
+NUMBERING = r"(?:\d{1,2}(?:\.\d{1,2}){0,3}[.):]?|(?i:[ivx]{1,4}|[a-h])[.)]) "
+_BEFORE_LABEL = rf"(?i)\W*+(?:{NUMBERING})?"
+_BADGE = re.compile(
+    r"(?i)(?:!\[[^\]\n]{0,80}\]\(|<img [^<>]{0,200}?src=.)[^\s()]{0,100}?/badge/(?:\w{1,10}(?:_|%20))?status[-/]"
+    r"((?:[\w%']|--){1,80})[^\s()]{0,200}\)?"
+)
+_HTML_ROW = re.compile(r"(?is)\s?<tr\b[^<>]{0,200}>((?:(?!<tr\b).){0,4000}?)</tr>[ \t]*")
+_HTML_CELL = re.compile(r"(?i)<t[dh]\b[^<>]{0,200}>")
 
 
 def plain(text: str) -> str:
@@ -36,13 +46,14 @@ def plain(text: str) -> str:
 
 def is_label(name: str, text: str) -> bool:
     """Whether the text is the field's label and nothing else."""
-    return bool(re.fullmatch(rf"(?i)\W*+{_NAMES[name]}\W*", text))
+    return bool(re.fullmatch(rf"{_BEFORE_LABEL}{_NAMES[name]}\W*", text))
 
 
 def field_values(name: str, text: str) -> Iterator[str]:
     """Each value of a field: after its label, in the next cell, down a table's column, or on the lines below."""
-    labelled = re.compile(rf"(?i)\W*+{_NAMES[name]}(?: ?[:：=]| [-–—]) ?(\S.*)")
-    lines = [plain(line) for line in re.sub(r"(?ms)^```.*?(?:^```|\Z)", "", text).split("\n")]
+    labelled = re.compile(rf"{_BEFORE_LABEL}{_NAMES[name]}(?: ?[:：=]| [-–—]) ?(\S.*)")
+    text = _as_markdown(re.sub(r"(?ms)^```.*?(?:^```|\Z)", "", text))
+    lines = [plain(line) for line in text.split("\n")]
     for index, line in enumerate(lines):
         cells = [cell.strip() for cell in _NEXT_FIELD.split(line.strip("|"))]
         for column, cell in enumerate(cells):
@@ -50,6 +61,19 @@ def field_values(name: str, text: str) -> Iterator[str]:
                 yield " | ".join([found[1], *(other for other in cells[column + 1 :] if ":" not in other)])
             elif is_label(name, cell):
                 yield _value_by_position(lines[index + 1 : index + 30], cells, column)
+
+
+def _as_markdown(text: str) -> str:
+    """The text with each status badge as a labelled line, and each table of HTML as one of Markdown."""
+    text = _BADGE.sub(lambda badge: f"\nStatus: {re.sub('_|--', ' ', unquote(badge[1]))}\n", text)
+    rows, position = [], 0
+    for row in _HTML_ROW.finditer(text):
+        gap = text[position : row.start()]
+        cells = [plain(re.sub(r"<[^<>]*>", " ", cell)) for cell in _HTML_CELL.split(row[1])[1:]]
+        is_first = not position or "<table" in gap.lower()
+        rows.append(f"{gap * is_first}\n| {' | '.join(cells)} |" + "\n|---|" * is_first)
+        position = row.end()
+    return "".join(rows) + "\n" * bool(rows) + text[position:]
 
 
 def _value_by_position(below: list[str], cells: list[str], column: int) -> str:

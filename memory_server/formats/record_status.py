@@ -8,7 +8,7 @@ from memory_server.formats.record_fields import DATE, plain, read_date
 
 PROPOSED = ("proposed", "pending", "draft")
 REFUSED = ("rejected", "declined", "withdrawn", "abandoned", "cancelled", "canceled")
-RETIRED = ("deprecated", "obsolete", "retired", "revoked", "reverted")
+RETIRED = ("deprecated", "obsolete", "retired", "revoked", "reverted", "archived")
 SUPERSEDED = "superseded"
 _ADOPTED = ("accepted", "approved", "adopted", "implemented", "done", "active", "reinstated")
 # A record moves through these stages, so a later stage wins in whichever order they are listed.
@@ -16,7 +16,14 @@ _STAGES = (PROPOSED, (*_ADOPTED, *REFUSED), (*RETIRED, SUPERSEDED))
 _STAGE = {word: number for number, words in enumerate(_STAGES) for word in words}
 _SPELLINGS = {
     SUPERSEDED: re.compile(r"(?i)\bsuper[sc]e+d+ed\b|\b(?:replaced|obsoleted)(?= by\b)"),
-    "rejected": re.compile(r"(?i)\bnot (?:accepted|approved|adopted)\b"),
+    "rejected": re.compile(
+        r"(?i)\b(?:not (?:accepted|approved|adopted|pursued|planned|doing)|denied|refused|discarded|dismissed"
+        r"|(?:won['’]?t|will not)[ _-]?(?:do|fix|implement|adopt))\b"
+    ),
+    "obsolete": re.compile(
+        r"(?i)\b(?:no longer (?:valid|applicable|applies|relevant|in (?:use|force|effect)|used|active|current)"
+        r"|outdated|obsoleted|invalidated|rescinded)\b"
+    ),
 }
 _WORD = "|".join(_STAGE)
 
@@ -43,6 +50,9 @@ _NEXT_CLAUSE = re.compile(rf"[,|]|(?=→)|\((?!@)| (?=and |but |then )|(?<=[a-z]
 _COMPACT_DATE = re.compile(r"@\d{8}")
 _CHOICES = re.compile(rf"\b(?:{_WORD})(?:\W{{0,3}}[|/]\W{{0,8}}(?:{_WORD})\b){{2}}")
 
+# Where a title sets a status apart: [Rejected] Use Kafka, Rejected: Use Kafka, Use Kafka - Rejected
+_TITLE_MARK = re.compile(r"[\[(]([^\[\]()]{1,60})[\])]|^([^:]{1,30}?)(?::| [-–—]) | [-–—] ([^-–—]{1,40})$")
+
 
 @dataclass(frozen=True)
 class _Statement:
@@ -66,6 +76,31 @@ def current_status(stated: list[str], remarks: list[str]) -> str:
         if current is None or _overrides(statement, current):
             current = statement
     return current.word if current else ""
+
+
+def is_partial(text: str) -> bool:
+    """Whether a status holds only in part, as "Partly superseded" does, which leaves the record active."""
+    return bool(
+        re.match(
+            rf"\W*(?:part(?:ial)?ly (?:{_WORD})|(?:{_WORD})\W*(?:in part|part(?:ial)?ly))", _normal(text)
+        )
+    )
+
+
+def in_title(title: str) -> list[str]:
+    """The marks in a title that are a status. In "Retry rejected jobs" the word is the subject."""
+    marks = ("".join(groups) for groups in _TITLE_MARK.findall(title))
+    return [
+        mark
+        for mark in marks
+        if re.fullmatch(rf"\W*(?:{_WORD})(?: by \W*(?:adr\W*)?\d.*|[\W\d]*)", _normal(mark))
+    ]
+
+
+def in_folder(name: str) -> list[str]:
+    """The status that a folder such as `rejected` gives. `accepted` does not outweigh what a record says."""
+    word = _normal(re.sub(r"[-_]", " ", name))
+    return [word] if word in _STAGE and word not in _ADOPTED else []
 
 
 def _overrides(new: _Statement, old: _Statement) -> bool:
