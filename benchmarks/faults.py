@@ -21,8 +21,9 @@ from threading import Barrier
 from harness import ids_in, machine, print_table, sandbox, write_lines
 
 from memory_server import open_memories
-from memory_server.core import health, vectors
+from memory_server.memories import vectors
 from memory_server.store.driver import connect
+from memory_server.upkeep import health
 
 OPERATIONS = ("remember", "import", "upkeep", "reindex", "migration")
 BACK_TO_FIRST_FORMAT = """

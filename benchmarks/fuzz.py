@@ -11,21 +11,21 @@ from pathlib import Path
 from guard_cases import RULE
 from harness import machine
 
-from memory_server.core import guard
-from memory_server.core.conversation import Conversation
-from memory_server.core.evidence import keyword_probe
-from memory_server.core.user_words import recollect
+from memory_server.clients import adapters, transcript
+from memory_server.conversation.state import Conversation
+from memory_server.conversation.user_words import recollect
 from memory_server.errors import MemoryServerError
-from memory_server.formats import decisions, jsonl, peers, rules, transcript
-from memory_server.hooks import adapters
-from memory_server.model import Memory
-from memory_server.shell.parse import calls
-from memory_server.shell.writes import Write
+from memory_server.guard import rules as guard
+from memory_server.guard.shell.parse import calls
+from memory_server.guard.shell.writes import Write
+from memory_server.memory import Memory
+from memory_server.search.candidates import keyword_probe
 from memory_server.text import prompts
 from memory_server.text.redact import redact
 from memory_server.text.sameness import fingerprint
 from memory_server.text.signature import signature
 from memory_server.text.trim import trim
+from memory_server.transfer.formats import decisions, jsonl, peers, rules
 
 PIECES = [
     *[

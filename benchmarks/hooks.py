@@ -15,7 +15,7 @@ from corpus import memories
 from guard_cases import DENIED, PASSED, RULE
 from harness import machine, print_table, read_lines, sandbox, told
 
-from memory_server.model import tokens
+from memory_server.memory import tokens
 
 PINNED = [
     f"Never change the {part} without a review, unless it is a rollback."

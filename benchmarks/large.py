@@ -11,8 +11,8 @@ from corpus import memories
 from harness import REPOSITORY, Sandbox, sandbox, write_lines
 
 from memory_server.app import App
-from memory_server.core import vectors
-from memory_server.model import Memory, new_id
+from memory_server.memories import vectors
+from memory_server.memory import Memory, new_id
 from memory_server.settings import load_settings
 from memory_server.store.driver import connect
 from memory_server.store.index import Passage

@@ -20,7 +20,7 @@ import psutil
 from corpus import memories, queries
 from harness import MEMSERVER, MODEL_CACHE, connect, ids_in, machine, print_table, sandbox, write_lines
 
-from memory_server.models import onnx
+from memory_server.embedding import onnx
 from memory_server.settings import DEFAULT_MODELS
 
 EMPTY_SERVER = "from mcp.server import MCPServer; MCPServer('empty').run()"
@@ -176,7 +176,7 @@ def top_ten(box):
         ]
     ids, _, matrix = large.stored_vectors(box.home)
     model = onnx.load(DEFAULT_MODELS["onnx"], lambda: None)
-    from memory_server.core import evidence, recall
+    from memory_server.search import candidates, recall
     from memory_server.store.search import Search
 
     def exact_nearest(self, shelf, vector, limit, within):
@@ -186,15 +186,15 @@ def top_ten(box):
     with open_memories(box.project, home=box.home) as opened:
         with (
             patch.object(Search, "nearest", exact_nearest),
-            patch.object(evidence, "_ROW_BUDGET", 10**9),
+            patch.object(candidates, "_ROW_BUDGET", 10**9),
             patch.object(recall, "_DEPTH", 2000),
         ):
             exact = [{hit.memory.id for hit in opened.recall(query, limit=10)} for query in QUERIES[:40]]
         core, by_meaning = opened._core(), []
         for query in QUERIES[:40]:
             with core.store.read() as tx:
-                probe = evidence.Probe(query, {}, frozenset(), model.embed([query])[0].tobytes())
-                found = {ids[seq - 1] for seq in evidence.gather(core, tx, probe, core.filter(), 60)[0]}
+                probe = candidates.Probe(query, {}, frozenset(), model.embed([query])[0].tobytes())
+                found = {ids[seq - 1] for seq in candidates.gather(core, tx, probe, core.filter(), 60)[0]}
             by_meaning.append(
                 len(found & {ids[n] for n in np.argsort(-(matrix @ model.embed([query])[0]))[:10]}) / 10
             )

@@ -6,18 +6,20 @@ from pathlib import Path
 from typing import Any, Self
 
 from memory_server.app import App
-from memory_server.core import briefing, browse, lifecycle, recall, remember, replies
-from memory_server.core.check import Checked, check
-from memory_server.core.context import Core
-from memory_server.core.handoff import hand_off
-from memory_server.core.records import Imported
-from memory_server.core.undo import Undone, undo
-from memory_server.core.upkeep.journal import Report
-from memory_server.core.upkeep.run import upkeep
-from memory_server.formats.importer import import_paths
+from memory_server.core import Core
+from memory_server.guard.check import Checked, check
 from memory_server.inputs import Draft, Forgetting, Handoff, Listing, Query, Step, Task
-from memory_server.model import STATUSES, Memory, utc_now
+from memory_server.memories import browse, lifecycle, remember
+from memory_server.memories.handoff import hand_off
+from memory_server.memories.undo import Undone, undo
+from memory_server.memory import STATUSES, Memory, utc_now
+from memory_server.render import replies
+from memory_server.search import briefing, recall
 from memory_server.settings import load_settings
+from memory_server.transfer.import_paths import import_paths
+from memory_server.transfer.records import Imported
+from memory_server.upkeep.journal import Report
+from memory_server.upkeep.run import upkeep
 
 
 class Hits(list[recall.Hit]):

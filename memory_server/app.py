@@ -10,19 +10,19 @@ from datetime import datetime
 from importlib.util import find_spec
 from pathlib import Path
 
-from memory_server.core.context import Core, is_placeholder, login_name, named_author
-from memory_server.core.identity import resolve_project
-from memory_server.core.moving import let_conversations_follow
+from memory_server.core import Core, is_placeholder, login_name, named_author
+from memory_server.embedding import Embedder, Reranker, transformer
+from memory_server.embedding.lazy import Lazy
 from memory_server.errors import GitFailed, InvalidInput, StoreError
-from memory_server.model import SHARED_FOLDER, utc_now
-from memory_server.models import Embedder, Reranker, transformer
-from memory_server.models.lazy import Lazy
-from memory_server.project import Checkout, client_folder, find_checkout
+from memory_server.memory import SHARED_FOLDER, utc_now
+from memory_server.projects.identity import resolve_project
+from memory_server.projects.moving import let_conversations_follow
 from memory_server.settings import Settings
 from memory_server.store import Store
 from memory_server.store.conversations import Conversations
 from memory_server.store.engine import Engine
 from memory_server.store.sqlite import SqliteEngine
+from memory_server.system.checkout import Checkout, client_folder, find_checkout
 from memory_server.text.escape import visible
 
 _CHECKOUT_SECONDS = 30
@@ -57,7 +57,7 @@ class App:
     def _embedder(self, before_download: Callable[[], None]) -> Embedder:
         if self.settings.backend == "sentence-transformers":
             return transformer.TransformerEmbedder(self.settings.model_name, before_download)
-        from memory_server.models import onnx
+        from memory_server.embedding import onnx
 
         return onnx.load(self.settings.model_name, before_download)
 
@@ -113,7 +113,7 @@ class App:
             with self.store.read() as tx:
                 shared = tx.memories.having("shared", None, [core.project])
             if shared or (checkout.root / SHARED_FOLDER).is_dir():
-                from memory_server.core.syncing import sync
+                from memory_server.sharing.sync import sync
 
                 sync(core, shared)
         if checkout and checkout.superproject:

@@ -10,7 +10,7 @@ from typing import Annotated, Any, Self
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
 from memory_server.errors import InvalidInput
-from memory_server.model import MAX_ITEM, MAX_ITEMS, MAX_TEXT, Kind, Scope, Status, StatusCode, stamp
+from memory_server.memory import MAX_ITEM, MAX_ITEMS, MAX_TEXT, Kind, Scope, Status, StatusCode, stamp
 from memory_server.text.escape import storable
 from memory_server.text.markup import refuse_leaked_markup
 

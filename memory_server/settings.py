@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any, Literal
 
 from memory_server.errors import BadFile, InvalidInput
-from memory_server.files import read_text
-from memory_server.home import home_folder
+from memory_server.system.files import read_text
+from memory_server.system.home import home_folder
 
 PREFIX = "MEMORY_SERVER_"
 DEFAULT_MODELS = {

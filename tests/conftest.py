@@ -18,8 +18,8 @@ from hypothesis import HealthCheck, settings
 from memory_server import open_memories
 from memory_server.app import App
 from memory_server.cli.main import run
-from memory_server.hooks import adapters
-from memory_server.hooks.respond import respond
+from memory_server.clients import adapters
+from memory_server.conversation.respond import respond
 from memory_server.settings import DEFAULT_MODELS, load_settings
 
 settings.register_profile(
@@ -128,7 +128,7 @@ def loaded_once():
 
     Building both for each command would double the time of the tests.
     """
-    from memory_server.models import onnx
+    from memory_server.embedding import onnx
 
     load, loaded = onnx.load, {}
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from memory_server.formats.generated import generated_blocks
+from memory_server.transfer.formats.generated import generated_blocks
 
 BLOCKS = {
     "<!-- rules:start -->\n- Do not edit generated files\n<!-- rules:end -->": False,

@@ -6,7 +6,7 @@ from datetime import timedelta
 import pytest
 
 from memory_server.errors import StoreError
-from memory_server.model import digest
+from memory_server.memory import digest
 from memory_server.store.conversation_schema import _create_tables
 from memory_server.store.driver import sqlite
 
@@ -305,7 +305,7 @@ def test_a_repository_that_git_cannot_read_gets_gits_message_and_no_project(box,
 
 
 def test_a_git_that_hangs_is_named(box, monkeypatch):
-    monkeypatch.setattr("memory_server.git._TIMEOUT_SECONDS", 0)
+    monkeypatch.setattr("memory_server.system.git._TIMEOUT_SECONDS", 0)
     assert "did not answer" in box.cli("list", fails=True).err
 
 
@@ -443,7 +443,7 @@ def test_the_user_hears_of_memories_left_behind_at_the_start(box, monkeypatch):
     for briefing in ("true", "false"):
         box.set(briefing=briefing)
         assert "keeps 1 active memory" in json.loads(box.hook("SessionStart", cwd=str(acme)))["systemMessage"]
-    monkeypatch.setattr("memory_server.core.identity._RECENT", timedelta(0))
+    monkeypatch.setattr("memory_server.projects.identity._RECENT", timedelta(0))
     assert "keeps" not in box.cli("briefing", cwd=acme).out
 
 
@@ -482,7 +482,7 @@ def test_conversations_of_the_first_release_follow_a_join_but_not_a_failed_split
         raise StoreError("The disk is full.")
 
     with monkeypatch.context() as patched:
-        patched.setattr("memory_server.core.moving.branch_off", fail)
+        patched.setattr("memory_server.projects.moving.branch_off", fail)
         box.cli("project", "--split", cwd=other, fails=True)
     assert talks(box, box.project) == ["quokka"]
     box.cli("project", "--split", cwd=other)

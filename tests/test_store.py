@@ -12,8 +12,8 @@ import psutil
 import pytest
 from harness import MODEL_CACHE
 
-from memory_server.home import home_folder
 from memory_server.store.driver import connect
+from memory_server.system.home import home_folder
 
 
 def sql(box, *statements):

@@ -9,7 +9,7 @@ import typer
 
 if TYPE_CHECKING:
     from memory_server.app import App
-    from memory_server.core.context import Core
+    from memory_server.core import Core
     from memory_server.settings import Settings
 
 # Rich's help pages and tracebacks would triple the time of --help.
@@ -77,7 +77,7 @@ def items(given: list[str] | None) -> list[str] | None:
 
 def from_stdin(text: str) -> str:
     """A lone dash stands for standard input."""
-    from memory_server.files import text_stream
+    from memory_server.system.files import text_stream
 
     if text != "-":
         return text

@@ -28,8 +28,8 @@ def list_memories(
     as_json: Json = False,
 ) -> None:
     """List memories, the newest first."""
-    from memory_server.core.browse import listing
-    from memory_server.model import STATUSES
+    from memory_server.memories.browse import listing
+    from memory_server.memory import STATUSES
 
     core = open_core(project)
     conditions: dict[str, Any] = {"statuses": [status] if status else STATUSES if everything else ["active"]}
@@ -63,8 +63,8 @@ def show(key: Id, project: Project = None, as_json: Json = False) -> None:
     """Show one memory whole, with its history."""
     from dataclasses import asdict
 
-    from memory_server.core import browse
-    from memory_server.core.entries import pointer
+    from memory_server.memories import browse
+    from memory_server.render.entries import pointer
 
     core = open_core(project)
     shown = browse.show(core, key)
@@ -116,7 +116,7 @@ def describe_change(reason: str | None, changes: dict[str, list[Any]]) -> str:
 @cli.command()
 def stats(project: Project = None, as_json: Json = False) -> None:
     """Count what is stored."""
-    from memory_server.core import browse
+    from memory_server.memories import browse
 
     figures = browse.stats(open_core(project))
     if as_json:

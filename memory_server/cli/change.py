@@ -17,8 +17,8 @@ from memory_server.cli.base import (
 from memory_server.errors import InvalidInput, MemoryServerError
 
 if TYPE_CHECKING:
-    from memory_server.core.context import Core
-    from memory_server.core.lifecycle import Changed
+    from memory_server.core import Core
+    from memory_server.memories.lifecycle import Changed
 
 
 @cli.command()
@@ -44,7 +44,8 @@ def edit(
 ) -> None:
     """Change fields; '' clears one. Without options, opens $EDITOR."""
     changes = fields.written(locals())
-    from memory_server.core import browse, lifecycle, replies
+    from memory_server.memories import browse, lifecycle
+    from memory_server.render import replies
 
     core = open_core(project)
     before = browse.show(core, key).memory
@@ -67,9 +68,9 @@ def edit_in_editor(core: "Core", key: str) -> "Changed":
 
     import yaml
 
-    from memory_server.core import browse, lifecycle
-    from memory_server.files import read_text
     from memory_server.inputs import Fields
+    from memory_server.memories import browse, lifecycle
+    from memory_server.system.files import read_text
 
     editor = os.environ.get("VISUAL") or os.environ.get("EDITOR")
     if not (editor or sys.stdin.isatty()):
@@ -100,8 +101,8 @@ def forget(
     as_json: Json = False,
 ) -> None:
     """Archive a memory. It can be restored."""
-    from memory_server.core import lifecycle
     from memory_server.inputs import Forgetting
+    from memory_server.memories import lifecycle
 
     asked = Forgetting.read({"id": key, "reason": reason})
     memory = lifecycle.forget(open_core(project), asked.id, asked.reason)
@@ -113,7 +114,7 @@ def forget(
 @cli.command()
 def restore(key: Id, project: Project = None, as_json: Json = False) -> None:
     """Make an archived or superseded memory active again."""
-    from memory_server.core import lifecycle
+    from memory_server.memories import lifecycle
 
     done = lifecycle.restore(open_core(project), key)
     output.result(as_json, done.memory.to_json(), f"[{done.memory.id}] Active.")

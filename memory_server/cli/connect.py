@@ -54,7 +54,7 @@ def install(
 
 
 def _prepare(app: "App") -> None:
-    from memory_server.formats.discover import Finder
+    from memory_server.transfer.discover import Finder
 
     core = app.core(app.checkout())
     with core.store.read() as tx:
@@ -83,7 +83,7 @@ def _configure(app: "App", client: str, scope: str, dry_run: bool, as_json: bool
     import difflib
 
     from memory_server.clients.install import apply, plan
-    from memory_server.files import decode
+    from memory_server.system.files import decode
 
     checkout = app.checkout()
     edits = plan(client, scope, checkout.root if checkout else None, **how)

@@ -11,7 +11,7 @@ from memory_server.errors import BadFile, InvalidInput, NotFound
 from memory_server.text.escape import one_line, plural
 
 if TYPE_CHECKING:
-    from memory_server.core.audit import Audit
+    from memory_server.past.audit import Audit
 
 _COLUMNS, _ROWS = 64, 5
 
@@ -48,7 +48,7 @@ def audit(
     """Measure context rot in a Claude Code transcript."""
     from dataclasses import asdict
 
-    from memory_server.formats import transcript as transcripts
+    from memory_server.clients import transcript as transcripts
 
     if everything and (transcript or store):
         raise InvalidInput("--all only prints a table of this project's transcripts. Leave out the rest.")
@@ -74,8 +74,8 @@ def audit(
 
 
 def _of_project(project: str | None) -> list[Path]:
-    from memory_server.formats.transcript import find_transcripts
-    from memory_server.project import find_checkout
+    from memory_server.clients.transcript import find_transcripts
+    from memory_server.system.checkout import find_checkout
 
     folder = settings(project).project or Path.cwd()
     checkout = find_checkout(folder, chosen=True)
@@ -150,8 +150,8 @@ def _describe(report: "Audit") -> None:
 
 
 def _offer(report: "Audit", project: str | None, yes: bool) -> None:
-    from memory_server.core.remember import remember
     from memory_server.inputs import Draft
+    from memory_server.memories.remember import remember
 
     core = open_core(project)
     for offer in report.offers:

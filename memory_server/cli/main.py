@@ -51,7 +51,7 @@ def run() -> None:
     try:
         cli(prog_name="memserver")
     except MemoryServerError as error:
-        from memory_server.faults import describe
+        from memory_server.system.fault_log import describe
 
         tell(f"Error: {describe(error)}")
         sys.exit(1)

@@ -19,7 +19,7 @@ def reindex(
     as_json: Json = False,
 ) -> None:
     """Embed with the configured model. Resumes if stopped."""
-    from memory_server.core import vectors
+    from memory_server.memories import vectors
 
     core = open_app(project).core(None)
     with output.progress("Embedding") as progress:

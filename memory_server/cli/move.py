@@ -12,7 +12,7 @@ from memory_server.errors import InvalidInput
 from memory_server.text.escape import one_line, plural
 
 if TYPE_CHECKING:
-    from memory_server.core.records import Imported
+    from memory_server.transfer.records import Imported
 
 _LISTED = 25
 
@@ -30,7 +30,7 @@ def import_files(
     """Import rule files, decision records, JSON Lines or another product's memories."""
     from dataclasses import asdict
 
-    from memory_server.formats.importer import import_paths
+    from memory_server.transfer.import_paths import import_paths
 
     with output.progress("Importing") as progress:
         report = import_paths(
@@ -101,10 +101,10 @@ def export(
     as_json: Json = False,
 ) -> None:
     """Write JSON Lines, readable Markdown, or a block of rules."""
-    from memory_server.core import whole_store
-    from memory_server.formats import export_file, jsonl
-    from memory_server.formats.discover import is_rule_file
-    from memory_server.model import Memory
+    from memory_server.memory import Memory
+    from memory_server.transfer import whole_store
+    from memory_server.transfer.discover import is_rule_file
+    from memory_server.transfer.formats import export_file, jsonl
 
     target, core = target or into, open_core(project)
     if target:
@@ -125,8 +125,8 @@ def export(
         return
     lines: Iterable[str] = (output.dumps(jsonl.to_json(item)) for item in found)
     if form != "jsonl":
-        from memory_server.formats import readable
         from memory_server.store.rows import without_secrets
+        from memory_server.transfer.formats import readable
 
         memories = [core.view(item) for item in found if isinstance(item, Memory)]
         # What came from a rule file would be loaded twice.
@@ -170,8 +170,9 @@ def share(
     as_json: Json = False,
 ) -> None:
     """Keep memories in the repository, under .memory/."""
-    from memory_server.core import browse, sharing
     from memory_server.inputs import Query
+    from memory_server.memories import browse
+    from memory_server.sharing import publish
 
     core, keys = open_core(project, read_only=dry_run), keys or []
     if everything or kind or tags:
@@ -180,7 +181,7 @@ def share(
             core, spaces=[core.require_project()[0]], kind=wanted.kind, tags=wanted.tags
         )
         keys += [m.id for m in listed if m.kind != "handoff" and not m.rule_file]
-    done = (sharing.unshare if remove else sharing.share)(core, keys, dry_run=dry_run)
+    done = (publish.unshare if remove else publish.share)(core, keys, dry_run=dry_run)
     verbs = ("Would write", "Would remove") if dry_run else ("Wrote", "Removed")
     lines = [
         f"{verb} {path}"

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 from memory_server.text.escape import indented, one_line, visible
 
 if TYPE_CHECKING:
-    from memory_server.model import Memory
+    from memory_server.memory import Memory
 
 _UNSAFE_IN_JSON = re.compile("[\x7f-\x9f\u2028\u2029\ud800-\udfff]")
 _KIND_STYLES = {"constraint": "red", "decision": "cyan", "failure": "yellow", "handoff": "magenta"}
@@ -79,7 +79,7 @@ def table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
 
 
 def memory_table(memories: Sequence["Memory"], now: datetime) -> None:
-    from memory_server.core.entries import age, states
+    from memory_server.render.entries import age, states
 
     def row(memory: "Memory") -> list[str]:
         flags = states(memory, now)

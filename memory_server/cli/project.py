@@ -9,8 +9,8 @@ from memory_server.errors import InvalidInput
 from memory_server.text.escape import one_line, plural
 
 if TYPE_CHECKING:
-    from memory_server.core.context import Core
-    from memory_server.core.projects import Explanation
+    from memory_server.core import Core
+    from memory_server.projects.regroup import Explanation
 
 _LISTED = 20
 
@@ -31,7 +31,7 @@ def project_command(
     as_json: Json = False,
 ) -> None:
     """Say which project this folder is, and why."""
-    from memory_server.core import projects
+    from memory_server.projects import regroup
 
     if sum([split, join is not None, bool(take)]) > 1:
         raise InvalidInput("Give only one of --split, --join and --take.")
@@ -44,10 +44,10 @@ def project_command(
     elif join is not None:
         change, text = _join(core, join)
     elif take:
-        moved = projects.take(core, items(take) or [])
+        moved = regroup.take(core, items(take) or [])
         change, text = {"moved": [m.id for m in moved]}, f"Moved {plural(len(moved), 'memory')} here."
     core = app.core(app.checkout())
-    found, folder = projects.explain(core), core.require_project()[1].root
+    found, folder = regroup.explain(core), core.require_project()[1].root
     if as_json:
         report = {"project": found.project.key, "folder": folder, "reason": found.reason}
         others = [asdict(other) for other in found.others]
@@ -61,9 +61,9 @@ def project_command(
 
 
 def _split(core: "Core") -> tuple[dict[str, Any], str]:
-    from memory_server.core import projects
+    from memory_server.projects import regroup
 
-    done = projects.split(core)
+    done = regroup.split(core)
     change = {"previous": done.before, "moved": [memory.id for memory in done.moved]}
     if done.before == done.after:
         return (
@@ -74,7 +74,7 @@ def _split(core: "Core") -> tuple[dict[str, Any], str]:
         f"This checkout is now project {done.after}, apart from {done.before}.",
         f"It took along {plural(len(done.moved), 'memory')} of its own.",
     ]
-    if stayed := projects.memories_of(core, done.before, _LISTED + 1):
+    if stayed := regroup.memories_of(core, done.before, _LISTED + 1):
         lines.append("These stay behind. To move one here: memserver project --take ID")
         lines += [f"  [{memory.id}] {one_line(memory.text, 64)}" for memory in stayed[:_LISTED]]
     if len(stayed) > _LISTED:
@@ -86,9 +86,9 @@ def _split(core: "Core") -> tuple[dict[str, Any], str]:
 
 
 def _join(core: "Core", key: str) -> tuple[dict[str, Any], str]:
-    from memory_server.core import projects
+    from memory_server.projects import regroup
 
-    done = projects.join(core, key)
+    done = regroup.join(core, key)
     text = (
         f"Project {done.before} is now part of {done.after}, with its checkouts and "
         f"{plural(len(done.moved), 'memory')}.\nTo reverse the join: memserver project --split"

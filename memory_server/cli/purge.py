@@ -11,8 +11,8 @@ from memory_server.errors import InvalidInput
 from memory_server.text.escape import one_line, plural
 
 if TYPE_CHECKING:
-    from memory_server.core.purging import Plan, Purged
-    from memory_server.model import Memory
+    from memory_server.memories.purge import Plan, Purged
+    from memory_server.memory import Memory
 
 _LISTED = 100
 
@@ -33,7 +33,7 @@ def purge(
     as_json: Json = False,
 ) -> None:
     """Erase memories and their history for good."""
-    from memory_server.core import purging
+    from memory_server.memories import purge as purging
 
     if not (keys or archived):
         raise InvalidInput("Name the ids to erase, or pass --archived.")

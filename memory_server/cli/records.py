@@ -20,8 +20,8 @@ def conversations(
     """Show what the agent was told, and each summary."""
     from dataclasses import asdict
 
-    from memory_server.core.expiry import expire_records
-    from memory_server.model import BYTES_PER_TOKEN, tokens
+    from memory_server.memory import BYTES_PER_TOKEN, tokens
+    from memory_server.upkeep.expiry import expire_records
 
     core = open_core(project)
     expire_records(core)

@@ -10,8 +10,8 @@ from memory_server.errors import InvalidInput, NotFound
 from memory_server.text.escape import indented
 
 if TYPE_CHECKING:
-    from memory_server.core.context import Core
-    from memory_server.core.review import Item
+    from memory_server.core import Core
+    from memory_server.upkeep.review import Item
 
 _LABELS = {"both": "keep [b]oth", "newer": "keep the [n]ewer", "older": "keep the [o]lder"}
 
@@ -29,7 +29,7 @@ def review(
     as_json: Json = False,
 ) -> None:
     """Settle duplicates, conflicts, stale entries and waiting rules."""
-    from memory_server.core.review import CHOICES, find_item, queue, settle
+    from memory_server.upkeep.review import CHOICES, find_item, queue, settle
 
     core = open_core(project)
     if key:
@@ -56,7 +56,7 @@ def review(
 
 
 def _show(core: "Core", item: "Item", place: str) -> None:
-    from memory_server.core.entries import entry
+    from memory_server.render.entries import entry
 
     output.say(f"\n{place}, {item.question.kind}: {item.reason}")
     for memory, mark in zip(item.memories, (["newer"], ["older"]), strict=False):
@@ -69,7 +69,7 @@ def _show(core: "Core", item: "Item", place: str) -> None:
 
 def _ask(core: "Core", item: "Item") -> None:
     from memory_server.cli.change import edit_in_editor
-    from memory_server.core.review import CHOICES, find_item, settle
+    from memory_server.upkeep.review import CHOICES, find_item, settle
 
     choices = CHOICES[item.question.kind]
     offered = [*choices, *(["edit"] if choices[0] != "accept" else []), "skip", "quit"]

@@ -26,7 +26,7 @@ def run(
 ) -> None:
     """Run a command, and print only the output that matters."""
     from memory_server.cli.capture import Capture, run_command
-    from memory_server.model import BYTES_PER_TOKEN
+    from memory_server.memory import BYTES_PER_TOKEN
 
     capture, code = Capture(), 0
     if command:
@@ -53,8 +53,8 @@ def run(
 
 
 def _shown(data: bytes, room: int, project: str | None, failed: bool) -> bytes:
-    from memory_server.files import text_stream
-    from memory_server.model import size
+    from memory_server.memory import size
+    from memory_server.system.files import text_stream
     from memory_server.text.redact import redact
     from memory_server.text.signature import ANSI
     from memory_server.text.trim import trim
@@ -73,9 +73,9 @@ def _shown(data: bytes, room: int, project: str | None, failed: bool) -> bytes:
 def _save(text: str) -> str:
     from pathlib import Path
 
-    from memory_server.files import private_file
-    from memory_server.home import home_folder
-    from memory_server.model import new_id
+    from memory_server.memory import new_id
+    from memory_server.system.files import private_file
+    from memory_server.system.home import home_folder
 
     try:
         path = private_file(Path(home_folder(), "logs", "runs", f"{new_id()}.log"))
@@ -87,9 +87,9 @@ def _save(text: str) -> str:
 
 def _known_fix(project: str | None, text: str, room: int) -> str:
     """Nothing if the store does not work: the command's result matters more."""
-    from memory_server.core.entries import shortened
-    from memory_server.core.recall import mark_used
-    from memory_server.core.relevant import known_failures
+    from memory_server.render.entries import shortened
+    from memory_server.search.recall import mark_used
+    from memory_server.search.relevant import known_failures
     from memory_server.text.signature import signature
     from memory_server.text.trim import trim
 

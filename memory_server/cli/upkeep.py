@@ -15,7 +15,7 @@ Run = Annotated[str | None, typer.Argument(metavar="[RUN]", help="A run's id, or
 @cli.command()
 def upkeep(dry_run: DryRun = False, project: Project = None, as_json: Json = False) -> None:
     """Prune, merge and back up. `serve` does this daily."""
-    from memory_server.core.upkeep.run import upkeep
+    from memory_server.upkeep.run import upkeep
 
     with output.progress("Upkeep") as progress:
         report = upkeep(open_core(project, read_only=dry_run), progress, dry_run=dry_run)
@@ -49,7 +49,7 @@ def history(
     """List runs and changes, or those of one run."""
     from dataclasses import asdict
 
-    from memory_server.core import undo
+    from memory_server.memories import undo
 
     core = open_core(project)
     runs, changes = [] if run else undo.runs(core), undo.changes(core, run, limit)
@@ -79,8 +79,8 @@ def history(
 @cli.command()
 def undo(run: Run = None, project: Project = None, as_json: Json = False) -> None:
     """Revert the latest upkeep or import, or a named run."""
-    from memory_server.core.entries import pointer
-    from memory_server.core.undo import kept_memories, undo
+    from memory_server.memories.undo import kept_memories, undo
+    from memory_server.render.entries import pointer
 
     core = open_core(project)
     done = undo(core, run)

@@ -19,7 +19,7 @@ from memory_server.cli.base import (
 )
 
 if TYPE_CHECKING:
-    from memory_server.core.recall import Hit
+    from memory_server.search.recall import Hit
 
 MaxTokens = Annotated[int, option("--max-tokens", help="The budget of the reply.", show_default=True)]
 
@@ -49,9 +49,9 @@ def remember(
 ) -> None:
     """Store a decision, constraint, failure or note."""
     given = fields.written(locals()) | {"text": from_stdin(text)}
-    from memory_server.core import replies
-    from memory_server.core.remember import remember
     from memory_server.inputs import Draft
+    from memory_server.memories.remember import remember
+    from memory_server.render import replies
 
     draft = Draft.read(given)
     core = open_core(project)
@@ -79,9 +79,9 @@ def recall(
     as_json: Json = False,
 ) -> None:
     """Search by meaning and keyword, as the agent does."""
-    from memory_server.core import replies
-    from memory_server.core.recall import mark_used, recall
     from memory_server.inputs import Query
+    from memory_server.render import replies
+    from memory_server.search.recall import mark_used, recall
 
     filters = {"kind": kind, "tags": items(tags), "paths": items(paths), "ids": items(ids)}
     paging = {"limit": limit, "offset": offset, "max_tokens": max_tokens}
@@ -121,8 +121,8 @@ def briefing(
     as_json: Json = False,
 ) -> None:
     """Print what an agent must know before it starts."""
-    from memory_server.core.briefing import brief, render
     from memory_server.inputs import Task
+    from memory_server.search.briefing import brief, render
 
     asked, core = Task.read({"task": task or words, "max_tokens": max_tokens}), open_core(project)
     found = brief(core, asked.task)
@@ -145,7 +145,7 @@ def check(
     as_json: Json = False,
 ) -> None:
     """Say which rules, failures and decisions a step runs into."""
-    from memory_server.core.check import check, render
+    from memory_server.guard.check import check, render
     from memory_server.inputs import Step
 
     step, core = (
@@ -180,9 +180,9 @@ def handoff(
     as_json: Json = False,
 ) -> None:
     """Record the state of the work, for a fresh context."""
-    from memory_server.core import replies
-    from memory_server.core.handoff import hand_off
     from memory_server.inputs import Handoff
+    from memory_server.memories.handoff import hand_off
+    from memory_server.render import replies
 
     parts = {
         "done": done,

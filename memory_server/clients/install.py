@@ -14,8 +14,8 @@ from typing import Any
 
 from memory_server.clients import jsonc
 from memory_server.errors import BadFile, InvalidInput, NoProject
-from memory_server.files import Patchable, private_file, replace_file, shipped
-from memory_server.model import utc_now
+from memory_server.memory import utc_now
+from memory_server.system.files import Patchable, private_file, replace_file, shipped
 
 NAME = "memory-server"
 CLIENTS = ("claude-code", "cursor")

@@ -11,12 +11,12 @@ from pathlib import Path
 
 from memory_server import __version__
 from memory_server.app import App
-from memory_server.faults import describe
-from memory_server.files import private_folder, replace_file
-from memory_server.hooks import adapters
+from memory_server.clients import adapters
+from memory_server.conversation.respond import respond
 from memory_server.hooks.client import MAX_EVENT
-from memory_server.hooks.respond import respond
 from memory_server.settings import load_settings
+from memory_server.system.fault_log import describe
+from memory_server.system.files import private_folder, replace_file
 
 _MAX_SOCKET_PATH = 100
 log = logging.getLogger(__name__)

@@ -10,7 +10,7 @@ import sys
 import time
 
 from memory_server import __version__
-from memory_server.home import home_folder
+from memory_server.system.home import home_folder
 
 MAX_EVENT = 32_000_000
 #: The variables that travel with an event.
@@ -79,7 +79,7 @@ def main() -> None:
             if fault:
                 from pathlib import Path
 
-                from memory_server.faults import describe, log_fault
+                from memory_server.system.fault_log import describe, log_fault
 
                 log_fault(Path(home), f"hook: {fault if isinstance(fault, str) else describe(fault)}")
         finally:

@@ -3,9 +3,9 @@
 import logging
 import os
 
-from memory_server.faults import FaultHandler
-from memory_server.hooks import adapters
+from memory_server.clients import adapters
 from memory_server.settings import load_settings
+from memory_server.system.fault_log import FaultHandler
 
 
 def answer_here(data: bytes) -> bytes:
@@ -15,6 +15,6 @@ def answer_here(data: bytes) -> bytes:
     settings = load_settings()
     logging.getLogger("memory_server").addHandler(FaultHandler(settings.home))
     from memory_server.app import App
-    from memory_server.hooks.respond import respond
+    from memory_server.conversation.respond import respond
 
     return adapters.render(event, respond(App(settings, patient=False), settings, event, alone=True))

@@ -13,9 +13,9 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from memory_server.errors import MemoryServerError, ModelUnavailable
-from memory_server.faults import describe
-from memory_server.project import Checkout
 from memory_server.settings import Settings, load_settings
+from memory_server.system.checkout import Checkout
+from memory_server.system.fault_log import describe
 
 if TYPE_CHECKING:
     from memory_server.app import App
@@ -98,7 +98,7 @@ class Backend:
             app.reranker.start()
 
     def _fill_vectors(self) -> None:
-        from memory_server.core import vectors
+        from memory_server.memories import vectors
 
         core = self.app.core(self.checkout())
         with core.store.read() as tx:
@@ -110,8 +110,8 @@ class Backend:
                     vectors.fill(core, core.spaces)
 
     def _upkeep(self) -> None:
-        from memory_server.core.expiry import expire_records
-        from memory_server.core.upkeep.run import is_due, upkeep
+        from memory_server.upkeep.expiry import expire_records
+        from memory_server.upkeep.run import is_due, upkeep
 
         # Read again, so that switching upkeep off needs no restart.
         wanted = load_settings(home=self.settings.home)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from memory_server.model import KINDS
+from memory_server.memory import KINDS
 
 INSTRUCTIONS = """\
 Memory that outlasts compaction and this conversation.

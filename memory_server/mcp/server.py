@@ -23,10 +23,10 @@ from mcp.shared.exceptions import MCPError
 
 from memory_server import __version__
 from memory_server.errors import InvalidInput, MemoryServerError
-from memory_server.faults import FaultHandler, describe
 from memory_server.mcp import catalog
 from memory_server.mcp.backend import Backend
 from memory_server.settings import Settings
+from memory_server.system.fault_log import FaultHandler, describe
 from memory_server.text.escape import one_line, visible
 from memory_server.text.json_text import without_lone_surrogates
 
@@ -146,7 +146,7 @@ class Handlers:
 
     def _review(self) -> str:
         core = self._backend.app.core(self._backend.checkout())
-        from memory_server.core.review import for_agent, queue
+        from memory_server.upkeep.review import for_agent, queue
 
         return for_agent(queue(core, for_agent=True), core.clock())
 

@@ -3,13 +3,16 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from memory_server.core import briefing, check, lifecycle, replies
-from memory_server.core.context import Core
-from memory_server.core.handoff import hand_off
-from memory_server.core.recall import mark_used, recall
-from memory_server.core.remember import remember
+from memory_server.core import Core
 from memory_server.errors import Declined
+from memory_server.guard import check
 from memory_server.inputs import Draft, Forgetting, Handoff, Query, Step, Task
+from memory_server.memories import lifecycle
+from memory_server.memories.handoff import hand_off
+from memory_server.memories.remember import remember
+from memory_server.render import replies
+from memory_server.search import briefing
+from memory_server.search.recall import mark_used, recall
 
 Given = Mapping[str, Any]
 

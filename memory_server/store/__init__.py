@@ -15,8 +15,8 @@ from memory_server.store.meta import Meta
 from memory_server.store.projects import Projects
 from memory_server.store.reviews import Reviews
 from memory_server.store.search import Search
-from memory_server.store.sweep import Sweep
 from memory_server.store.tombstones import Tombstones
+from memory_server.store.upkeep_queries import Sweep
 
 
 class Transaction:

@@ -6,10 +6,10 @@ from contextlib import closing
 from pathlib import Path
 
 from memory_server.errors import BadFile, StoreError
-from memory_server.files import private_file
-from memory_server.model import utc_now
+from memory_server.memory import utc_now
 from memory_server.store.driver import connect, damaged, explain, sqlite
 from memory_server.store.migrate import is_current
+from memory_server.system.files import private_file
 
 STORE_FILE = "memory.db"
 

@@ -12,9 +12,9 @@ from pathlib import Path
 from typing import Any
 
 from memory_server.errors import StoreError
-from memory_server.files import private_file
 from memory_server.store.conversation_schema import bring_up_to_date
 from memory_server.store.driver import sqlite
+from memory_server.system.files import private_file
 from memory_server.text.escape import storable
 from memory_server.text.redact import redact
 from memory_server.text.speakers import Speaker

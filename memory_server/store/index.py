@@ -12,7 +12,7 @@ from typing import Any
 from sqlalchemy import ColumnElement, func, select
 
 from memory_server.errors import ModelMismatch
-from memory_server.model import Memory
+from memory_server.memory import Memory
 from memory_server.store.engine import Part
 from memory_server.store.meta import Meta
 from memory_server.store.rows import COLUMNS, from_row, space_of

@@ -6,7 +6,7 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Select, and_, false, func, or_, select
 
-from memory_server.model import STORED_FIELDS, Memory
+from memory_server.memory import STORED_FIELDS, Memory
 from memory_server.store.engine import Part
 from memory_server.store.history import Change, History
 from memory_server.store.index import Index

@@ -3,8 +3,8 @@
 from sqlalchemy import Connection
 
 from memory_server.errors import StoreError
-from memory_server.files import shipped
 from memory_server.store.schema import HEAD
+from memory_server.system.files import shipped
 
 
 def is_current(version: str | None, location: str) -> bool:

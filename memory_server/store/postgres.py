@@ -15,7 +15,7 @@ from sqlalchemy import ARRAY, ColumnElement, Connection, any_, literal
 from sqlalchemy.exc import DBAPIError
 
 from memory_server.errors import InvalidInput, StoreError, StoreUnreachable
-from memory_server.model import digest
+from memory_server.memory import digest
 from memory_server.store.connections import Connections, driver
 from memory_server.store.engine import GLOBAL, LOCK_SECONDS, Engine
 from memory_server.store.migrate import is_current, migrate

@@ -6,7 +6,7 @@ from dataclasses import replace
 from datetime import datetime
 from typing import Any
 
-from memory_server.model import KINDS, LIST_FIELDS, STORED_FIELDS, TIME_FIELDS, Memory
+from memory_server.memory import KINDS, LIST_FIELDS, STORED_FIELDS, TIME_FIELDS, Memory
 from memory_server.store.engine import Engine
 from memory_server.store.schema import memories
 from memory_server.text.redact import redact_all

@@ -4,7 +4,7 @@ from typing import Any
 
 from sqlalchemy import BigInteger, Boolean, Column, Double, Integer, LargeBinary, MetaData, Table, Text
 
-from memory_server.model import STORED_FIELDS
+from memory_server.memory import STORED_FIELDS
 
 HEAD = "0003"
 

@@ -15,13 +15,13 @@ from sqlalchemy import ColumnElement, Connection, func, select
 from sqlalchemy.exc import DBAPIError
 
 from memory_server.errors import StoreError
-from memory_server.files import private_file, private_folder
 from memory_server.store import backups
 from memory_server.store.connections import Connections, driver
 from memory_server.store.cutoffs import Cutoffs
 from memory_server.store.driver import connect, damaged, explain, network_mount, sqlite
 from memory_server.store.engine import GLOBAL, LOCK_SECONDS, Engine
 from memory_server.store.migrate import is_current, migrate
+from memory_server.system.files import private_file, private_folder
 
 _IN_LIST = "IN (SELECT value FROM json_each(?))"
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from sqlalchemy import select
 
-from memory_server.model import digest
+from memory_server.memory import digest
 from memory_server.store.engine import Part
 from memory_server.store.projects import Projects
 from memory_server.store.schema import tombstones

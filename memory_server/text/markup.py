@@ -9,7 +9,7 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from memory_server.errors import InvalidInput
-from memory_server.model import MAX_TEXT
+from memory_server.memory import MAX_TEXT
 from memory_server.text.escape import one_line
 from memory_server.text.excerpt import redacted_start
 

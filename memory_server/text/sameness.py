@@ -6,7 +6,7 @@ Similarity cannot decide either: a rule and its reverse are closer than most par
 import re
 from itertools import combinations
 
-from memory_server.model import digest
+from memory_server.memory import digest
 from memory_server.text.terms import terms
 
 _LITERAL = re.compile(

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from memory_server.model import digest
+from memory_server.memory import digest
 
 ANSI = re.compile(
     r"\x1b(?:\[[0-9;?]{0,40}[ -/]{0,4}[@-~]|\][^\x07\x1b\n]{0,500}(?:\x07|\x1b\\)|[()][A-Z0-9])"

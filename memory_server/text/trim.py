@@ -3,7 +3,7 @@
 import re
 from collections import Counter, defaultdict
 
-from memory_server.model import size
+from memory_server.memory import size
 from memory_server.text.escape import clip, visible
 from memory_server.text.signature import ANSI
 from memory_server.text.unusual_lines import unusualness

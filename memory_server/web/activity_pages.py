@@ -5,14 +5,15 @@ from pathlib import Path
 
 from starlette.responses import Response
 
-from memory_server.core import browse, outlook, review, undo
-from memory_server.core.upkeep.run import upkeep
+from memory_server.clients import transcript
 from memory_server.errors import NotFound
-from memory_server.formats import transcript
-from memory_server.model import stamp
+from memory_server.memories import browse, trends, undo
+from memory_server.memory import stamp
 from memory_server.text.escape import plural
+from memory_server.upkeep import review
+from memory_server.upkeep.run import upkeep
 from memory_server.web.figures import chart, marked
-from memory_server.web.visit import Visit
+from memory_server.web.page_request import Visit
 
 _ITEMS = 20
 
@@ -61,9 +62,9 @@ def undo_run(visit: Visit) -> Response:
     return visit.go("/runs", f"Undone: {plural(len(done.reverted), 'memory')} reverted.", notice=kept)
 
 
-def trends(visit: Visit) -> Response:
+def trends_page(visit: Visit) -> Response:
     days, plot = [], None
-    for day, stored, active in outlook.growth(visit.core):
+    for day, stored, active in trends.growth(visit.core):
         try:
             days.append((date.fromisoformat(day), stored, active))
         except ValueError:
@@ -75,7 +76,7 @@ def trends(visit: Visit) -> Response:
         days=days,
         plot=plot,
         stats=browse.stats(visit.core),
-        fading=outlook.about_to_fade(visit.core),
+        fading=trends.about_to_fade(visit.core),
     )
 
 
@@ -111,7 +112,7 @@ ROUTES = {
     "POST /runs": run_upkeep,
     "GET /runs/{id}": runs,
     "POST /runs/{id}/undo": undo_run,
-    "GET /trends": trends,
+    "GET /trends": trends_page,
     "GET /conversations": conversations,
     "GET /conversations/{id:path}": conversations,
     "GET /audit": audit,

@@ -5,14 +5,15 @@ from typing import Any
 
 from starlette.responses import Response
 
-from memory_server.core import browse, lifecycle, replies
-from memory_server.core.notices import not_in_force
-from memory_server.core.remember import remember
 from memory_server.errors import MemoryServerError
-from memory_server.faults import describe
 from memory_server.inputs import Draft, Fields, typed_lists
-from memory_server.model import KINDS, LIST_FIELDS, Memory, digest
-from memory_server.web.visit import Visit, status_of
+from memory_server.memories import browse, lifecycle
+from memory_server.memories.notices import not_in_force
+from memory_server.memories.remember import remember
+from memory_server.memory import KINDS, LIST_FIELDS, Memory, digest
+from memory_server.render import replies
+from memory_server.system.fault_log import describe
+from memory_server.web.page_request import Visit, status_of
 
 #: Starts the name of a hidden field that holds a value as it was when the form was opened.
 _WAS = "was_"

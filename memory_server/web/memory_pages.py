@@ -5,16 +5,16 @@ from typing import Any
 
 from starlette.responses import Response
 
-from memory_server.core import browse, lifecycle, outlook
-from memory_server.core.context import Core
-from memory_server.core.fading import present
-from memory_server.core.lifecycle import Changed, EditConflict
-from memory_server.core.notices import not_in_force
+from memory_server.core import Core
 from memory_server.errors import NotFound
 from memory_server.inputs import Query
-from memory_server.model import KINDS, STATUSES
+from memory_server.memories import browse, lifecycle, trends
+from memory_server.memories.fading import present
+from memory_server.memories.lifecycle import Changed, EditConflict
+from memory_server.memories.notices import not_in_force
+from memory_server.memory import KINDS, STATUSES
 from memory_server.web import memory_form
-from memory_server.web.visit import Visit
+from memory_server.web.page_request import Visit
 
 _PAGE = 50
 
@@ -25,7 +25,7 @@ def memories(visit: Visit) -> Response:
     statuses = STATUSES if visit["status"] == "all" else [visit["status"] or "active"]
     conditions: dict[str, Any] = {"kind": asked.kind, "tags": asked.tags, "statuses": statuses}
     if asked.query:
-        found = outlook.look_up(core, asked.query, core.filter(**conditions))
+        found = trends.look_up(core, asked.query, core.filter(**conditions))
         total, offset = len(found), 0
     else:
         found, total = browse.listing(core, _PAGE, offset, **conditions)

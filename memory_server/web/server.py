@@ -20,7 +20,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from memory_server.app import App
 from memory_server.errors import InvalidInput
 from memory_server.web import activity_pages, memory_form, memory_pages
-from memory_server.web.visit import Site, read_form
+from memory_server.web.page_request import Site, read_form
 
 _MAX_BODY = 2_000_000
 _HEADERS = {

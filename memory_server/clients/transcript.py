@@ -1,0 +1,234 @@
+"""Claude Code's transcripts. They are read as a stream, and what is unknown or cut off is skipped."""
+
+import io
+import json
+import os
+import re
+from collections.abc import Collection, Iterator
+from pathlib import Path
+from typing import Any
+
+from memory_server.conversation.usage import Usage
+from memory_server.errors import BadFile
+from memory_server.past.audit import Audit, Auditor
+from memory_server.text import tool_replies
+from memory_server.text.escape import storable
+from memory_server.text.json_text import as_object, read_object
+from memory_server.text.speakers import Passage, split_by_speaker
+
+_MAX_ROW = 12_000_000
+_MAX_CATCH_UP = 20_000_000
+_ROW_ID = re.compile(rb'"uuid": ?"([^"]{1,80})"')
+#: A row that holds the reason for a rejection has one of these.
+_REJECTION_MARKS = (b"holdsPersonsWords", b"user_reject", b"the user said:", b"reason for the rejection:")
+
+
+def find_transcripts(root: Path) -> list[Path]:
+    """Of sessions started in the project or a folder of it, the latest first."""
+    projects = Path(os.environ.get("CLAUDE_CONFIG_DIR") or Path.home() / ".claude", "projects")
+    slug = re.sub(r"[^A-Za-z0-9]", "-", str(root))
+    found = [
+        path
+        for name in {slug, re.sub(r"[/\\]", "-", str(root))}
+        for path in (projects / name).glob("*.jsonl")
+    ]
+    # shop-api may be shop/api or a sibling of shop. Only the transcript knows.
+    found += [path for path in projects.glob(f"{slug}-*/*.jsonl") if Path(_folder(path)).is_relative_to(root)]
+    return sorted(filter(os.path.getsize, found), key=lambda path: path.stat().st_mtime, reverse=True)
+
+
+def _folder(path: Path) -> str:
+    return next((row["cwd"] for row in _rows(path) if row and isinstance(row.get("cwd"), str)), "")
+
+
+def _rows(path: Path) -> Iterator[dict[str, Any] | None]:
+    """Each row, or None for one that cannot be read."""
+    try:
+        # Lines are split after decoding, as the bytes of a line break differ in UTF-16.
+        with (
+            path.open("rb") as raw,
+            io.TextIOWrapper(raw, json.detect_encoding(raw.peek(4)), "replace") as stream,
+        ):
+            for line in iter(lambda: stream.readline(_MAX_ROW), ""):
+                if line.strip():
+                    yield read_object(line)
+    except OSError as error:
+        raise BadFile(path, f"{error.strerror}. Check the path and its permissions.") from error
+
+
+def _blocks(row: dict[str, Any], kind: str) -> list[dict[str, Any]]:
+    """The blocks of this kind in a row's message."""
+    content = as_object(row.get("message")).get("content")
+    blocks = map(as_object, content if isinstance(content, list) else [])
+    return [block for block in blocks if block.get("type") == kind]
+
+
+def _text(content: Any) -> str:
+    if isinstance(content, list):
+        content = "\n".join(
+            text for block in content if isinstance(text := as_object(block).get("text", block), str)
+        )
+    return storable(content) if isinstance(content, str) else ""
+
+
+def _count(usage: Usage, row: dict[str, Any]) -> bool:
+    message = as_object(row.get("message"))
+    figures = {name: n for name, n in as_object(message.get("usage")).items() if isinstance(n, int)}
+    sent = sum(figures.get(f"{part}input_tokens", 0) for part in ("", "cache_creation_", "cache_read_"))
+    key = str(message.get("id") or row.get("uuid"))
+    return row.get("type") == "assistant" and usage.count(
+        key, sent, figures.get("output_tokens", 0), not row.get("isSidechain")
+    )
+
+
+def _rejection_reason(row: dict[str, Any], result: dict[str, Any]) -> str:
+    """What the user said in rejecting a call. A tool's output is never that, whatever it reads like."""
+    if not result.get("is_error"):
+        return ""
+    by_user = (
+        row.get("holdsPersonsWords")
+        or as_object(row.get("permissionDecision")).get("source") == "user_reject"
+    )
+    return (tool_replies.reason_in if by_user else tool_replies.framed_reason)(_text(result.get("content")))
+
+
+class _Listener:
+    """Is given a transcript's rows in order, and tells who says what in each."""
+
+    def __init__(self) -> None:
+        self._tools: dict[str, str] = {}
+        self._scheduled: set[str] = set()
+        self._seen: set[str] = set()
+
+    def passages(self, row: dict[str, Any]) -> list[Passage]:
+        for call in _blocks(row, "tool_use"):
+            self._tools[str(call.get("id"))] = tool = _text(call.get("name"))
+            self._scheduled.add(tool_replies.scheduled_prompt(tool, as_object(call.get("input"))).strip())
+        if row.get("type") != "user" or any(map(row.get, ("isMeta", "isSidechain", "isCompactSummary"))):
+            return []
+        # A resumed session may repeat rows.
+        if key := _text(row.get("uuid")):
+            if key in self._seen:
+                return []
+            self._seen.add(key)
+        if results := _blocks(row, "tool_result"):
+            return [passage for result in results for passage in self._in_result(row, result)]
+        text = _text(as_object(row.get("message")).get("content"))
+        if row.get("promptSource") == "system":
+            return [Passage("notice", text)]
+        return split_by_speaker(text, scheduled=text.strip() in self._scheduled)
+
+    def _in_result(self, row: dict[str, Any], result: dict[str, Any]) -> list[Passage]:
+        tool = self._tools.pop(str(result.get("tool_use_id")), "")
+        if reason := _rejection_reason(row, result):
+            return [Passage("asked", tool), Passage("rejection", reason)]
+        return tool_replies.passages_in(tool, as_object(row.get("toolUseResult")))
+
+
+def passages(path: Path) -> Iterator[Passage]:
+    """What was said in the user's turns, each passage with its speaker."""
+    listener = _Listener()
+    for row in filter(None, _rows(path)):
+        yield from listener.passages(row)
+
+
+def audit(path: Path) -> Audit:
+    auditor, listener, known = Auditor(str(path)), _Listener(), False
+    for row in _rows(path):
+        if row is None:
+            auditor.report.skipped_rows += 1
+            continue
+        known = known or isinstance(row.get("type"), str)
+        auditor.heard(listener.passages(row))
+        if _count(auditor.usage, row):
+            auditor.report.context.append(auditor.usage.context)
+        if row.get("type") == "assistant":
+            for block in _blocks(row, "tool_use"):
+                auditor.called(str(block.get("id")), _text(block.get("name")), as_object(block.get("input")))
+        elif row.get("type") == "user":
+            for block in _blocks(row, "tool_result"):
+                auditor.returned(
+                    str(block.get("tool_use_id")), _text(block.get("content")), bool(block.get("is_error"))
+                )
+            if row.get("isCompactSummary"):
+                auditor.summarised(_text(as_object(row.get("message")).get("content")))
+        elif row.get("subtype") == "compact_boundary" and not row.get("isSidechain"):
+            auditor.compacted(_text(as_object(row.get("compactMetadata")).get("trigger")))
+        elif as_object(row.get("attachment")).get("type") == "hook_additional_context":
+            auditor.injected(_text(row["attachment"].get("content")))
+    if not known:
+        raise BadFile(path, "not a Claude Code transcript. Those are the .jsonl files in ~/.claude/projects.")
+    return auditor.finish()
+
+
+def catch_up(path: str, usage: Usage) -> None:
+    """Count the rows that were added since the last call. A hook has no time for a large backlog."""
+    if not os.path.isfile(path):
+        return
+    with open(path, "rb") as stream:
+        stream.seek(max(usage.offset, os.fstat(stream.fileno()).st_size - _MAX_CATCH_UP))
+        for line in stream:
+            row = read_object(line) if b'"usage"' in line else None
+            if row:
+                _count(usage, row)
+            if line.endswith(b"\n"):
+                usage.offset = stream.tell()
+
+
+def length(path: str) -> int:
+    """The transcript's size in bytes. It may not exist yet."""
+    return os.path.getsize(path) if os.path.isfile(path) else 0
+
+
+def read_from(path: str | Path, offset: int) -> tuple[bytes, int]:
+    """The whole lines after the offset, at most the latest 20 MB of them, and the offset to go on from."""
+    try:
+        with open(path, "rb") as stream:
+            start = stream.seek(max(offset, os.fstat(stream.fileno()).st_size - _MAX_CATCH_UP))
+            data = stream.read()
+    except OSError:
+        return b"", offset
+    whole = data.rfind(b"\n") + 1
+    return data[:whole], start + whole
+
+
+def call_outcomes(lines: bytes, doubtful: Collection[str]) -> list[tuple[str, str, str]]:
+    """The id, a description and the user's reason for each call that these lines show rejected.
+
+    The `doubtful` calls are listed if their result is there at all, with no reason if they were not rejected.
+    """
+    marks = (*_REJECTION_MARKS, *(key.encode() for key in doubtful))
+    return [
+        (key, _describe_call(lines, key), reason)
+        for row in _rows_holding(lines, marks)
+        for result in _blocks(row, "tool_result")
+        for key, reason in [(str(result.get("tool_use_id")), _rejection_reason(row, result))]
+        if reason or key in doubtful
+    ]
+
+
+def _rows_holding(lines: bytes, marks: Collection[bytes]) -> Iterator[dict[str, Any]]:
+    """Only these rows are parsed, since a hook has no time for all."""
+    if present := [mark for mark in marks if mark in lines]:
+        yield from filter(
+            None, (read_object(line) for line in lines.split(b"\n") if any(m in line for m in present))
+        )
+
+
+def _describe_call(lines: bytes, key: str) -> str:
+    for row in _rows_holding(lines, [key.encode()]):
+        for call in _blocks(row, "tool_use"):
+            if call.get("id") == key:
+                return tool_replies.describe_call(_text(call.get("name")), as_object(call.get("input")))
+    return "a tool"
+
+
+def row_ids(path: Path) -> set[bytes]:
+    """The ids of a transcript's rows, which a fork keeps."""
+    return set(_ROW_ID.findall(read_from(path, 0)[0]))
+
+
+def beside(path: Path) -> list[Path]:
+    """The other transcripts of the same project, the latest first."""
+    others = [other for other in path.parent.glob("*.jsonl") if other != path and other.is_file()]
+    return sorted(others, key=os.path.getmtime, reverse=True)

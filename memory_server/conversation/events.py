@@ -1,0 +1,81 @@
+"""One form of event and of answer, whatever the client."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+from memory_server.guard.shell.writes import Write
+from memory_server.text.speakers import Passage
+
+Moment = Literal[
+    "start",
+    "subagent",
+    "prompt",
+    "before_tool",
+    "after_tool",
+    "after_batch",
+    "before_compact",
+    "after_compact",
+    "summary",
+    "loaded",
+]
+
+
+@dataclass(frozen=True)
+class Rejection:
+    """A call whose result may be the user's reason for rejecting it."""
+
+    id: str
+    description: str
+    reason: Passage
+
+
+@dataclass(frozen=True, kw_only=True)
+class Event:
+    client: Literal["claude-code", "cursor"]
+    #: The client's own name for it.
+    name: str
+    moment: Moment
+    conversation: str
+    #: A subagent's id. It has a context of its own.
+    agent: str = ""
+    #: Equal for two deliveries of one event, where the client may deliver twice.
+    delivery: str = ""
+    folder: str
+    cwd: Path
+    transcript: str = ""
+    #: The prompt, the summary, or the tool's output.
+    text: str = ""
+    failed: bool = False
+    #: Why a context starts: startup, resume, clear, compact or fork.
+    source: str = ""
+    #: The client's id for the tool call.
+    call: str = ""
+    command: str = ""
+    #: The file that is read, or that the client loaded as instructions.
+    read: str = ""
+    writes: list[Write] = field(default_factory=list)
+    #: An MCP tool's bare name, and its arguments.
+    tool: str = ""
+    arguments: dict[str, Any] = field(default_factory=dict)
+    #: What a tool's result holds of the conversation: questions and answers, or an accepted plan.
+    passages: list[Passage] = field(default_factory=list)
+    rejections: list[Rejection] = field(default_factory=list)
+    #: A prompt that the call schedules, and whether that outlasts the client's process.
+    schedules: str = ""
+    durable: bool = False
+
+    @property
+    def occasion(self) -> str:
+        """The moment, as a record names it."""
+        return self.moment.replace("_", " ") + (" (subagent)" if self.agent else "")
+
+
+@dataclass(frozen=True)
+class Answer:
+    #: For the agent: context, or the reason for the decision.
+    text: str = ""
+    #: Never "allow", which would skip the user's own permission check.
+    decision: Literal["deny", "ask"] | None = None
+    #: For the user alone.
+    notice: str = ""

@@ -1,0 +1,91 @@
+"""All that is known while one event is answered."""
+
+import logging
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cached_property
+from typing import TypeVar
+
+from memory_server.conversation.events import Event
+from memory_server.conversation.state import Conversation, View
+from memory_server.core import Core
+from memory_server.errors import StoreError
+from memory_server.guard import rules as guard
+from memory_server.guard.shell.parse import Call, calls
+from memory_server.guard.shell.writes import Write
+from memory_server.memories.fading import LOADED_BY
+from memory_server.memory import Memory, stamp
+from memory_server.search.briefing import Page
+from memory_server.settings import Settings
+from memory_server.store.conversations import Ledger, Record
+from memory_server.system.checkout import Checkout
+from memory_server.text.speakers import SPEAKERS
+
+T = TypeVar("T")
+#: Claude Code replaces a hook's text of over 10,000 characters with a file name.
+ROOM = 9_600
+log = logging.getLogger(__name__)
+
+
+@dataclass(kw_only=True)
+class Scene:
+    event: Event
+    settings: Settings
+    now: datetime
+    checkout: Checkout | None
+    #: None while the store is out of reach.
+    core: Core | None
+    #: Pinned or guarding, the most salient first.
+    rules: list[Memory]
+    conversation: Conversation
+    #: None if the conversation cannot be recorded.
+    ledger: Ledger | None = None
+
+    @property
+    def view(self) -> View:
+        return self.conversation.views.setdefault(self.event.agent, View())
+
+    @property
+    def pinned(self) -> list[Memory]:
+        return [memory for memory in self.rules if memory.pinned]
+
+    @cached_property
+    def calls(self) -> list[Call]:
+        return calls(self.event.command) if self.event.command else []
+
+    @cached_property
+    def writes(self) -> list[Write]:
+        cwd = self.event.cwd
+        return guard.locate(self.event.writes, cwd, self.checkout) + guard.shell_writes(
+            self.calls, cwd, self.checkout
+        )
+
+    def relative(self, path: str) -> str | None:
+        return self.checkout.relative(path, self.event.cwd) if self.checkout and path else None
+
+    def ask(self, question: Callable[[Core], T]) -> T | None:
+        """A store that fails costs this answer and no more."""
+        try:
+            return question(self.core) if self.core else None
+        except StoreError as error:
+            log.warning("hook: %s", error)
+            self.core = None
+            return None
+
+    def loaded_by_client(self, memory: Memory) -> bool:
+        if not memory.rule_file:
+            return False
+        return memory.rule_file in self.conversation.loaded or LOADED_BY + self.event.client in memory.tags
+
+    def unseen(self, memories: list[Memory] | None) -> list[Memory]:
+        return [m for m in memories or [] if m.id not in self.view.shown and not self.loaded_by_client(m)]
+
+    def show(self, page: Page) -> str:
+        self.view.shown += [key for key in page.shown if key not in self.view.shown]
+        return page.text
+
+    def record(self, kind: str, text: str) -> None:
+        if self.ledger and text:
+            event, at = self.event, stamp(self.now)
+            self.ledger.add(Record(event.conversation, at, kind, event.occasion, text, SPEAKERS[kind]))

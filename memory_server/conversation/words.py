@@ -1,0 +1,118 @@
+"""Recording what is said in a conversation, each passage under its speaker.
+
+This comes before anything else that a hook does, and needs neither the store nor the model.
+"""
+
+import os
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+
+from memory_server.clients import transcript
+from memory_server.conversation import forks
+from memory_server.conversation.events import Event
+from memory_server.conversation.state import Conversation
+from memory_server.memory import digest, stamp
+from memory_server.settings import Settings
+from memory_server.store.conversations import Ledger, Record
+from memory_server.text.prompts import users_text, worth_keeping
+from memory_server.text.speakers import Passage, split_by_speaker
+from memory_server.upkeep.expiry import expire_conversations
+
+
+def concerns_words(event: Event) -> bool:
+    """Whether the event may bring something to record, or to know about a later prompt."""
+    at_a_boundary = event.moment in ("start", "prompt", "after_batch", "before_compact", "after_compact")
+    return bool(event.conversation) and (at_a_boundary or bool(event.passages or event.schedules))
+
+
+def take_down(ledger: Ledger, settings: Settings, event: Event, now: datetime) -> list[Passage]:
+    """Record what the event says was said. Returns the passages of a prompt, whether or not they are kept."""
+    expire_conversations(ledger, settings, now)
+    state = Conversation.load(ledger.state(event.conversation))
+    if event.schedules:
+        ledger.add_schedule(
+            _schedule_key(event.schedules), event.conversation, digest(event.folder), durable=event.durable
+        )
+    if event.source in ("clear", "fork"):
+        state.continues_another = True
+    if event.source == "fork":
+        state.forked_at = state.forked_at or stamp(now)
+    passages = _passages(ledger, state, event)
+    is_repeat = bool(event.delivery) and state.delivered_again(f"words {event.delivery}", now)
+    if not settings.user_words:
+        state.rejections, state.transcript_read = {}, transcript.length(event.transcript)
+    elif not is_repeat:
+        _Recorder(ledger, state, event, stamp(now)).record(passages)
+    ledger.save(event.conversation, None, event.client, stamp(now), state.dump())
+    return passages
+
+
+def _schedule_key(prompt: str) -> str:
+    return digest("scheduled", prompt.split())
+
+
+def _is_scheduled(ledger: Ledger, state: Conversation, event: Event) -> bool:
+    """Outside its own conversation a job fires only in its folder: if durable, or after `/clear` or a fork."""
+    return any(
+        conversation == event.conversation
+        or (folder == digest(event.folder) and (durable or state.continues_another))
+        for conversation, folder, durable in ledger.schedules(_schedule_key(event.text))
+    )
+
+
+def _passages(ledger: Ledger, state: Conversation, event: Event) -> list[Passage]:
+    if event.moment != "prompt":
+        return worth_keeping(event.passages)
+    return worth_keeping(split_by_speaker(event.text, scheduled=_is_scheduled(ledger, state, event)))
+
+
+@dataclass
+class _Recorder:
+    ledger: Ledger
+    state: Conversation
+    event: Event
+    at: str
+
+    def record(self, passages: list[Passage]) -> None:
+        """Record the passages, after whatever was said before them and has had no event of its own."""
+        event, state = self.event, self.state
+        suspected = [call for call in event.rejections if call.id not in state.finished]
+        for call in suspected:
+            if reason := users_text(worth_keeping([call.reason])):
+                state.rejections[call.id] = [call.description, reason]
+        if event.agent:
+            self._accept_rejections([call.id for call in suspected if call.id in state.rejections])
+        elif os.path.isfile(event.transcript):
+            forks.inherit(self.ledger, event.conversation, state, Path(event.transcript))
+            if event.moment != "after_batch" or state.rejections:
+                self._read_rejections()
+            # The transcript lags, so it has until the next event to say that one was no rejection.
+            if event.moment != "after_batch":
+                self._accept_rejections(list(state.rejections))
+        else:
+            self._accept_rejections(list(state.rejections))
+        self._add(passages, event.occasion)
+
+    def _accept_rejections(self, call_ids: list[str]) -> None:
+        for call_id in call_ids:
+            description, reason = self.state.rejections.pop(call_id)
+            self._add_rejection(call_id, description, [Passage("rejection", reason)])
+
+    def _read_rejections(self) -> None:
+        """A hook's event shows a reason just as it shows any result. The transcript tells them apart."""
+        state = self.state
+        added, state.transcript_read = transcript.read_from(self.event.transcript, state.transcript_read)
+        for call_id, description, reason in transcript.call_outcomes(added, state.rejections):
+            known = state.rejections.pop(call_id, [description])[0]
+            self._add_rejection(call_id, known, worth_keeping([Passage("rejection", reason)]))
+
+    def _add_rejection(self, call_id: str, description: str, reason: list[Passage]) -> None:
+        if reason and self.state.first_time(digest("rejected", call_id)):
+            self._add([Passage("asked", description), *reason], "after tool")
+
+    def _add(self, passages: list[Passage], occasion: str) -> None:
+        for each in passages:
+            self.ledger.add(
+                Record(self.event.conversation, self.at, each.kind, occasion, each.text, each.speaker)
+            )

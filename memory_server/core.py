@@ -1,0 +1,189 @@
+"""Everything that one operation works with."""
+
+import getpass
+import re
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from memory_server.embedding import Embedder, Reranker
+from memory_server.embedding.lazy import Lazy
+from memory_server.errors import AuthorNeeded, InvalidInput, NoProject, NotFound
+from memory_server.memory import Memory, new_id, stamp
+from memory_server.settings import Settings
+from memory_server.store import Store, Transaction
+from memory_server.store.conversations import Conversations
+from memory_server.store.engine import GLOBAL
+from memory_server.store.memories import Cause, Filter
+from memory_server.store.rows import space_of
+from memory_server.system.checkout import Checkout, git
+from memory_server.text.escape import one_line, storable
+
+if TYPE_CHECKING:
+    from memory_server.memories.staleness import WorkingTree
+
+# The owner of a global space that stays empty.
+_NOBODY = "(nobody)"
+
+#: Called with how much is done, and of how much.
+Progress = Callable[[int, int], None]
+
+
+def no_progress(done: int, total: int) -> None:
+    pass
+
+
+def named_author(settings: Settings, checkout: Checkout | None) -> str | None:
+    """The setting, or else git's email."""
+    if settings.author:
+        return settings.author
+    # Outside a project too it is git's word, or on a shared store one person would be two.
+    return (checkout.email if checkout else git(Path.home(), "config", "user.email").strip()) or None
+
+
+def is_placeholder(email: str | None) -> bool:
+    """Whether git's email is missing, or is one that many people have."""
+    return bool(
+        re.fullmatch(r"(?i)\s*|.*\(none\)|.*@localhost(\.localdomain)?|you@example\.com", email or "")
+    )
+
+
+def login_name() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # A container's user may have no name.
+        return "unknown"
+
+
+@dataclass(kw_only=True)
+class Core:
+    settings: Settings
+    store: Store
+    conversations: Conversations
+    embedder: Lazy[Embedder]
+    reranker: Lazy[Reranker] | None
+    clock: Callable[[], datetime]
+    #: Whether to wait for a model's download. A server does not.
+    patient: bool
+    checkout: Checkout | None
+    project: str | None
+    author: str
+    #: The author is a mere login on a shared database, so it has no global memories and no handoffs.
+    anonymous: bool = False
+    #: A dry run: nothing may be written, not even what is learned on the way.
+    read_only: bool = False
+    #: In a submodule, the project around it. Its rules apply here too.
+    parent: "Core | None" = None
+    #: Shared memories that this checkout has in another version than the store, or not at all.
+    versions: dict[str, Memory] = field(default_factory=dict)
+    #: The file of each shared memory that this checkout holds.
+    held: dict[str, Path] = field(default_factory=dict)
+    #: Shared memories whose pins or guards are not accepted, as their files have them; and those not yet declined.
+    withheld: dict[str, Memory] = field(default_factory=dict)
+    waiting: dict[str, Memory] = field(default_factory=dict)
+    #: Shared files that were skipped, each with the reason.
+    skipped: list[str] = field(default_factory=list)
+
+    @property
+    def global_space(self) -> str:
+        return self.store.engine.global_space(_NOBODY if self.anonymous else self.author)
+
+    @property
+    def spaces(self) -> list[str]:
+        return [self.project, self.global_space] if self.project else [self.global_space]
+
+    def all_spaces(self, tx: Transaction) -> list[str]:
+        """Every project, and this user's global scope."""
+        return [*tx.projects.names(), self.global_space]
+
+    def may_see(self, space: str) -> bool:
+        """All but other people's global memories."""
+        return space == self.global_space or not space.startswith(f"{GLOBAL}:")
+
+    @cached_property
+    def tree(self) -> "WorkingTree | None":
+        from memory_server.memories.staleness import WorkingTree
+
+        return WorkingTree(self.checkout) if self.checkout else None
+
+    def space_of(self, memory: Memory) -> str:
+        return space_of(self.store.engine, memory)
+
+    def require_project(self) -> tuple[str, Checkout]:
+        if self.project is None or self.checkout is None:
+            raise NoProject
+        return self.project, self.checkout
+
+    def require_author(self) -> None:
+        if self.anonymous:
+            raise AuthorNeeded(self.author)
+
+    @contextmanager
+    def write(self) -> Iterator[Transaction]:
+        """A change to this project or the global scope. What it adds is recorded as this checkout's."""
+        with self.store.write(self.spaces) as tx:
+            last_seq, personal = tx.projects.last_seq(), self._stored_under_login(tx)
+            yield tx
+            if self._stored_under_login(tx) > personal:
+                self.require_author()
+            if self.project and self.checkout:
+                tx.projects.note_writer(self.project, last_seq, self.checkout.writer)
+
+    def _stored_under_login(self, tx: Transaction) -> int:
+        return tx.projects.count_personal(self.author, self.project) if self.anonymous else 0
+
+    def unapplied_warning(self, tx: Transaction) -> str | None:
+        """Says so if memories were stored under a login that does not count as an author."""
+        if not self._stored_under_login(tx):
+            return None
+        return f"Global rules, guards and handoffs stored under your login are not applied. {AuthorNeeded(self.author)}"
+
+    def cause(self, run: str | None = None) -> Cause:
+        return Cause(run or new_id(), stamp(self.clock()), self.author)
+
+    def filter(self, **conditions: Any) -> Filter:
+        shown_as = {key: version.status for key, version in self.versions.items()}
+        return replace(Filter(spaces=self.spaces, shown_as=shown_as), **conditions)
+
+    def view(self, memory: Memory) -> Memory:
+        """The memory as it stands in this checkout."""
+        return self.versions.get(memory.id, memory)
+
+    def live(self, memories: Iterable[Memory]) -> list[Memory]:
+        """Those that hold here and now."""
+        now = self.clock()
+        if self.anonymous:
+            memories = (m for m in memories if (m.kind, m.author) != ("handoff", self.author))
+        return [m for m in map(self.view, memories) if m.status == "active" and not m.expired(now)]
+
+    def holder_of(self, tx: Transaction, given: str) -> "Core":
+        """This core; or in a submodule, that of the parent if only the parent knows the id."""
+        known = tx.memories.starting_with(storable(given).strip(" []"), self.spaces) if self.parent else None
+        return self.parent.holder_of(tx, given) if self.parent and not known else self
+
+    def find(self, tx: Transaction, given: str) -> Memory:
+        """The stored memory of this project, or a global one, whose id is or starts with this."""
+        prefix = storable(given).strip().strip("[]")
+        if not prefix:
+            raise InvalidInput("The id is empty. `recall` and `list` show ids.")
+        exact = tx.memories.get([prefix]).get(prefix)
+        if exact and self.space_of(exact) in self.spaces:
+            return exact
+        found = tx.memories.starting_with(prefix, self.spaces)
+        if len(found) > 1:
+            raise InvalidInput(f"{prefix} could be {', '.join(m.id for m in found)}. Give more of the id.")
+        if not found and self.parent and self.parent.checkout:
+            inherited = self.parent.find(tx, prefix)
+            raise InvalidInput(
+                f"[{inherited.id}] belongs to the repository around this submodule. "
+                f"Use --project {self.parent.checkout.root} for it."
+            )
+        if not found:
+            raise NotFound(
+                f"No memory of this project has the id {one_line(prefix, 64)}. `recall` shows ids."
+            )
+        return found[0]

@@ -1,1 +1,0 @@
-"""The rules about memories, the same for every front end and every engine."""

@@ -1,0 +1,1 @@
+"""Deciding whether a command or an edit breaks a rule."""

@@ -1,0 +1,1 @@
+"""Storing and changing memories: remember, correct, forget, purge, fading, staleness and undo."""

@@ -1,0 +1,88 @@
+"""Looking at the store without using it."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from memory_server.core import Core
+from memory_server.memories.fading import present
+from memory_server.memory import KINDS, STATUSES, Memory
+from memory_server.store import Transaction
+from memory_server.store.history import Change
+from memory_server.store.memories import Filter
+from memory_server.system.checkout import project_paths
+
+_MAX_CHAIN = 200
+
+
+@dataclass(frozen=True)
+class Shown:
+    memory: Memory
+    history: list[Change]
+    #: The other memories of its chain of replacements, oldest first.
+    chain: list[Memory]
+
+
+def narrowed(core: Core, tx: Transaction, paths: Sequence[str] = (), **conditions: Any) -> Filter:
+    """A filter, with `paths` turned into the stored files and globs that overlap them."""
+    wanted = core.filter(**conditions)
+    if not paths:
+        return wanted
+    from memory_server.text.globs import exceptions, inclusions, overlaps
+
+    asked, stored = project_paths(paths, core.checkout), tx.memories.labels(wanted.spaces, "path")
+    # The index holds each glob by itself, so a memory with an exception is judged by its whole list.
+    with_exceptions = tx.memories.find(replace(wanted, paths=sorted(exceptions(stored))))
+    return replace(
+        wanted,
+        paths=[path for path in inclusions(stored) if overlaps([path], asked)],
+        without=[memory.id for memory in with_exceptions if not overlaps(memory.paths, asked)],
+    )
+
+
+def listing(
+    core: Core, limit: int | None = None, offset: int = 0, **conditions: Any
+) -> tuple[list[Memory], int]:
+    """The newest first, and how many there are in all."""
+    with core.store.read() as tx:
+        wanted = narrowed(core, tx, **conditions)
+        return present(core, tx, tx.memories.find(wanted, limit, offset)), tx.memories.count(wanted)
+
+
+def show(core: Core, key: str) -> Shown:
+    with core.store.read() as tx:
+        memory = core.find(tx, key)
+        chain, edge = {memory.id: memory}, [core.view(memory)]
+        while edge and len(chain) < _MAX_CHAIN:
+            later = tx.memories.get(m.replaced_by for m in edge if m.replaced_by).values()
+            earlier = tx.memories.having("replaced_by", [m.id for m in edge], core.spaces)
+            edge = [m for m in (*later, *earlier) if m.id not in chain and core.space_of(m) in core.spaces]
+            chain |= {m.id: m for m in edge}
+        first, *others = present(core, tx, chain.values())
+        return Shown(first, tx.history.of_memories([memory.id]), sorted(others, key=lambda m: m.created_at))
+
+
+def stats(core: Core) -> dict[str, Any]:
+    with core.store.read() as tx:
+        tally, names = tx.memories.tally(core.spaces), tx.projects.names()
+        statuses: Counter[str] = Counter()
+        for status, _, count in tally:
+            statuses[status] += count
+        kinds = {kind: count for status, kind, count in tally if status == "active"}
+        return {
+            "project": core.project,
+            "project_name": names.get(core.project or ""),
+            "total": statuses.total(),
+            "by_status": {status: statuses[status] for status in STATUSES},
+            "by_kind": {kind: kinds.get(kind, 0) for kind in KINDS},
+            "global": tx.memories.count(core.filter(spaces=[core.global_space])),
+            "pinned": sum(memory.pinned for memory in core.live(tx.memories.standing(core.spaces))),
+            "without_vectors": tx.index.count_unembedded(core.spaces),
+            "working_days": len(tx.days.of(core.spaces[0])),
+            "projects": len(names),
+            "store": core.store.engine.location,
+            "store_bytes": core.store.engine.size(),
+            "model": tx.index.model,
+            "last_upkeep": tx.meta.get("upkeep"),
+        }

@@ -1,0 +1,62 @@
+"""From what a caller wrote to a memory that may be stored. Every way in passes through here."""
+
+from dataclasses import replace
+from typing import Any
+
+from memory_server.errors import InvalidInput
+from memory_server.inputs import Fields
+from memory_server.memory import DEFAULT_SALIENCE, GUARD_FIELDS, LIST_FIELDS, MAX_CONSTRAINT, Kind, Memory
+from memory_server.store.rows import without_secrets
+from memory_server.system.checkout import Checkout, project_paths
+
+
+def guards(fields: Fields) -> bool:
+    return any(getattr(fields, name) for name in GUARD_FIELDS)
+
+
+def kind_of(fields: Fields, default: Kind = "note") -> Kind:
+    """Without a stated kind, the fields tell: a guard on a note would never be enforced."""
+    if fields.kind:
+        return fields.kind
+    if guards(fields):
+        return "constraint"
+    return "failure" if fields.error or fields.fix else "decision" if fields.rejected else default
+
+
+def build(fields: Fields, checkout: Checkout | None, **given: Any) -> Memory:
+    """Apply the defaults. `given` holds what the product sets, and wins."""
+    values: dict[str, Any] = {name: getattr(fields, name) for name in Fields.model_fields}
+    values |= {"kind": kind_of(fields), **given}
+    for name in ("paths", "forbid_paths"):
+        values[name] = project_paths(values[name], checkout)
+    if values["salience"] is None:
+        values["salience"] = DEFAULT_SALIENCE[values["kind"]]
+    if values["pinned"] is None:
+        values["pinned"] = values["kind"] == "constraint" and not values["paths"]
+    values["scope"] = values["scope"] or "project"
+    if values["scope"] == "global":
+        values["project"] = values["branch"] = None
+    return Memory(**values)
+
+
+def admit(memory: Memory) -> tuple[Memory, bool]:
+    """Check the rules that span fields. Gives the memory as the store will write it, and whether it held a secret."""
+    if memory.guards and memory.kind != "constraint":
+        raise InvalidInput(
+            f'Only a constraint can forbid, and this is a {memory.kind}. Use kind "constraint".'
+        )
+    clean = without_secrets(memory)
+    if memory.kind == "constraint" and (length := len(clean.text) + len(clean.why or "")) > MAX_CONSTRAINT:
+        raise InvalidInput(
+            f"A constraint's text and reason may have {MAX_CONSTRAINT:,} characters together, and this has "
+            f"{length:,}. Split it into separate rules, or store the background as a note."
+        )
+    return clean, clean != memory
+
+
+def as_redacted_in_format_0002(memory: Memory) -> Memory:
+    """What the first release made of this memory, which has not been through `admit`."""
+    from memory_server.text.redact_0002 import redact_all
+
+    names = ("text", "why", "error", "fix", "source", *LIST_FIELDS)
+    return replace(memory, **{name: redact_all(getattr(memory, name)) for name in names})

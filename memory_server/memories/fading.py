@@ -1,0 +1,61 @@
+"""Salience halves with disuse, counted in working days."""
+
+from bisect import bisect_right
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+from memory_server.core import Core
+from memory_server.memory import Memory, stamp
+from memory_server.settings import Settings
+from memory_server.store import Transaction
+from memory_server.store.engine import GLOBAL
+
+#: Starts a tag that names a client which loads that file by itself.
+LOADED_BY = "loaded-by:"
+
+
+@dataclass(frozen=True)
+class Fading:
+    settings: Settings
+    #: Working days, in order.
+    days: list[str]
+
+    def idle_days(self, memory: Memory) -> int:
+        touched = max(memory.created_at, memory.last_used_at or "", memory.fades_from or "")
+        return len(self.days) - bisect_right(self.days, touched[:10])
+
+    def salience(self, memory: Memory) -> float:
+        if not fades(memory):
+            return memory.salience
+        return float(memory.salience * 0.5 ** (self.idle_days(memory) / half_life(self.settings, memory)))
+
+
+def half_life(settings: Settings, memory: Memory) -> float:
+    return float(getattr(settings, f"half_life_{memory.kind}") / (2 if memory.stale else 1))
+
+
+def fades(memory: Memory) -> bool:
+    """Whether disuse lowers its salience. An imported memory is stale once its file no longer says it."""
+    held_by_file = memory.shared or (memory.rule_file and not memory.stale)
+    return not (memory.kind == "constraint" or memory.pinned or held_by_file)
+
+
+def fading_in(core: Core, tx: Transaction, space: str) -> Fading:
+    """A global memory counts the days of every project. Days that a wrong clock put in the future do not count."""
+    days, today = tx.days.of(None if space.partition(":")[0] == GLOBAL else space), stamp(core.clock())[:10]
+    return Fading(core.settings, days[: bisect_right(days, today)])
+
+
+def present(core: Core, tx: Transaction, memories: Iterable[Memory]) -> list[Memory]:
+    """Memories as a caller gets them: in this checkout's version, with their effective salience."""
+    shown = [core.view(memory) for memory in memories]
+    fading = {space: fading_in(core, tx, space) for space in {core.space_of(memory) for memory in shown}}
+    for n, memory in enumerate(shown):
+        if memory.id in core.versions:
+            shown[n] = replace(memory)
+        shown[n].effective_salience = round(fading[core.space_of(memory)].salience(memory), 4)
+    return shown
+
+
+def note_work(core: Core, tx: Transaction, at: str) -> None:
+    tx.days.add([(core.spaces[0], at[:10])])

@@ -1,0 +1,125 @@
+"""Changing a memory that exists: edit, forget and restore."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from memory_server.core import Core
+from memory_server.errors import InvalidInput
+from memory_server.inputs import Fields
+from memory_server.memories import vectors
+from memory_server.memories.drafts import admit, build
+from memory_server.memories.fading import note_work, present
+from memory_server.memories.notices import not_in_force
+from memory_server.memories.questions import question, spare
+from memory_server.memories.staleness import noted
+from memory_server.memories.status import activated, archived
+from memory_server.memory import Memory
+from memory_server.search.recall import successor
+from memory_server.store import Transaction
+from memory_server.store.memories import Cause
+
+
+class EditConflict(InvalidInput):
+    """The memory changed after the person who edits it last saw it."""
+
+
+@dataclass(frozen=True)
+class Changed:
+    memory: Memory
+    #: What the user would not expect of the result.
+    notices: list[str] = field(default_factory=list)
+    redacted: bool = False
+
+
+def edit(core: Core, key: str, changes: Mapping[str, Any], seen: Memory | None = None) -> Changed:
+    """Change writable fields; None or an empty value clears one.
+
+    `seen` is the version that the changes were made against. If the status or one of these fields has
+    changed since, nothing is written.
+    """
+    with core.write() as tx:
+        stored, cause = core.find(tx, key), core.cause()
+        old = core.view(stored)
+        if seen:
+            _refuse_if_changed(seen, old, ["status", *changes])
+        new, redacted = admit(_edited(core, stored, changes))
+        if new != stored or stored.damage:
+            new = replace(new, updated_at=cause.at, damage=None)
+            if (new.text, new.why) != (stored.text, stored.why):
+                new = replace(new, fades_from=cause.at)
+            tx.memories.update(stored, new, cause, "edited")
+            note_work(core, tx, cause.at)
+            core.versions.pop(new.id, None)
+        shown = present(core, tx, [new])[0]
+    return Changed(shown, not_in_force(shown, core.clock()) + vectors.fill_after_write(core), redacted)
+
+
+def _refuse_if_changed(seen: Memory, current: Memory, names: list[str]) -> None:
+    if changed := [name for name in names if getattr(seen, name, None) != getattr(current, name, None)]:
+        raise EditConflict(f"Somebody else has meanwhile changed the {', '.join(changed)} of [{seen.id}].")
+
+
+def _edited(core: Core, old: Memory, changes: Mapping[str, Any]) -> Memory:
+    writable = {name: getattr(core.view(old), name) for name in Fields.model_fields}
+    written = build(Fields.read(writable | dict(changes)), core.checkout, id=old.id)
+    new = replace(old, **{name: getattr(written, name) for name in Fields.model_fields})
+    if new.scope != old.scope:
+        project = core.require_project()[0] if new.scope == "project" else None
+        new = replace(new, project=project, author=core.author, shared=None)
+    return new if (new.body, new.paths) == (old.body, old.paths) else noted(new, core.tree)
+
+
+def forget(core: Core, key: str, reason: str | None = None) -> Memory:
+    """Archive a memory. `reason` is only ever shown, and decides nothing."""
+    with core.write() as tx:
+        memory, cause = core.find(tx, key), core.cause()
+        if memory.status == "superseded":
+            raise InvalidInput(
+                f"[{memory.id}] is already replaced by [{memory.replaced_by}]. Forget that one instead."
+            )
+        # What a file archived comes back with that file, unless it is forgotten as well.
+        if memory.status_code != "forgotten":
+            forgotten = replace(archived(memory, "forgotten", reason), updated_at=cause.at)
+            memory = tx.memories.update(memory, forgotten, cause, "forgotten", forgotten.status_reason)
+            core.versions.pop(memory.id, None)
+        return present(core, tx, [memory])[0]
+
+
+def restore(core: Core, key: str) -> Changed:
+    """Make it active, in a way that lasts: it fades anew, and a date that has passed is dropped."""
+    with core.write() as tx:
+        old, cause = core.find(tx, key), core.cause()
+        if core.live([old]):
+            return Changed(present(core, tx, [old])[0])
+        new = replace(_freed_from_its_file(core, old), updated_at=cause.at, fades_from=cause.at)
+        new = replace(activated(new), expires_at=None if old.expired(core.clock()) else old.expires_at)
+        rival = successor(core, tx, old)
+        core.versions.pop(old.id, None)
+        tx.memories.update(old, new, cause, "restored")
+        note_work(core, tx, cause.at)
+        notices = []
+        if rival.id != old.id and core.live([rival]):
+            _queue_with_its_successor(core, tx, old, rival, cause)
+            notices.append(
+                f"[{rival.id}] replaced it and is still active. Both stand until you choose in `memserver review`."
+            )
+        return Changed(present(core, tx, [new])[0], notices)
+
+
+def _freed_from_its_file(core: Core, memory: Memory) -> Memory:
+    """A memory whose file has dropped it comes back as this store's own, or the file would retire it again."""
+    if memory.status_code in ("removed_from_file", "changed_in_file"):
+        return replace(memory, origin=None, stale=None)
+    if memory.shared and memory.id not in core.held:
+        return replace(memory, shared=None)
+    if core.view(memory).status_code == "retired_in_shared_file" and memory.shared:
+        raise InvalidInput(f"{core.held[memory.id]} retires it. Remove the status from that file.")
+    return memory
+
+
+def _queue_with_its_successor(core: Core, tx: Transaction, old: Memory, rival: Memory, cause: Cause) -> None:
+    kind = "duplicate" if old.status_code == "merged" else "conflict"
+    tx.reviews.ask_again(question(core, kind, old, rival), cause.run)
+    for memory in (old, rival):
+        spare(core, tx, memory, cause, "merged")

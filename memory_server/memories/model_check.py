@@ -1,0 +1,78 @@
+"""Noticing that a model's files have changed under its name.
+
+A model's fingerprint is its vector for a fixed text. Unlike a hash of the files it costs a few milliseconds,
+works for every backend, and passes a change that leaves the vectors as they were.
+"""
+
+from contextlib import suppress
+from functools import lru_cache
+
+from memory_server.core import Core
+from memory_server.embedding import Embedder
+from memory_server.errors import StoreError
+from memory_server.store import Transaction
+from memory_server.store.samples import Samples
+
+#: Stores keep this text's vector, so it must never change.
+_PROBE = "Never retry a failed payment in checkout.py; the 3 queued orders are refunded on Tuesday."
+#: Another CPU or another batch moves an int8 model's vector a little. Another model moves it far.
+_SAME_COSINE = 0.97
+_SAMPLES = 5
+
+
+@lru_cache(maxsize=4 * _SAMPLES)
+def _vector(model: Embedder, text: str) -> bytes:
+    return model.embed([text]).tobytes()
+
+
+def _alike(one: bytes, other: bytes) -> bool:
+    import numpy as np
+
+    if len(one) != len(other):
+        return False
+    return float(np.frombuffer(one, np.float32) @ np.frombuffer(other, np.float32)) >= _SAME_COSINE
+
+
+def _key(core: Core) -> str:
+    return f"fingerprint of {core.embedder.name}"
+
+
+def record(core: Core, tx: Transaction, model: Embedder) -> None:
+    tx.meta.set(_key(core), _vector(model, _PROBE).hex())
+
+
+def claim(core: Core, tx: Transaction, model: Embedder) -> bool:
+    """Whether the store's fingerprint is this model's. A store that has none gets it."""
+    if tx.meta.get(_key(core)) is None:
+        core.store.engine.take_turn(tx.connection, "model")
+    if stored := tx.meta.get(_key(core)):
+        return _alike(bytes.fromhex(stored), _vector(model, _PROBE))
+    record(core, tx, model)
+    return True
+
+
+def made_the_vectors(core: Core, model: Embedder) -> bool:
+    """Whether this model gives the vectors that the store holds."""
+    # Computed first in any case, so that `claim` never runs the model under the write lock.
+    fingerprint = _vector(model, _PROBE)
+    with core.store.read() as tx:
+        if stored := tx.meta.get(_key(core)):
+            return _alike(bytes.fromhex(stored), fingerprint)
+        if tx.index.model != core.embedder.name:
+            return tx.index.model is None
+        width = int(tx.meta.get("width") or 0)
+        samples = _samples(core, tx, width)
+    # A store without a fingerprint is judged by embedding a few of its passages again.
+    agreeing = sum(_alike(vector, _vector(model, text)) for text, vector in samples)
+    if width * 4 != len(fingerprint) or agreeing * 2 < len(samples):
+        return False
+    if not core.read_only:
+        with suppress(StoreError), core.store.write([], durable=False, wait=0) as tx:
+            return claim(core, tx, model)
+    return True
+
+
+def _samples(core: Core, tx: Transaction, width: int) -> list[tuple[str, bytes]]:
+    rows = Samples(core.store.engine, tx.connection).latest_passages(_SAMPLES, width)
+    memories = tx.memories.at(seq for seq, *_ in rows)
+    return [(memories[seq].body[start:stop], vector) for seq, start, stop, vector in rows if seq in memories]

@@ -1,0 +1,36 @@
+"""What a change means for the user, worded once for every front end."""
+
+from datetime import datetime
+
+from memory_server.memory import GUARD_FIELDS, Memory
+from memory_server.text.escape import one_line
+from memory_server.text.globs import is_exception
+
+
+def not_in_force(memory: Memory, now: datetime) -> list[str]:
+    """Why a memory that was just written has no effect, if it has none."""
+    if memory.status == "superseded":
+        cause = f"It was replaced by [{memory.replaced_by or '?'}]"
+    elif memory.status == "archived":
+        cause = "It is archived"
+    elif memory.expired(now):
+        cause = f"It expired at {memory.expires_at}"
+    else:
+        return []
+    return [f"{cause}, so it is neither recalled nor enforced."]
+
+
+def lost_powers(old: Memory, new: Memory) -> list[str]:
+    """The guards and the pin that end, now or at a date, when `new` takes the place of `old`."""
+    lost = []
+    for name in GUARD_FIELDS:
+        had, has = getattr(old, name), getattr(new, name)
+        if ended := [item for item in had if item not in has and not is_exception(item)]:
+            lost.append(f"its guard ({name}: {one_line(', '.join(ended), 120)})")
+    if old.pinned and not new.pinned:
+        lost.append("its pin")
+    notices = [f"[{old.id}] loses {' and '.join(lost)}."] if lost else []
+    ends_sooner = new.expires_at and not (old.expires_at and old.expires_at <= new.expires_at)
+    if ends_sooner and (old.guards or old.pinned):
+        notices.append(f"The rule [{old.id}] gives way to one that ends on {(new.expires_at or '')[:10]}.")
+    return notices

@@ -1,0 +1,181 @@
+"""Erasing memories for good. This alone cannot be undone, so it is planned first and shown to the user."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from memory_server.core import Core
+from memory_server.errors import InvalidInput
+from memory_server.memories.purge_traces import Traces, erase_traces
+from memory_server.memory import Memory
+from memory_server.sharing.sync import follows_files
+from memory_server.store import Transaction, backups
+from memory_server.text.quotes import Quotes, is_distinct
+from memory_server.text.sameness import fingerprint
+
+_DETAILS = ("why", "error", "fix")
+
+
+@dataclass(frozen=True)
+class Related:
+    """A memory that is not erased, and that will still hold some of what is."""
+
+    memory: Memory
+    reason: str
+
+
+@dataclass(frozen=True)
+class Plan:
+    #: Those that were asked for, and their twins: the memories that upkeep merged into them.
+    memories: list[Memory]
+    related: list[Related]
+    #: Those that count as archived only because of this checkout's files. Other branches may hold them, so they stay.
+    only_absent: list[Memory] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Purged:
+    ids: list[str]
+    traces: Traces
+    #: Files that still hold the text.
+    backups: list[Path]
+    shared_files: list[Path]
+    #: How many memories of other projects have the same text.
+    memories_elsewhere: int = 0
+
+
+def plan_purge(core: Core, keys: Sequence[str], *, archived: bool = False) -> Plan:
+    """What purging these memories, or all of the project's archived ones, would erase and leave."""
+    with core.store.read() as tx:
+        chosen = {memory.id: memory for memory in (core.find(tx, key) for key in keys)}
+        only_absent = []
+        if archived:
+            wanted = core.filter(spaces=[core.require_project()[0]], statuses=["archived"])
+            for memory in (memory for memory in tx.memories.find(wanted) if memory.id not in chosen):
+                if (memory.shared and follows_files(memory)) or memory.status_code == "removed_from_file":
+                    only_absent.append(memory)
+                else:
+                    chosen[memory.id] = memory
+        chosen |= {twin.id: twin for twin in _replaced_by(core, tx, chosen, merged_only=True)}
+        memories = list(chosen.values())
+        return Plan(memories, _related(core, tx, memories), only_absent)
+
+
+def with_related(core: Core, plan: Plan) -> Plan:
+    """The plan, widened to the related memories."""
+    wider = plan_purge(core, [m.id for m in (*plan.memories, *(each.memory for each in plan.related))])
+    return replace(wider, only_absent=plan.only_absent)
+
+
+def _replaced_by(core: Core, tx: Transaction, ids: Iterable[str], *, merged_only: bool) -> list[Memory]:
+    """The memories that these replaced, directly or through others."""
+    seen, edge, found = set(ids), list(ids), list[Memory]()
+    while edge:
+        earlier = tx.memories.having("replaced_by", edge, core.spaces)
+        earlier = [m for m in earlier if m.id not in seen and (m.status_code == "merged" or not merged_only)]
+        edge = [memory.id for memory in earlier]
+        seen.update(edge)
+        found += earlier
+    return found
+
+
+def _wordings(tx: Transaction, memories: Sequence[Memory]) -> dict[str, set[str]]:
+    """By id, every text that the memory has had."""
+    texts = {memory.id: {memory.text} for memory in memories}
+    for change in tx.history.of_memories(texts):
+        texts[change.memory].update(change.changes.get("text", ()))
+    return texts
+
+
+def _prose_of_others(core: Core, tx: Transaction, ids: set[str]) -> Iterator[tuple[str, str]]:
+    """The id and each piece of prose, present or past, of the memories that stay."""
+    for memory in tx.memories.each(core.spaces):
+        if memory.id not in ids:
+            yield memory.id, f"{memory.body}\n{memory.status_reason or ''}"
+    for change in tx.history.everything(core.spaces):
+        if change.memory not in ids:
+            values = [value for name in ("text", *_DETAILS) for value in change.changes.get(name, ())]
+            yield from ((change.memory, value) for value in (*values, change.reason) if value)
+
+
+def _related(core: Core, tx: Transaction, memories: list[Memory]) -> list[Related]:
+    ids = {memory.id for memory in memories}
+    quotes = Quotes(text for texts in _wordings(tx, memories).values() for text in texts)
+    holders = {key for key, prose in _prose_of_others(core, tx, ids) if quotes.held_by(prose)}
+    reasons = dict.fromkeys(sorted(holders), "it holds the same words, or did before an edit")
+    reasons |= {m.id: "an earlier version" for m in _replaced_by(core, tx, ids, merged_only=False)}
+    for memory in memories:
+        if memory.status_code == "merged" and memory.replaced_by and memory.replaced_by not in ids:
+            reasons[memory.replaced_by] = f"{memory.id} was merged into it"
+    return [Related(memory, reasons[key]) for key, memory in tx.memories.get(reasons).items()]
+
+
+def _own_words(core: Core, memories: list[Memory]) -> dict[str, set[str]]:
+    """By id, what to erase wherever it is quoted: the memory's texts and details, unless another has them too."""
+    with core.store.read() as tx:
+        texts = _wordings(tx, memories)
+        details = {m.id: {getattr(m, name) for name in _DETAILS} for m in memories}
+        for change in tx.history.of_memories(details):
+            details[change.memory].update(v for name in _DETAILS for v in change.changes.get(name, ()))
+        words = {key: texts[key] | {d for d in details[key] if d and is_distinct(d)} for key in texts}
+        others = (memory for memory in tx.memories.each(core.spaces) if memory.id not in words)
+        staying = {value for memory in others for _, value in memory.parts}
+    return {key: statements - staying for key, statements in words.items()}
+
+
+def _require_unchanged(tx: Transaction, plan: Plan) -> None:
+    """The user agreed to what was listed. A memory that was restored or edited since is another matter."""
+    current = tx.memories.get(memory.id for memory in plan.memories)
+    for listed in plan.memories:
+        now = current.get(listed.id, listed)
+        if (now.status, now.updated_at) != (listed.status, listed.updated_at):
+            raise InvalidInput(
+                f"[{listed.id}] has changed meanwhile, so no memory was erased. Run `purge` again."
+            )
+
+
+def purge(core: Core, plan: Plan) -> Purged:
+    """Erase the plan's memories, their history, and their traces in the home folder."""
+    ids = [memory.id for memory in plan.memories]
+    if not ids:
+        return Purged([], Traces(), [], [])
+    with core.store.read() as tx:
+        _require_unchanged(tx, plan)
+    # Traces go first: should that fail, the memories are still there to be purged again.
+    traces = erase_traces(core, plan.memories, _own_words(core, plan.memories))
+    with core.store.write() as tx:
+        _require_unchanged(tx, plan)
+        memories = list(tx.memories.get(ids).values())
+        texts = _wordings(tx, memories)
+        for memory in memories:
+            tx.tombstones.add(core.space_of(memory), memory.id, texts[memory.id])
+            tx.holdings.drop(memory.id)
+            tx.projects.forget_writer(memory.id)
+        _close_chains(core, tx, memories)
+        tx.memories.erase(ids)
+        tx.reviews.erase(ids)
+        tx.index.compact()
+        other_spaces = [space for space in core.all_spaces(tx) if space not in core.spaces]
+        elsewhere = tx.memories.having("fingerprint", [fingerprint(m.text) for m in memories], other_spaces)
+    core.store.engine.scrub()
+    copies = backups.backups(core.settings.home) + sorted((core.settings.home / "set-aside").glob("*.db"))
+    holding = [path for path in copies if backups.holds(path, ids)]
+    return Purged(ids, traces, holding, [core.held[key] for key in ids if key in core.held], len(elsewhere))
+
+
+def delete_backups(purged: Purged) -> None:
+    for path in purged.backups:
+        for suffix in ("", "-wal", "-shm"):
+            path.with_name(path.name + suffix).unlink(missing_ok=True)
+
+
+def _close_chains(core: Core, tx: Transaction, memories: list[Memory]) -> None:
+    """Where A was replaced by B and B by C, A still leads to C once B is gone."""
+    successors, cause = {memory.id: memory.replaced_by for memory in memories}, core.cause()
+    for earlier in tx.memories.having("replaced_by", successors, core.spaces):
+        following, seen = earlier.replaced_by, set()
+        while following in successors and following not in seen:
+            seen.add(following)
+            following = successors[following]
+        if earlier.id not in successors and following and following not in successors:
+            tx.memories.update(earlier, replace(earlier, replaced_by=following), cause, "relinked")

@@ -1,0 +1,103 @@
+"""Taking a purged memory out of conversation records and logs, and leaving every other word as it is."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from memory_server.core import Core
+from memory_server.errors import BadFile
+from memory_server.memory import Memory
+from memory_server.store.conversations import Ledger
+from memory_server.system.files import replace_file
+from memory_server.text.quotes import Quotes, is_distinct
+
+MARKER = "(purged)"
+#: A memory as the product shows it: its id opens a line, and its other lines are indented. A denial names its guard first.
+_ENTRY = re.compile(r"(?m)(?:^|(?<=^memory-server: ))(?:This rule forbids .*\n)?\[([\w.-]+)\].*(?:\n  .*)*")
+
+
+@dataclass
+class Traces:
+    """How many places held a purged text."""
+
+    records: int = 0
+    logs: int = 0
+    #: Records of other projects' conversations. They are those projects' own words, and were left.
+    records_elsewhere: int = 0
+
+
+def erase_traces(core: Core, memories: Sequence[Memory], words: Mapping[str, set[str]]) -> Traces:
+    """`words` gives, for each memory's id, the statements to take out."""
+    traces = Traces()
+    everything = set().union(*words.values())
+    if core.conversations.exists():
+        global_words = set().union(*(words[m.id] for m in memories if m.scope == "global"))
+        with core.conversations.open(write=True) as ledger:
+            _erase_in_records(core, ledger, traces, set(words), everything, global_words)
+            _erase_in_states(core, ledger, everything, global_words)
+            ledger.forget_last_known()
+        core.conversations.scrub()
+    _erase_in_logs(core, traces, Quotes(filter(is_distinct, everything)))
+    return traces
+
+
+def _erase_in_records(
+    core: Core, ledger: Ledger, traces: Traces, ids: set[str], everything: set[str], global_words: set[str]
+) -> None:
+    ours, everywhere = Quotes(everything), Quotes(global_words)
+    for row_id, project, record in ledger.every_record():
+        is_ours = project in (core.project, None)
+        quotes = ours if is_ours else everywhere
+        text = record.text
+        text = (
+            _without_entries(text, ids, quotes)
+            if record.speaker == "product"
+            else quotes.replace(text, MARKER)
+        )
+        if text != record.text:
+            ledger.rewrite(row_id, text)
+            traces.records += 1
+        if not is_ours and any(map(is_distinct, ours.held_by(text))):
+            traces.records_elsewhere += 1
+
+
+def _without_entries(text: str, ids: set[str], quotes: Quotes) -> str:
+    """An entry may be an excerpt, so it is found by its id. The entries of other memories stay whole."""
+    pieces, position = [], 0
+    for entry in _ENTRY.finditer(text):
+        pieces += [
+            quotes.replace(text[position : entry.start()], MARKER),
+            MARKER if entry[1] in ids else entry[0],
+        ]
+        position = entry.end()
+    return "".join([*pieces, quotes.replace(text[position:], MARKER)])
+
+
+def _erase_in_states(core: Core, ledger: Ledger, everything: set[str], global_words: set[str]) -> None:
+    """A conversation's state holds commands, errors and names, in which a single word is never a quotation."""
+    ours, everywhere = (Quotes(filter(is_distinct, words)) for words in (everything, global_words))
+    for conversation, project, state in ledger.states():
+        if (cleaned := _without(ours if project in (core.project, None) else everywhere, state)) != state:
+            ledger.set_state(conversation, cleaned)
+
+
+def _without(quotes: Quotes, value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _without(quotes, item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_without(quotes, item) for item in value]
+    return quotes.replace(value, MARKER) if isinstance(value, str) else value
+
+
+def _erase_in_logs(core: Core, traces: Traces, quotes: Quotes) -> None:
+    for path in core.settings.home.glob("logs/**/*.log"):
+        try:
+            text = path.read_bytes().decode("utf-8", "replace")
+        except FileNotFoundError:
+            continue  # It has just expired.
+        except OSError as error:
+            raise BadFile(path, f"cannot be read ({error.strerror}). Delete it, then purge again.") from error
+        if (cleaned := quotes.replace(text, MARKER)) != text:
+            replace_file(path, cleaned.encode(), private=True)
+            traces.logs += 1

@@ -1,0 +1,32 @@
+"""Naming the questions that go to review, so that none is asked twice."""
+
+from memory_server.core import Core
+from memory_server.memory import Memory, new_id, stamp
+from memory_server.store import Transaction
+from memory_server.store.memories import Cause
+from memory_server.store.reviews import Question
+
+
+def pair_id(one: str, other: str) -> str:
+    return new_id(*sorted((one, other)))
+
+
+def question(
+    core: Core, kind: str, first: Memory, second: Memory | None = None, *, about: object = None
+) -> Question:
+    """A pair is one question whatever its kind and order. `about` tells apart those on a single memory."""
+    key = pair_id(first.id, second.id) if second else new_id(kind, first.id, about)
+    if second and second.created_at > first.created_at:
+        first, second = second, first
+    space, other = core.space_of(first), second.id if second else None
+    return Question(id=key, space=space, kind=kind, first=first.id, second=other, at=stamp(core.clock()))
+
+
+def spared(memory: str, fate: str, about: object = None) -> str:
+    """The id of the answer that `spare` leaves."""
+    return new_id("spared", memory, (fate, about))
+
+
+def spare(core: Core, tx: Transaction, memory: Memory, cause: Cause, fate: str, about: object = None) -> None:
+    """Note that the user reversed this, so that upkeep does not do it again."""
+    tx.reviews.answer(question(core, "spared", memory, about=(fate, about)), fate, cause.run)

@@ -1,0 +1,201 @@
+"""Storing, reinforcing and correcting."""
+
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from memory_server.core import Core
+from memory_server.errors import Declined, InvalidInput, ModelUnavailable
+from memory_server.inputs import Draft, Fields
+from memory_server.memories import vectors
+from memory_server.memories.drafts import admit, build, kind_of
+from memory_server.memories.fading import note_work, present
+from memory_server.memories.notices import lost_powers, not_in_force
+from memory_server.memories.questions import question
+from memory_server.memories.staleness import noted
+from memory_server.memories.status import superseded
+from memory_server.memory import LIST_FIELDS, MIN_SALIENCE, Memory, new_id
+from memory_server.search.candidates import Probe, gather, keyword_probe
+from memory_server.search.recall import successor
+from memory_server.store import Transaction
+from memory_server.store.index import Passage
+from memory_server.store.memories import Cause
+from memory_server.text.globs import exceptions
+from memory_server.text.sameness import fingerprint
+from memory_server.text.terms import terms
+
+_RESTATED = 0.05
+_SIMILAR_COSINE, _SIMILAR_TERMS, _SIMILAR_SHOWN = 0.72, 0.6, 3
+_SINGLE = ("why", "error", "fix", "handoff")
+
+
+@dataclass(frozen=True)
+class Remembered:
+    #: The memory that now holds the statement.
+    memory: Memory
+    reinforced: bool
+    replaced: list[Memory]
+    similar: list[Memory]
+    redacted: bool
+    notices: list[str] = field(default_factory=list)
+
+
+def remember(core: Core, draft: Draft, **given: Any) -> Remembered:
+    if draft.salience is not None and draft.salience < MIN_SALIENCE:
+        raise Declined(
+            f"Not stored: salience {draft.salience:g} is under {MIN_SALIENCE}, where memories are archived. "
+            "Give a higher salience if this will matter later."
+        )
+    with core.store.read() as tx:
+        old = [core.find(tx, key) for key in draft.replaces]
+    memory, redacted = admit(noted(_new_memory(core, draft, old, given), core.tree))
+    notices = not_in_force(memory, core.clock())
+    embedded, baseline = {}, 0.0
+    # The memory is stored before any download is waited for.
+    with suppress(ModelUnavailable):
+        model = vectors.embedder(core, download=False)
+        embedded, baseline = vectors.embed(model, [memory]), vectors.baseline(core)
+
+    with core.write() as tx:
+        cause = core.cause()
+        old = list(tx.memories.get({m.id for m in old}).values())
+        if twin := _twin(core, tx, memory, draft, old):
+            memory = _reinforced(twin, memory, cause.at)
+            tx.memories.update(twin, memory, cause, "reinforced")
+            notices += _left_as_it_was(twin, draft)
+        else:
+            tx.memories.add([memory], cause, "created")
+            if tx.index.model in (None, core.embedder.name):
+                vectors.attach(core, tx, embedded)
+        replaced = _supersede(core, tx, [m for m in old if m.id != memory.id], memory, cause, notices)
+        note_work(core, tx, cause.at)
+    if not embedded:
+        notices += vectors.fill_after_write(core)
+
+    with core.store.read() as tx:
+        similar = [] if twin else _similar(core, tx, memory, embedded.get(memory.id), baseline)
+        return Remembered(present(core, tx, [memory])[0], bool(twin), replaced, similar, redacted, notices)
+
+
+def _new_memory(core: Core, draft: Draft, old: list[Memory], given: dict[str, Any]) -> Memory:
+    # A correction is of the kind, and in the scope, of what it corrects.
+    kind = kind_of(draft, old[0].kind if old else "note")
+    scope = draft.scope or (old[0].scope if old else "project")
+    project, branch = None, None
+    if scope == "project":
+        project = core.project or core.require_project()[0]
+        branch = core.checkout.branch if core.checkout else None
+    if other := next((m for m in old if m.scope == "global" and scope != "global"), None):
+        raise InvalidInput(
+            f"[{other.id}] is global, so a project's memory in its place would take it from every other "
+            'project. Use scope "global", or leave `replaces` out.'
+        )
+    if len(old) == 1 and old[0].kind == kind:
+        # A correction that lost its paths would widen into a pinned rule for the whole project.
+        unstated = {
+            "paths",
+            "tags",
+            "salience",
+            *([] if draft.paths else ["pinned"]),
+        } - draft.model_fields_set
+        given = {name: getattr(core.view(old[0]), name) for name in unstated} | given
+    now = core.cause().at
+    own = {"id": new_id(), "project": project, "branch": branch, "author": core.author}
+    return build(draft, core.checkout, kind=kind, scope=scope, created_at=now, updated_at=now, **own | given)
+
+
+def _twin(core: Core, tx: Transaction, new: Memory, draft: Draft, replaced: list[Memory]) -> Memory | None:
+    """The live memory that this repeats exactly. A repeat may add to it, but never contradict it."""
+    for old in tx.memories.having("fingerprint", [fingerprint(new.text)], [core.space_of(new)]):
+        if old.id in core.versions or old.text.strip() != new.text.strip() or len(core.live([old, new])) < 2:
+            continue
+        if old in replaced:
+            if all(getattr(old, name) == getattr(new, name) for name in Fields.model_fields):
+                return old
+        elif kind_of(draft, old.kind) == old.kind and _adds_only(old, new, draft):
+            return old
+    return None
+
+
+def _adds_only(old: Memory, new: Memory, draft: Draft) -> bool:
+    """Whether the stored memory can take on all that its repeat says, and hold wherever it held before."""
+    for name in (*_SINGLE, "expires_at"):
+        before, now = getattr(old, name), getattr(new, name)
+        if None not in (before, now) and before != now:
+            return False
+    for name in ("paths", "forbid_paths"):
+        if not exceptions(getattr(new, name)) <= exceptions(getattr(old, name)):
+            return False
+    if old.kind == "constraint" and (new.paths or draft.kind):
+        return set(old.paths) == set(new.paths)
+    return old.kind != "handoff" or (old.author, old.branch) == (new.author, new.branch)
+
+
+def _reinforced(old: Memory, new: Memory, at: str) -> Memory:
+    """The stored memory with what it lacked. It never gains an end, which would weaken it."""
+    added = {name: getattr(old, name) or getattr(new, name) for name in (*_SINGLE, "pinned", "refers_to")}
+    added |= {name: list(dict.fromkeys(getattr(old, name) + getattr(new, name))) for name in LIST_FIELDS}
+    salience = round(min(max(old.salience + _RESTATED, new.salience), 1.0), 4)
+    return admit(replace(old, **added, salience=salience, updated_at=at, last_used_at=at))[0]
+
+
+def _left_as_it_was(twin: Memory, draft: Draft) -> list[str]:
+    """Notices about what a repeat asked for and did not get."""
+    notices = []
+    if draft.pinned is False and twin.pinned:
+        notices.append("It stays pinned. To unpin it, edit it or name it in `replaces`.")
+    if draft.expires_at and not twin.expires_at:
+        notices.append("It stays permanent. To give it an end, edit it or name it in `replaces`.")
+    if twin.expires_at and not draft.expires_at:
+        notices.append(
+            f"It still ends on {twin.expires_at[:10]}. To make it last, edit it or name it in `replaces`."
+        )
+    return notices
+
+
+def _supersede(
+    core: Core, tx: Transaction, old: list[Memory], new: Memory, cause: Cause, notices: list[str]
+) -> list[Memory]:
+    replaced = []
+    for memory in old:
+        if memory.status != "superseded":
+            replaced.append(supersede(tx, memory, new, cause))
+            notices += lost_powers(core.view(memory), new)
+        elif (rival := successor(core, tx, memory)).status == "active" and rival.id != new.id:
+            # Someone else got there first. Both keep their text.
+            tx.reviews.ask([question(core, "conflict", new, rival)], cause.run)
+            notices.append(
+                f"It was already replaced by [{rival.id}]. Both stand until one replaces the other."
+            )
+    return replaced
+
+
+def supersede(tx: Transaction, old: Memory, new: Memory, cause: Cause) -> Memory:
+    retired = replace(superseded(old, "replaced", new.id), updated_at=cause.at)
+    return tx.memories.update(old, retired, cause, "replaced", f"by {new.id}")
+
+
+def _similar(
+    core: Core, tx: Transaction, memory: Memory, passages: list[Passage] | None, baseline: float
+) -> list[Memory]:
+    if memory.kind == "handoff":
+        return []
+    # Whatever shares most of its words is close in meaning too, so keywords are only the fallback.
+    query = (
+        Probe("", {}, frozenset(), passages[0].vector, baseline)
+        if passages
+        else keyword_probe(memory.text[:1000])
+    )
+    found, _ = gather(core, tx, query, core.filter(), 10)
+    likely = {
+        s: e for s, e in found.items() if (e.cosine or 0) >= _SIMILAR_COSINE or e.coverage >= _SIMILAR_TERMS
+    }
+    ranked = []
+    for seq, other in tx.memories.at(likely).items():
+        theirs = set(terms(other.text[:1000]))
+        shared = len(theirs & query.terms.keys()) / max(len(theirs | query.terms.keys()), 1)
+        if other.id != memory.id and (
+            (found[seq].cosine or 0) >= _SIMILAR_COSINE or shared >= _SIMILAR_TERMS
+        ):
+            ranked.append((max(found[seq].cosine or 0, shared), other))
+    return core.live(other for _, other in sorted(ranked, key=lambda pair: -pair[0]))[:_SIMILAR_SHOWN]

@@ -1,0 +1,53 @@
+"""Why a memory is not active. The product decides by `status_code`; `status_reason` is only for people."""
+
+from dataclasses import replace
+from fnmatch import fnmatchcase
+
+from memory_server.memory import SHARED_FOLDER, Memory, Status, StatusCode
+
+#: The usual reason for each code. A star stands for a detail.
+_REASONS: dict[StatusCode, str] = {
+    "forgotten": "forgotten",
+    "replaced": "replaced",
+    "merged": "merged",
+    "faded": "faded to *",
+    "expired": "expired on *",
+    "undone": "its creation was undone",
+    "removed_from_file": "removed from its file",
+    "changed_in_file": "changed in its file",
+    "ended_by_record": "its record says *",
+    "shared_file_absent": f"not in {SHARED_FOLDER}/",
+    "retired_in_shared_file": f"retired in {SHARED_FOLDER}/",
+}
+#: The fields that change together when a memory is retired or comes back.
+STATUS_FIELDS = ("status", "status_code", "status_reason", "replaced_by")
+
+
+def reason_for(code: StatusCode, detail: str = "") -> str:
+    return _REASONS[code].replace("*", detail)
+
+
+def activated(memory: Memory) -> Memory:
+    return replace(memory, status="active", status_code=None, status_reason=None, replaced_by=None)
+
+
+def archived(memory: Memory, code: StatusCode, reason: str | None = None) -> Memory:
+    reason = reason or reason_for(code)
+    return replace(memory, status="archived", status_code=code, status_reason=reason, replaced_by=None)
+
+
+def superseded(memory: Memory, code: StatusCode, successor: str) -> Memory:
+    reason = reason_for(code)
+    return replace(memory, status="superseded", status_code=code, status_reason=reason, replaced_by=successor)
+
+
+def with_status_of(memory: Memory, other: Memory) -> Memory:
+    return replace(memory, **{name: getattr(other, name) for name in STATUS_FIELDS})
+
+
+def implied_code(status: Status, reason: str | None) -> StatusCode | None:
+    """The code for a status that comes without one, as in an export or a history row of format 0002."""
+    if status == "active":
+        return None
+    worded = (code for code, words in _REASONS.items() if fnmatchcase(reason or "", words))
+    return next(worded, "replaced" if status == "superseded" else "forgotten")

@@ -1,0 +1,1 @@
+"""Earlier conversations, read from their transcripts."""

@@ -1,0 +1,1 @@
+"""Which project a folder belongs to, and splitting and joining projects."""

@@ -1,0 +1,146 @@
+"""The replies of `remember` and `recall`. A budget covers all of a reply."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from memory_server.memories.remember import Remembered
+from memory_server.memory import BYTES_PER_TOKEN, size
+from memory_server.render.entries import entry, fair_shares, named, pointer, shortened
+from memory_server.search.recall import Hit, Recalled
+from memory_server.text.escape import clip, indented
+from memory_server.text.terms import terms
+
+#: A hit gets at least so many bytes. Fewer hits that say something beat many that do not.
+_LEAST = 300
+REDACTED = "A secret was replaced by [REDACTED]."
+
+
+@dataclass(frozen=True)
+class Reply:
+    text: str
+    #: The ids of the memories whose words it shows.
+    shown: list[str]
+
+
+def remembered(
+    result: Remembered, now: datetime, how_to_replace: str = "remember it again with replaces"
+) -> str:
+    memory = result.memory
+    traits = [
+        trait for trait, has in (("global", memory.scope == "global"), ("pinned", memory.pinned)) if has
+    ]
+    what = f"{', '.join([*traits, *(['guarding'] if memory.guards else [])])} {memory.kind}".strip()
+    first = f"Already known; reinforced this {what}" if result.reinforced else f"Stored {what}"
+    first += f", salience {memory.salience:g}."
+    if result.replaced:
+        first += f" Replaces {', '.join(old.id for old in result.replaced)}."
+    lines = [f"[{memory.id}] {first}", *([REDACTED] if result.redacted else [])]
+    lines += [f"Note: {notice}" for notice in result.notices]
+    if result.similar:
+        lines.append(f"Similar, and still active. If yours corrects one, {how_to_replace} and that id:")
+        lines += [pointer(other, now, 160) for other in result.similar]
+    return "\n".join(lines)
+
+
+def handed_off(result: Remembered) -> str:
+    text = f"[{result.memory.id}] Handoff stored. It leads the next briefing on this branch."
+    return f"{text} {REDACTED}" if result.redacted else text
+
+
+def marks(hit: Hit) -> list[str]:
+    notes = [f"replaces {hit.replaces}"] if hit.replaces else []
+    return notes + [f"may conflict with {key}" for key in hit.conflicts]
+
+
+def nothing_found(found: Recalled) -> str:
+    if found.archived:
+        state = "archived" if found.archived.status == "archived" else "expired"
+        return f"No live memory matches, but {state} {found.archived.id} does; recall it by id."
+    return "No more matches." if found.query.offset else "No memories match."
+
+
+def notices(found: Recalled) -> list[str]:
+    """What a caller who gets the hits as data must still be told."""
+    return found.notices + ([nothing_found(found)] if found.archived else [])
+
+
+def recalled(found: Recalled, now: datetime) -> Reply:
+    room = found.query.max_tokens * BYTES_PER_TOKEN
+    if found.query.ids:
+        return _page(found, now, room)
+    notes = [clip(indented(notice), room // 3) for notice in found.notices]
+    if not found.hits:
+        return Reply(clip(" ".join([nothing_found(found), *notes]), room), [])
+    wanted = set(terms(found.query.query or ""))
+    wholes = [entry(hit.memory, now, marks(hit)) for hit in found.hits]
+    needs = [size(whole) + 1 for whole in wholes]
+    # A constraint gets all that it needs or is only named, and no reply is left to a single one.
+    rigid = [hit.memory.kind == "constraint" for hit in found.hits]
+    free = room - sum(size(notice) + 1 for notice in notes)
+    if sum(needs) > free or found.more:
+        free -= size(_left_out(found, 0)) + 1
+    least = [
+        min(need, _LEAST) if not fixed else need if need <= free else size(named(hit.memory, now)) + 1
+        for hit, need, fixed in zip(found.hits, needs, rigid, strict=True)
+    ]
+    most = next((n for n in range(1, len(least)) if sum(least[: n + 1]) > free), len(least))
+    for count in range(most, 0, -1):
+        wishes = [0 if rigid[n] else needs[n] - least[n] for n in range(count)]
+        extra = fair_shares(wishes, free - sum(least[:count]))
+        hits = found.hits[:count]
+        for slack in (1, 0.9, 0.7):
+            rooms = [
+                least[n] if rigid[n] else min(int((least[n] + extra[n]) * slack), free) for n in range(count)
+            ]
+            texts = [
+                wholes[n]
+                if needs[n] <= rooms[n]
+                else shortened(hit.memory, now, rooms[n] - 1, marks(hit), wanted, hit.evidence.focus)
+                for n, hit in enumerate(hits)
+            ]
+            text = "\n".join(filter(None, [*texts, _left_out(found, count), *notes]))
+            if size(text) <= room:
+                shown = [hit.memory.id for n, hit in enumerate(hits) if not rigid[n] or least[n] == needs[n]]
+                return Reply(text, shown)
+    first = found.hits[0].memory
+    return Reply(clip(f"[{first.id}] {first.kind}. {len(found.hits)} left out; raise max_tokens.", room), [])
+
+
+def _left_out(found: Recalled, count: int) -> str:
+    following = f"offset={found.query.offset + count}"
+    if count < len(found.hits):
+        return f"{len(found.hits) - count} more left out: raise max_tokens, or use {following}."
+    return f"More matches left out: use {following}." if found.more else ""
+
+
+def _page(found: Recalled, now: datetime, room: int) -> Reply:
+    """Whole entries, one after another. The offset counts characters of that text."""
+    offset, position = found.query.offset, 0
+    lines: list[str] = []
+    shown: list[str] = []
+    room -= len("\nContinue with offset=10000000.")
+    for memory in (hit.memory for hit in found.hits):
+        whole = entry(memory, now, labels=True)
+        # Offsets leave the heading out, since its age changes between calls.
+        head = whole[: whole.index(":", len(memory.id) + 2) + 1]
+        body, start, position = whole[len(head) :], position, position + len(whole) - len(head)
+        if offset >= position:
+            continue
+        skipped = 0 if memory.kind == "constraint" else max(offset - start, 0)
+        head = f"[{memory.id}] continued:" if skipped else head
+        if size(head + body[skipped:]) < room:
+            lines.append(head + body[skipped:])
+        elif lines:
+            return Reply("\n".join([*lines, f"Continue with offset={start}."]), shown)
+        elif memory.kind == "constraint" or room - size(head) < 8:
+            following = f" Continue with offset={position}." if memory is not found.hits[-1].memory else ""
+            needed = (size(whole) + 40) // BYTES_PER_TOKEN
+            text = f"[{memory.id}] needs max_tokens={needed}.{following}"
+            return Reply(clip(text, found.query.max_tokens * BYTES_PER_TOKEN), [])
+        else:
+            piece = clip(body[skipped:], room - size(head))
+            piece = piece[: piece.rindex(" ")] if " " in piece[1:][-40:] else piece
+            return Reply(f"{head}{piece}\nContinue with offset={start + skipped + len(piece)}.", [memory.id])
+        shown.append(memory.id)
+        room -= size(lines[-1]) + 1
+    return Reply("\n".join(lines) or "Nothing at this offset.", shown)

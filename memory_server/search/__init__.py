@@ -1,0 +1,1 @@
+"""Finding memories: one pipeline for every caller."""

@@ -1,0 +1,100 @@
+"""Ordering candidates. Nothing here opens a database; docs/search.md gives the reasons."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import datetime
+
+from memory_server.memory import Memory, parse_time
+from memory_server.text.passages import Span
+
+_K1, _B = 1.2, 0.5
+_MEANING_WEIGHT = 0.5
+_SALIENCE_WEIGHT, _RECENCY_WEIGHT, _RECENCY_DAYS = 0.02, 0.01, 30
+_STALE_FACTOR = 0.8
+_SURE_COSINE, _SURE_COVERAGE, _SURE_TOGETHER = 0.35, 0.5, 1.5
+#: Under this share of the best hit's relevance, a hit is noise.
+_TAIL = 0.3
+
+
+@dataclass(slots=True)
+class Evidence:
+    """Why one memory might answer a query."""
+
+    cosine: float | None = None
+    bm25: float = 0.0
+    #: The share of the query's terms that it holds.
+    coverage: float = 0.0
+    #: It holds an identifier, or a CJK word, of the query.
+    exact: bool = False
+    #: The passage of its body that is closest in meaning.
+    focus: Span | None = None
+
+    @property
+    def sure(self) -> bool:
+        meaning, keywords = (self.cosine or 0) / _SURE_COSINE, self.coverage / _SURE_COVERAGE
+        return self.exact or max(meaning, keywords) >= 1 or meaning + keywords >= _SURE_TOGETHER
+
+
+@dataclass(frozen=True)
+class Score:
+    """The parts add up to the total."""
+
+    meaning: float
+    keywords: float
+    salience: float
+    recency: float
+    stale: float = 0.0
+    rerank: float = 0.0
+
+    @property
+    def total(self) -> float:
+        return self.meaning + self.keywords + self.salience + self.recency + self.stale + self.rerank
+
+
+def rarity(holding: int, documents: int) -> float:
+    return math.log(1 + (max(documents - holding, 0) + 0.5) / (holding + 0.5))
+
+
+def bm25(counts: Mapping[str, int], weights: Mapping[str, float], relative_length: float) -> float:
+    norm = _K1 * (1 - _B + _B * relative_length)
+    return sum(weights[term] * count * (_K1 + 1) / (count + norm) for term, count in counts.items())
+
+
+def relevance(found: Mapping[int, Evidence]) -> dict[int, tuple[float, float]]:
+    """Meaning and keywords, each scaled by the best of its kind. Scores fuse better than ranks do."""
+    cosines = [evidence.cosine for evidence in found.values() if evidence.cosine is not None]
+    best_cosine = max([*cosines, _SURE_COSINE])
+    floor = best_cosine * 0.3
+    best_bm25 = max((evidence.bm25 for evidence in found.values()), default=0) or 1
+    scaled = {}
+    for key, evidence in found.items():
+        keywords = evidence.bm25 / best_bm25
+        # A memory that has no vector yet competes on its keywords.
+        meaning = keywords * evidence.coverage
+        if evidence.cosine is not None:
+            meaning = max(evidence.cosine - floor, 0) / (best_cosine - floor)
+        scaled[key] = meaning * _MEANING_WEIGHT, keywords * (1 - _MEANING_WEIGHT)
+    return scaled
+
+
+def rank(found: Mapping[int, Evidence], memories: Mapping[int, Memory], now: datetime) -> dict[int, Score]:
+    """The best first, or nothing when no candidate is a sure match."""
+    if not any(evidence.sure for evidence in found.values()):
+        return {}
+    scaled = relevance(found)
+    cut = max(map(sum, scaled.values())) * _TAIL
+    scores = {}
+    for key, (meaning, keywords) in scaled.items():
+        if meaning + keywords >= cut or found[key].sure:
+            memory = memories[key]
+            days = max((now - parse_time(memory.created_at)).total_seconds(), 0) / 86_400
+            salience = memory.salience if memory.effective_salience is None else memory.effective_salience
+            scores[key] = Score(
+                meaning,
+                keywords,
+                _SALIENCE_WEIGHT * salience,
+                _RECENCY_WEIGHT * 0.5 ** (days / _RECENCY_DAYS),
+                (meaning + keywords) * (_STALE_FACTOR - 1) if memory.stale else 0.0,
+            )
+    return dict(sorted(scores.items(), key=lambda item: (-item[1].total, -item[0])))

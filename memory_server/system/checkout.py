@@ -1,0 +1,142 @@
+"""What a folder says about the project that it belongs to."""
+
+import os
+import re
+import socket
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from memory_server.errors import GitFailed, InvalidInput
+from memory_server.memory import digest
+from memory_server.system.clone import MARKER, Clone, changed_at, current_clone, read_small, recorded_clone
+from memory_server.system.git import git as git
+
+
+@dataclass(frozen=True)
+class Checkout:
+    """A project's folder. Its marks identify the project; the most portable comes first."""
+
+    root: Path
+    git_dir: Path | None
+    marks: tuple[str, ...]
+    email: str | None
+    clone: Clone | None = None
+    #: The .git folder that all worktrees of the clone share.
+    common_dir: Path | None = None
+    #: Git's message if it cannot read the repository. The marks are then those last recorded.
+    git_failure: str | None = None
+    #: The root of the repository that has this one as a submodule.
+    superproject: Path | None = None
+
+    @property
+    def writer(self) -> str:
+        """Tells this clone, with its worktrees, from every other, even from a copy. It survives a move."""
+        return self.clone.writer if self.clone else digest(self.place)
+
+    def revision(self) -> tuple[int, ...]:
+        """Changes when the remote or the clone's id may have, and costs no git call."""
+        folder = self.common_dir or self.root / ".git"
+        return changed_at(folder / "config"), changed_at(folder / MARKER)
+
+    @property
+    def place(self) -> str:
+        """Tells this folder from every other, on any machine."""
+        return f"{socket.gethostname()}:{self.root}"
+
+    @property
+    def branch(self) -> str | None:
+        if self.git_dir is None:
+            return None
+        head = read_small(self.git_dir / "HEAD")
+        if head.endswith("/.invalid"):  # The reftable format keeps HEAD elsewhere.
+            return git(self.root, "branch", "--show-current").strip() or None
+        return head.removeprefix("ref: refs/heads/") if head.startswith("ref: ") else None
+
+    def relative(self, path: str, cwd: Path | None = None) -> str | None:
+        """The path from the project's root, with forward slashes; None if it is outside."""
+        full = os.path.join(cwd or self.root, os.path.expanduser(path))
+        for candidate in (os.path.normpath, os.path.realpath):
+            with suppress(ValueError, OSError):
+                return Path(candidate(full)).relative_to(self.root).as_posix()
+        return None
+
+
+def client_folder(environ: Mapping[str, str]) -> str | None:
+    """The folder that an MCP client says it works in."""
+    named = (environ.get(name, "") for name in ("CURSOR_PROJECT_DIR", "CLAUDE_PROJECT_DIR"))
+    candidates = (*named, environ.get("WORKSPACE_FOLDER_PATHS", "").split(",")[0])
+    return next((folder for folder in candidates if os.path.isdir(folder)), None)
+
+
+def find_checkout(folder: str | Path, *, chosen: bool = False) -> Checkout | None:
+    """The project around a folder. The home folder and the root are none, unless the user chose them."""
+    start = Path(folder).expanduser().resolve()
+    if not start.is_dir():
+        raise InvalidInput(f"The project folder {folder} does not exist. Correct --project or the setting.")
+    home = Path.home().resolve()
+    for root in (start, *start.parents):
+        # A repository of dotfiles would otherwise pool every folder under the home.
+        if root in (home, root.parent) and not (chosen and root == start):
+            if root == start:
+                return None
+            break
+        if git_dir := _git_dir(root):
+            return _repository(root, git_dir)
+    return Checkout(start, None, (), git(start, "config", "user.email").strip() or None)
+
+
+def _git_dir(root: Path) -> Path | None:
+    """Also that of a damaged or unreadable repository, which must not pass for a plain folder."""
+    entry = root / ".git"
+    if os.path.isfile(entry):
+        pointer = read_small(entry)
+        return (root / pointer.removeprefix("gitdir:").strip()).resolve() if pointer else entry
+    closed = os.path.isdir(entry) and not os.access(entry, os.X_OK)
+    return entry if closed or any(os.path.exists(entry / name) for name in ("HEAD", "objects")) else None
+
+
+def _repository(root: Path, git_dir: Path) -> Checkout:
+    common = (git_dir / read_small(git_dir / "commondir")).resolve()
+    listed = git(root, "config", "--get-regexp", r"^(user\.email|remote\..*\.url)$").splitlines()
+    values = dict(line.partition(" ")[::2] for line in listed)
+    email = values.pop("user.email", None)
+    url = values.get("remote.origin.url") or next(iter(values.values()), None)
+    remote = digest(_address(url, root)) if url else ""
+    try:
+        clone, failure = (
+            current_clone(root, common, remote, linked_worktree=common != git_dir.resolve()),
+            None,
+        )
+    except GitFailed as error:
+        clone, failure = recorded_clone(common), error.cause
+    named = {"commit": clone.first_commit, "remote": remote, "clone": clone.id}
+    marks = tuple(f"{kind}:{value}" for kind, value in named.items() if value)
+    return Checkout(root, git_dir, marks, email, clone, common, failure, _superproject(root))
+
+
+def _superproject(root: Path) -> Path | None:
+    if not any(os.path.isfile(folder / ".gitmodules") for folder in root.parents):
+        return None
+    found = git(root, "rev-parse", "--show-superproject-working-tree").strip()
+    return Path(found) if found else None
+
+
+def _address(url: str, root: Path) -> str:
+    """Host and path alone, so that SSH and HTTPS agree and no token counts."""
+    url = url.removeprefix("file://")
+    if found := re.match(r"(?:\w[\w+]*://)?(?:[^/]*@)?([\w.-]{2,})(?::\d+/|:/?|(?<=\w)/)(.+)", url):
+        if ":" in url:
+            return f"{found[1]}/{found[2]}".lower().rstrip("/").removesuffix(".git")
+    return str((root / url).resolve())
+
+
+def project_paths(paths: Iterable[str], checkout: Checkout | None) -> list[str]:
+    """Relative to the project, with forward slashes. Agents usually hold absolute paths."""
+    tidy = []
+    for given in paths:
+        mark, path = ("!", given[1:]) if given.startswith("!") else ("", given)
+        inside = checkout.relative(path) if checkout and os.path.isabs(path) else None
+        tidy.append(mark + (inside or path.replace("\\", "/").removeprefix("./") or "."))
+    return list(dict.fromkeys(tidy))

@@ -1,0 +1,57 @@
+"""The log of faults that no caller saw. `doctor` shows it."""
+
+import logging
+import os
+import traceback
+from contextlib import suppress
+from datetime import timedelta
+from pathlib import Path
+
+from memory_server.errors import MemoryServerError
+from memory_server.memory import stamp, utc_now
+from memory_server.system.files import private_file
+from memory_server.text.escape import one_line
+from memory_server.text.redact import redact
+
+_MAX_BYTES = 200_000
+
+
+def _path(home: Path) -> Path:
+    return home / "logs" / "faults.log"
+
+
+def describe(error: BaseException) -> str:
+    """Our own message, or for a bug its type and place."""
+    if isinstance(error, MemoryServerError):
+        return redact(str(error))
+    frames = traceback.extract_tb(error.__traceback__)
+    place = f" at {os.path.basename(frames[-1].filename)}:{frames[-1].lineno}" if frames else ""
+    return redact(f"Unexpected {type(error).__name__}{place}: {one_line(str(error), 300)}")
+
+
+def log_fault(home: Path, message: str) -> None:
+    with suppress(OSError):
+        path = private_file(_path(home))
+        if path.stat().st_size > _MAX_BYTES:
+            path.write_bytes(path.read_bytes()[-_MAX_BYTES // 2 :].partition(b"\n")[2])
+        with path.open("a", encoding="utf-8", errors="replace") as log:
+            log.write(f"{stamp(utc_now())[:19]}Z {one_line(redact(message), 600)}\n")
+
+
+def recent_faults(home: Path, days: int = 7) -> list[str]:
+    since = stamp(utc_now() - timedelta(days=days))
+    try:
+        return [line for line in _path(home).read_text("utf-8", "replace").splitlines() if line >= since]
+    except OSError:
+        return []
+
+
+class FaultHandler(logging.Handler):
+    """Sends the package's warnings to the log."""
+
+    def __init__(self, home: Path) -> None:
+        super().__init__(logging.WARNING)
+        self._home = home
+
+    def emit(self, record: logging.LogRecord) -> None:
+        log_fault(self._home, record.getMessage())

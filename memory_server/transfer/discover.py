@@ -1,0 +1,227 @@
+"""Finding what can be imported, and telling its format."""
+
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import partial
+from itertools import islice
+from pathlib import Path
+
+from memory_server.errors import BadFile
+from memory_server.memories.fading import LOADED_BY
+from memory_server.system.checkout import git
+from memory_server.transfer.formats import decisions, jsonl, markdown, peers, rules
+from memory_server.transfer.records import Document, Entry
+
+# Where rule files are, and the clients of ours that load each by themselves.
+_RULE_FILES = [
+    (re.compile(rf"(?:(.*?)/)??(?:{pattern})", re.IGNORECASE), clients)
+    for pattern, clients in (
+        (r"(?:\.claude/)?CLAUDE(?:\.local)?\.md|\.claude/rules/.+\.md", ["claude-code"]),
+        (r"AGENTS\.md|\.cursorrules|\.cursor/rules/.+\.mdc", ["cursor"]),
+        (r"GEMINI\.md|\.github/copilot-instructions\.md|\.github/instructions/.+\.md|\.windsurfrules", []),
+    )
+]
+# At the top of a project these are rules in any case. Further down, agents.md is a page about agents.
+_EXACT_NAMES = {name.lower(): name for name in ("CLAUDE.md", "AGENTS.md", "GEMINI.md")}
+_RECORD_FOLDER = re.compile(r"(?i)adrs?|(?:.*[-_])?decisions?(?:[-_]records)?")
+_RECORD_PLACE = re.compile(r"(?i)(?:^|[/_-])(?:adrs?|decisions?)[/_-]|(?:^|/)\d{3,}-[^/]+$")
+_SKIPPED_FOLDERS = {".git", "node_modules", ".venv", "venv", "vendor", ".memory", "__pycache__", ".obsidian"}
+_MARKDOWN, _JSON = (".md", ".mdc", ".markdown"), (".jsonl", ".ndjson", ".json")
+_MAX_FILES = 500_000
+
+
+@dataclass
+class _RuleFile:
+    folder: str
+    inherited: list[str]
+    clients: set[str] = field(default_factory=set)
+
+
+class Finder:
+    """Each file is found once, however many names, links and imports lead to it."""
+
+    def __init__(self, root: Path | None) -> None:
+        self._root = root
+        self._rule_files: dict[Path, _RuleFile] = {}
+        self._others: dict[Path, Document] = {}
+        self.errors: list[str] = []
+        self.notices: list[str] = []
+
+    def documents(self) -> list[Document]:
+        found = []
+        for path, rule in self._rule_files.items():
+            tags = [LOADED_BY + client for client in sorted(rule.clients)]
+            found.append(
+                Document(
+                    path, "rules", partial(rules.read, path, rule.folder, tags, rule.inherited), living=True
+                )
+            )
+        return found + list(self._others.values())
+
+    def add(self, given: Path) -> None:
+        path = given.expanduser().absolute()
+        path = path.resolve() if path.is_dir() else path.parent.resolve() / path.name
+        # Links and imports may not lead out of the project, or out of another folder that the user named.
+        inside = self._root is not None and path.is_relative_to(self._root)
+        bounds = self._root if self._root and inside else path if path.is_dir() else _top_of(path)
+        if not path.exists():
+            self.errors.append(f"{given}: no such file or folder. Check the path.")
+        for each in _listing(path) if path.is_dir() else [path] if path.exists() else []:
+            try:
+                self._file(each, bounds, named=each == path, folder=path)
+            except BadFile as error:
+                self.errors.append(str(error))
+
+    def _file(self, path: Path, bounds: Path, named: bool, folder: Path) -> None:
+        name = path.relative_to(bounds).as_posix()
+        for pattern, clients in _RULE_FILES:
+            if (found := pattern.fullmatch(name)) and not _is_manual_page(path, found[1]):
+                # Claude Code reads AGENTS.md only where there is no CLAUDE.md.
+                also = path.name == "AGENTS.md" and not path.with_name("CLAUDE.md").exists()
+                self._rule_file(
+                    path, bounds, _RuleFile(found[1] or "", [], {*clients, *["claude-code"] * also})
+                )
+                return
+        # In a repository only rules and decisions are looked for: its other files are not memories.
+        anything = named or not (folder == self._root or (folder / ".git").exists())
+        if not (named or path.suffix.lower() in (*_MARKDOWN, *_JSON)) or not (
+            anything or _RECORD_PLACE.search(name)
+        ):
+            return
+        if not named and not path.resolve().is_relative_to(bounds):
+            self.notices.append(f"{path} was not read: it links outside {bounds}.")
+        elif path.suffix.lower() in _MARKDOWN or path.name.endswith("rules"):
+            self._markdown(path, bounds, named, anything)
+        elif named or (anything and path.parent == folder):
+            product = peers.json_format(path)
+            if named or product != "jsonl" or path.suffix != ".json":
+                read = (
+                    partial(jsonl.read, path)
+                    if product == "jsonl"
+                    else partial(peers.read_json, path, product)
+                )
+                self._others[path.resolve()] = Document(path, product, read, foreign=product != "jsonl")
+
+    def _markdown(self, path: Path, bounds: Path, named: bool, anything: bool) -> None:
+        stated, body = markdown.load(path)
+        is_record, auto = decisions.is_record(stated, body), path.with_name("MEMORY.md").exists()
+        if is_record and not (auto or "permalink" in stated):
+            if not decisions.is_template(path):
+                self._others[path.resolve()] = Document(
+                    path, "decision", partial(decisions.read, path), living=True
+                )
+                if status := decisions.unknown_status(path, stated, body):
+                    self.notices.append(
+                        f"{path}: the status `{status}` is not known, so the decision counts as active. "
+                        "If it is not, write Rejected, Deprecated or Superseded and import again."
+                    )
+        elif not anything:
+            self._name_if_record(path)
+        elif "permalink" in stated and "title" in stated:
+            self._others[path.resolve()] = Document(
+                path, "basic-memory", partial(peers.read_basic_memory, path), foreign=True
+            )
+        elif {"name", "description"} <= stated.keys() and (auto or {"type", "metadata"} & stated.keys()):
+            self._others[path.resolve()] = Document(
+                path, "auto-memory", partial(peers.read_auto_memory, path), living=True
+            )
+        elif auto:
+            self._others[path.resolve()] = Document(
+                path, "auto-memory", partial(_without_index, path), living=True
+            )
+        elif named and not (decisions.is_template(path) and _RECORD_PLACE.search(path.as_posix())):
+            self._rule_file(path, bounds, _RuleFile("", []))
+        else:
+            self._name_if_record(path)
+
+    def _name_if_record(self, path: Path) -> None:
+        """Say so if a file that is passed over stands among decision records."""
+        if _RECORD_FOLDER.fullmatch(path.parent.name) and not decisions.is_template(path):
+            self.notices.append(
+                f"{path} was not imported: a decision record needs two of a status, a Context heading and a "
+                "Decision heading. To read it as rules, name the file itself."
+            )
+
+    def _rule_file(self, path: Path, bounds: Path, rule: _RuleFile) -> None:
+        waiting = [(path, rule)]
+        while waiting:
+            path, rule = waiting.pop()
+            real = Path(os.path.realpath(path))
+            if not real.is_relative_to(bounds) or ".git" in real.relative_to(bounds).parts:
+                self.notices.append(f"{path} was not read: it lies outside {bounds}.")
+                continue
+            known = self._rule_files.get(real)
+            if not real.is_file() or (
+                known and rule.clients <= known.clients and not (known.folder and not rule.folder)
+            ):
+                continue
+            stated, _, generated = markdown.load_rules(real)
+            self.notices += [
+                f"{real}, line {block.lines.start + 1}: the block `{block.name}` was skipped, as a tool "
+                "generates it. To have it read, remove its markers or move your rules outside them."
+                for block in generated
+            ]
+            paths = rules.globs(real, stated, rule.folder) or rule.inherited
+            if known:
+                rule = _RuleFile(
+                    rule.folder and known.folder,
+                    rule.inherited and known.inherited,
+                    rule.clients | known.clients,
+                )
+            self._rule_files[real] = rule
+            for other in rules.imports(real):
+                other = other if os.path.exists(other) else bounds / os.path.relpath(other, real.parent)
+                # `@package.json` puts a file in the context, but does not make it rules.
+                if other.suffix.lower() in (*_MARKDOWN, ".txt") and os.path.exists(other):
+                    waiting.append((other, _RuleFile(rule.folder, paths, rule.clients)))
+
+
+def is_rule_file(path: Path) -> bool:
+    name = path.absolute().as_posix()
+    return path.suffix == ".mdc" or any(pattern.fullmatch(name) for pattern, _ in _RULE_FILES)
+
+
+def _is_manual_page(path: Path, folder: str | None) -> bool:
+    """Whether a file below the top only shares its name with a rule file, as docs/agents.md does."""
+    is_namesake = _EXACT_NAMES.get(path.name.lower(), path.name) != path.name
+    return bool(folder) and is_namesake and path.parent.name not in (".claude", "rules", "instructions")
+
+
+def _without_index(path: Path) -> Iterator[Entry]:
+    """MEMORY.md lists the topic files, which are imported themselves. It may also hold notes."""
+    return (
+        entry
+        for entry in rules.read(path)
+        if not re.search(r"(?:^|: )\[[^\]]+\]\([^)]+\.md\)", entry.record.text)
+    )
+
+
+def _top_of(path: Path) -> Path:
+    hidden = (parent for parent in path.parents[:3] if parent.name in (".claude", ".cursor", ".github"))
+    return next(hidden, path).parent
+
+
+def _listing(folder: Path) -> list[Path]:
+    """What git does not ignore; or all, where git has nothing to say."""
+    if names := git(folder, "ls-files", "-z", "--cached", "--others", "--exclude-standard").split("\0")[:-1]:
+        found = [
+            folder / name
+            for name in {*names, "CLAUDE.local.md"}
+            if _SKIPPED_FOLDERS.isdisjoint(name.split("/"))
+        ]
+        # People often keep these out of git, or link them to a folder that several tools share.
+        found += [
+            path for rules in (".claude/rules", ".cursor/rules") for path in (folder / rules).rglob("*")
+        ]
+        found += [folder / name for name in ("CLAUDE.md", "AGENTS.md", ".claude/CLAUDE.md", ".cursorrules")]
+    else:
+        found = list(islice(_walk(folder), _MAX_FILES))
+    return sorted({path for path in found if os.path.isfile(path)}, key=lambda path: (len(path.parts), path))
+
+
+def _walk(folder: Path) -> Iterator[Path]:
+    for parent, folders, files in os.walk(folder):
+        folders[:] = [name for name in folders if name not in _SKIPPED_FOLDERS]
+        yield from (Path(parent, name) for name in files)

@@ -1,0 +1,99 @@
+"""Our own format: one memory on each line, with the field names of the tools."""
+
+import json
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, TypeAdapter, ValidationError
+
+from memory_server.errors import BadFile, InvalidInput
+from memory_server.inputs import Record
+from memory_server.memory import STORED_FIELDS, Memory
+from memory_server.store.history import Change, Run
+from memory_server.store.reviews import Question
+from memory_server.transfer.formats.json_values import values
+from memory_server.transfer.records import Entry, Extra
+
+# `recall --json` and `show --json` print these beside the fields, and their output may be imported.
+_COMPUTED = ("effective_salience", "score", "explain", "conflicts", "history", "chain")
+# Every release writes these for each memory, and people who write a line by hand do not.
+_ALWAYS_EXPORTED = {"id", "kind", "text", "status", "created_at", "fades_from", "effective_salience"}
+_EXPORTED = {*STORED_FIELDS, "effective_salience"}
+
+
+class _Project(BaseModel):
+    key: str
+    name: str
+    marks: list[str]
+    days: list[str]
+
+
+class _Purged(BaseModel):
+    digest: str
+
+
+_EXTRAS = {"project": _Project, "change": Change, "run": Run, "review": Question, "purged": _Purged}
+
+
+@cache
+def _adapter(kind: str) -> TypeAdapter[Any]:
+    return TypeAdapter(_EXTRAS[kind])
+
+
+def snake_keys(given: Mapping[Any, Any]) -> dict[str, Any]:
+    """Text, TEXT, createdAt and created-at all name our fields."""
+    known = all(key in STORED_FIELDS for key in given)
+    return dict(given) if known else {snake_key(str(key)): value for key, value in given.items()}
+
+
+def snake_key(key: str) -> str:
+    return re.sub(r"(?<=[a-z])(?=[A-Z])|[ -]", "_", key.strip()).lower()
+
+
+def entry(path: Path, line: int | None, fields: Mapping[str, Any]) -> Entry:
+    # A spreadsheet writes an empty cell as "", whatever the column's type.
+    given = {k: v for k, v in fields.items() if k not in _COMPUTED and (v != "" or k == "text")}
+    try:
+        return Entry(Record.read(given), line)
+    except InvalidInput as error:
+        raise BadFile(path, str(error), line) from None
+
+
+def read(path: Path) -> Iterator[Entry | Extra]:
+    for line, value in values(path):
+        if not isinstance(value, dict):
+            raise BadFile(path, 'not a JSON object. Write each memory as {"text": "..."}.', line)
+        fields = snake_keys(value)
+        if "record" not in fields:
+            yield entry(path, line, fields)
+            continue
+        kind = str(fields.pop("record"))
+        try:
+            yield Extra(kind, _adapter(kind).dump_python(_adapter(kind).validate_python(fields)))
+        except (KeyError, ValidationError):
+            raise BadFile(path, f"not a valid {kind[:20]!r} record. Export the file again.", line) from None
+
+
+def to_json(item: Memory | Extra) -> dict[str, Any]:
+    return item.to_json() if isinstance(item, Memory) else {"record": item.kind, **item.values}
+
+
+def first_foreign_line(lines: Iterable[str]) -> int | None:
+    """The number of the first line that an export cannot have written. None if it wrote them all."""
+    return next((n for n, line in enumerate(lines, 1) if line.strip() and not _is_exported(line)), None)
+
+
+def _is_exported(line: str) -> bool:
+    try:
+        fields = json.loads(line)
+        if not isinstance(fields, dict):
+            return False
+        if "record" not in fields:
+            return _ALWAYS_EXPORTED <= fields.keys() <= _EXPORTED
+        adapter = _adapter(str(fields.pop("record")))
+        return bool(fields.keys() <= adapter.dump_python(adapter.validate_python(fields)).keys())
+    except (ValueError, KeyError, RecursionError):
+        return False

@@ -1,0 +1,244 @@
+"""Storing what import files hold."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import replace
+from itertools import islice
+from typing import Any, TypeVar
+
+from memory_server.core import Core, Progress, no_progress
+from memory_server.errors import BadFile, InvalidInput, ModelUnavailable
+from memory_server.inputs import Fields, Record
+from memory_server.memories import vectors
+from memory_server.memories.drafts import admit, as_redacted_in_format_0002, build, guards
+from memory_server.memories.staleness import noted
+from memory_server.memories.status import implied_code
+from memory_server.memory import LIST_FIELDS, Memory, new_id, parse_time
+from memory_server.store import Transaction
+from memory_server.store.history import Run
+from memory_server.text.sameness import fingerprint
+from memory_server.transfer import whole_store
+from memory_server.transfer.records import Document, Entry, Extra, Imported
+
+T = TypeVar("T")
+_BATCH = 250
+_KEPT = [name for name in Record.model_fields if name not in Fields.model_fields]
+
+
+def batches(items: Iterable[T], count: int) -> Iterator[list[T]]:
+    iterator = iter(items)
+    while batch := list(islice(iterator, count)):
+        yield batch
+
+
+def _content_id(space: str, memory: Memory, record: Record, origin: str | None) -> str:
+    if origin:
+        return new_id(space, origin, memory.kind, memory.parts, memory.paths)
+    said = memory.kind, memory.text.strip(), memory.parts[1:], [getattr(memory, n) for n in LIST_FIELDS]
+    return new_id(space, said, record.source and memory.source)
+
+
+class Importer:
+    """One import, which is one run in the history."""
+
+    def __init__(self, core: Core, *, keep_projects: bool = False, dry_run: bool = False) -> None:
+        self.core, self.keep_projects, self.dry_run = core, keep_projects, dry_run
+        self.cause = core.cause()
+        self.report = Imported(dry_run=dry_run)
+        self._spaces: set[str] = set()
+        #: For each space, its key and then its former ones.
+        self._keys: dict[str, list[str]] = {}
+        #: What a dry run would have added by now.
+        self._pretended: set[str] = set()
+
+    def transaction(self) -> AbstractContextManager[Transaction]:
+        if self.dry_run:
+            return self.core.store.read()
+        return self.core.store.write(None if self.keep_projects else self.core.spaces)
+
+    def memory(self, document: Document, entry: Entry, origin: str | None = None) -> Memory:
+        """The entry as it would be stored. `origin` names its file if the memory is to follow that file."""
+        record, core = entry.record, self.core
+        given: dict[str, Any] = {
+            name: value for name in _KEPT if (value := getattr(record, name)) is not None
+        }
+        if record.scope != "global" and not (self.keep_projects and record.project):
+            given["project"] = core.require_project()[0]
+        if not record.id:
+            given.setdefault("author", core.author)
+            given.setdefault("source", self.label(document) + (f":{entry.line}" if entry.line else ""))
+        if record.scope == "global" and not (self.keep_projects and record.author):
+            core.require_author()
+            if core.store.engine.global_space(record.author) != core.global_space:
+                given["author"] = core.author
+        if document.foreign:
+            given["fades_from"] = self.cause.at
+        if record.status in (None, "active") or not record.status_code:
+            given["status_code"] = implied_code(record.status or "active", record.status_reason)
+        created = given.setdefault("created_at", record.updated_at or self.cause.at)
+        written = build(record, core.checkout, **{"id": "", "updated_at": created} | given)
+        try:
+            memory, redacted = admit(written)
+        except InvalidInput as error:
+            raise BadFile(document.path, str(error), entry.line) from None
+        self.report.redacted += redacted
+        if memory.paths and not (record.id or document.living) and memory.project == core.project:
+            memory = noted(memory, core.tree)
+        memory.id = memory.id or self._id_by_content(
+            [memory, as_redacted_in_format_0002(written)], record, origin
+        )
+        return memory
+
+    def _id_by_content(self, forms: list[Memory], record: Record, origin: str | None) -> str:
+        """Without an id, a memory is known by what it says and never by where in the file it stands.
+
+        It keeps the id that it got under the project's former key, or in the form that an earlier release gave it.
+        """
+        space = self.core.space_of(forms[0])
+        if space not in self._keys:
+            with self.core.store.read() as tx:
+                self._keys[space] = [space, *tx.projects.former_keys(space)]
+        ids = [_content_id(key, form, record, origin) for key in self._keys[space] for form in forms]
+        if len(set(ids)) == 1:
+            return ids[0]
+        with self.core.store.read() as tx:
+            known = {key for key, m in tx.memories.get(ids).items() if self.core.space_of(m) == space}
+            known |= tx.tombstones.purged((space, key, []) for key in ids)
+        return next((key for key in ids if key in known), ids[0])
+
+    def label(self, document: Document) -> str:
+        inside = self.core.checkout and self.core.checkout.relative(str(document.path))
+        return inside or document.path.name
+
+    def add(self, tx: Transaction, new: Sequence[Memory], *, logged: bool = True) -> None:
+        if self.dry_run or not new:
+            return
+        tx.memories.add(new, self.cause, "imported" if logged else None)
+        if logged:
+            self.note_run(tx)
+        self._note_days(tx, new)
+        for key in {memory.project for memory in new if memory.project} - {self.core.project}:
+            tx.projects.register(key, key, [])
+        if any(
+            m.scope == "global"
+            and m.author not in (None, self.core.author)
+            and self.core.space_of(m) == self.core.global_space
+            for m in new
+        ):
+            notice = "Global memories of another author now apply to you. `memserver list --scope global` shows them."
+            self.report.notices = list(dict.fromkeys([*self.report.notices, notice]))
+        self._spaces.update(map(self.core.space_of, new))
+
+    def update(self, tx: Transaction, old: Memory, new: Memory, action: str = "updated") -> None:
+        if not self.dry_run:
+            tx.memories.update(old, new, self.cause, action, new.status_reason)
+            self.note_run(tx)
+            self._note_days(tx, [new] if old.status_code == "undone" else [])
+            self._spaces.add(self.core.space_of(new))
+
+    def _note_days(self, tx: Transaction, memories: Sequence[Memory]) -> None:
+        """The days on which imported memories were written and used count as working days."""
+        dates = (
+            (self.core.space_of(m), at[:10])
+            for m in memories
+            for at in (m.created_at, m.last_used_at, m.fades_from)
+            if at
+        )
+        # A date in the future would age everything that is written until then.
+        tx.days.add_imported(self.cause.run, (pair for pair in dates if pair[1] <= self.cause.at[:10]))
+
+    def note_run(self, tx: Transaction) -> None:
+        self.report.run = self.cause.run
+        run = Run(id=self.cause.run, kind="import", at=self.cause.at, project=self.core.project)
+        tx.history.add_run(replace(run, author=self.cause.author))
+
+    def stream(self, document: Document, progress: Progress = no_progress) -> int:
+        """Check the whole file, so that a bad one stores nothing; then store it in short transactions."""
+        total, has_history, redacted = 0, False, self.report.redacted
+        for item in document.read():
+            total += 1
+            if isinstance(item, Extra):
+                has_history = has_history or item.kind == "change"
+            elif total == 1 or item.record.kind == "constraint" or guards(item.record):
+                self.memory(document, item)
+        self.report.redacted, done = redacted, 0
+        for batch in batches(document.read(), _BATCH):
+            entries = [
+                (item.record, self.memory(document, item)) for item in batch if isinstance(item, Entry)
+            ]
+            with self.transaction() as tx:
+                self._store(tx, entries, logged=not (has_history and self.keep_projects))
+                if self.keep_projects and not self.dry_run:
+                    whole_store.restore(self.core, tx, [item for item in batch if isinstance(item, Extra)])
+            done += len(batch)
+            progress(done, total)
+        return total
+
+    def _store(self, tx: Transaction, entries: list[tuple[Record, Memory]], logged: bool) -> None:
+        space_of = self.core.space_of
+        stored = tx.memories.get(key for _, m in entries for key in (m.id, m.replaced_by) if key)
+        for _, memory in entries:
+            # The id belongs to another project of this store, so the copy gets one of its own.
+            if memory.id in stored and space_of(stored[memory.id]) != space_of(memory):
+                memory.id, memory.shared = new_id(memory.id, space_of(memory)), None
+            if (other := stored.get(memory.replaced_by or "")) and other.scope != "global":
+                if space_of(other) != space_of(memory):
+                    memory.replaced_by = new_id(other.id, space_of(memory))
+        stored |= tx.memories.get(memory.id for _, memory in entries if memory.id not in stored)
+        nameless = [memory for record, memory in entries if not (record.id or record.source)]
+        twins = tx.memories.having("fingerprint", [fingerprint(m.text) for m in nameless], self.core.spaces)
+        purged = tx.tombstones.purged(
+            (space_of(m), m.id, [] if record.id and not logged else [m.text]) for record, m in entries
+        )
+        new: dict[str, Memory] = {}
+        for record, memory in entries:
+            holder = new.get(memory.id) or stored.get(memory.id)
+            if holder and record.id and holder.parts != memory.parts:
+                # Where two lines of one import claim an id, the second gets another, then and ever after.
+                stored |= tx.memories.get([spare := new_id(memory.id, memory.parts)])
+                if spare in stored or holder.id in new or holder.created_at == self.cause.at:
+                    memory.id = spare
+            if memory.id in stored:
+                outcome = self._again(tx, record, stored[memory.id], memory)
+            elif memory.id in purged:
+                outcome = "skipped"
+            elif (
+                memory.id in new
+                or memory.id in self._pretended
+                or (not (record.id or record.source) and any(self._repeats(memory, twin) for twin in twins))
+            ):
+                outcome = "unchanged"
+            else:
+                outcome, new[memory.id] = "added", memory
+            self.report.count(outcome, memory.text)
+        self.add(tx, list(new.values()), logged=logged)
+        if self.dry_run:
+            self._pretended.update(new)
+
+    def _repeats(self, memory: Memory, twin: Memory) -> bool:
+        same = (twin.kind, twin.parts, twin.paths) == (memory.kind, memory.parts, memory.paths)
+        return same and not memory.guards and self.core.space_of(twin) == self.core.space_of(memory)
+
+    def _again(self, tx: Transaction, record: Record, old: Memory, new: Memory) -> str:
+        """The file's version wins unless the store's has changed since."""
+        undone = old.status_code == "undone"
+        if not (record.id or undone):
+            return "unchanged" if old.status == new.status else "skipped"
+        unstated = [n for n in ("created_at", "updated_at", "fades_from") if getattr(record, n) is None]
+        used = max(old.last_used_at or "", new.last_used_at or "") or None
+        new = replace(new, last_used_at=used, **{name: getattr(old, name) for name in unstated})
+        if replace(new, last_used_at=old.last_used_at) == old:
+            return "unchanged"
+        if not undone and parse_time(old.updated_at) > parse_time(record.updated_at or old.created_at):
+            return "skipped"
+        self.update(tx, old, new)
+        return "added" if undone else "changed"
+
+    def embed(self, progress: Progress = no_progress) -> None:
+        try:
+            # The lease only keeps running servers from embedding the same memories.
+            with self.core.store.engine.lease("vectors"):
+                spaces = sorted(self._spaces | set(self.core.spaces))
+                vectors.fill(self.core, None if self.keep_projects else spaces, progress)
+        except ModelUnavailable as error:
+            self.report.notices.append(f"Found by keyword only for now. {error}")

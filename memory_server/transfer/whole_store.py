@@ -1,0 +1,82 @@
+"""Exporting, and taking back what a whole-store export holds besides memories."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, replace
+from typing import Any
+
+from memory_server.core import Core
+from memory_server.memories.fading import fading_in
+from memory_server.memory import Memory
+from memory_server.store import Transaction
+from memory_server.store.engine import GLOBAL
+from memory_server.store.history import Change, Run
+from memory_server.store.reviews import Question
+from memory_server.transfer.records import Extra
+
+# The other marks name a folder on one machine.
+_PORTABLE = ("commit:", "remote:", "clone:", "joined:clone:", "was:")
+
+
+def export(core: Core, *, everything: bool = False, everyone: bool = False) -> Iterator[Memory | Extra]:
+    """This project's memories; or the whole store, where only `everyone` adds others' global memories."""
+    with core.store.read() as tx:
+        if not (everything or everyone):
+            yield from map(core.view, _memories(core, tx, [core.require_project()[0]]))
+            return
+        spaces = core.all_spaces(tx)
+        if everyone:
+            spaces = list({*spaces, *(shelf.space for shelf in tx.search.shelves())})
+        names, marks = tx.projects.names(), tx.projects.by_marks()
+        used = {shelf.space for shelf in tx.search.shelves(spaces)}
+        for key in sorted(used & names.keys()):
+            own = sorted(mark for mark, owner in marks.items() if owner == key and mark.startswith(_PORTABLE))
+            yield Extra("project", {"key": key, "name": names[key], "marks": own, "days": tx.days.of(key)})
+        yield from _memories(core, tx, spaces)
+        for change in tx.history.everything(spaces):
+            yield Extra("change", asdict(change))
+        for run in reversed(tx.history.runs(spaces)):
+            yield Extra("run", asdict(run))
+        for question in tx.reviews.in_spaces(spaces, answered=None):
+            yield Extra(
+                "review", asdict(question if question.space in names else replace(question, space=GLOBAL))
+            )
+        for digest in sorted(tx.tombstones.digests()):
+            yield Extra("purged", {"digest": digest})
+
+
+def has_memories(core: Core, *, everything: bool) -> bool:
+    with core.store.read() as tx:
+        return bool(tx.search.shelves(None if everything else [core.require_project()[0]]))
+
+
+def _memories(core: Core, tx: Transaction, spaces: list[str]) -> Iterator[Memory]:
+    fading = {space: fading_in(core, tx, space) for space in spaces}
+    for memory in tx.memories.each(spaces):
+        memory.effective_salience = round(fading[core.space_of(memory)].salience(memory), 4)
+        yield memory
+
+
+def restore(core: Core, tx: Transaction, extras: Sequence[Extra]) -> None:
+    """Safe to repeat. A change or an answer is kept only if its memory is already stored."""
+
+    def of(kind: str) -> list[dict[str, Any]]:
+        return [extra.values for extra in extras if extra.kind == kind]
+
+    for project in of("project"):
+        tx.projects.register(project["key"], project["name"], project["marks"])
+        tx.projects.rename(project["key"], project["name"])
+        tx.days.add((project["key"], day) for day in project["days"])
+    tx.tombstones.add_digests(values["digest"] for values in of("purged"))
+    for values in of("run"):
+        tx.history.add_run(Run(**values))
+    changes = [Change(**values) for values in of("change")]
+    questions = [Question(**values) for values in of("review")]
+    owners = tx.memories.get([change.memory for change in changes] + [q.first for q in questions])
+    spaces = {key: core.space_of(memory) for key, memory in owners.items()}
+    known = {(c.run, c.memory, c.at, c.action) for c in tx.history.of_memories(owners)}
+    tx.history.add(
+        (spaces[c.memory], c)
+        for c in changes
+        if c.memory in spaces and (c.run, c.memory, c.at, c.action) not in known
+    )
+    tx.reviews.ask(replace(q, space=spaces[q.first]) for q in questions if q.first in spaces)

@@ -1,0 +1,188 @@
+"""The queue of what upkeep may not settle, and the user's answers."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from typing import Any
+
+from memory_server.core import Core
+from memory_server.errors import InvalidInput, NotFound
+from memory_server.inputs import Draft
+from memory_server.memories import lifecycle
+from memory_server.memories.drafts import admit
+from memory_server.memories.fading import present
+from memory_server.memories.notices import lost_powers
+from memory_server.memories.questions import question
+from memory_server.memories.remember import remember, supersede
+from memory_server.memories.staleness import checked, noted
+from memory_server.memory import GUARD_FIELDS, MAX_CONSTRAINT, Memory, digest, new_id
+from memory_server.render.entries import shortened
+from memory_server.search.briefing import Page
+from memory_server.sharing.sync import NO_POWERS, acceptance
+from memory_server.store.reviews import Question
+from memory_server.text.prompts import firmness, statements
+from memory_server.text.sameness import difference, fingerprint
+from memory_server.upkeep.duplicates import absorbed, verdict
+
+_PAIR = ("both", "newer", "older")
+CHOICES = {
+    "conflict": _PAIR,
+    "duplicate": _PAIR,
+    "stale": ("keep", "forget"),
+    "typed": ("accept", "decline"),
+    "shared": ("accept", "decline"),
+}
+
+
+@dataclass(frozen=True)
+class Item:
+    question: Question
+    reason: str
+    #: The newer first.
+    memories: list[Memory] = field(default_factory=list)
+    #: A rule that the user typed.
+    text: str | None = None
+
+    @property
+    def version(self) -> str:
+        """Changes when one of its memories does."""
+        return digest([memory.updated_at for memory in self.memories])
+
+    @property
+    def warnings(self) -> dict[str, list[str]]:
+        """For each choice that would end a guard or a pin, what would end."""
+        found = {}
+        if len(self.memories) == 2:
+            newer, older = self.memories
+            found = {
+                "newer": lost_powers(older, _heir(newer, older, "")),
+                "older": lost_powers(newer, _heir(older, newer, "")),
+            }
+        elif self.question.kind == "stale":
+            found = {"forget": lost_powers(self.memories[0], replace(self.memories[0], **NO_POWERS))}
+        return {choice: notices for choice, notices in found.items() if notices}
+
+    def to_json(self) -> dict[str, Any]:
+        about = {"id": self.question.id, "kind": self.question.kind, "reason": self.reason, "text": self.text}
+        return about | {
+            "choices": CHOICES[self.question.kind],
+            "warnings": self.warnings,
+            "memories": [m.to_json() for m in self.memories],
+        }
+
+
+def queue(core: Core, *, for_agent: bool = False) -> list[Item]:
+    """What the user typed, and whether to trust a shared rule, are never the agent's to see or settle."""
+    with core.store.read() as tx:
+        asked = tx.reviews.in_spaces(core.spaces)
+        stored = tx.memories.get(key for q in asked for key in (q.first, q.second) if key)
+        live = {memory.id: memory for memory in present(core, tx, core.live(stored.values()))}
+        shared = tx.memories.get(core.waiting)
+        marked = core.live(tx.memories.having("stale", None, core.spaces))
+        stale = [m for m in present(core, tx, (checked(memory, core.tree) for memory in marked)) if m.stale]
+    items = [
+        Item(q, verdict(live[q.first], live[q.second])[1], [live[q.first], live[q.second]])
+        for q in sorted(asked, key=lambda q: q.kind)
+        if q.first in live and q.second in live
+    ]
+    items += [Item(question(core, "stale", m), m.stale or "", [m]) for m in stale]
+    if for_agent:
+        return items
+    arrived = [
+        Item(acceptance(core, m), f"{m.source} asks to pin or enforce this", [m])
+        for m in core.waiting.values()
+    ]
+    arrived = [
+        item
+        for item in arrived
+        if core.view(shared.get(item.question.first, item.memories[0])).status == "active"
+    ]
+    return [*arrived, *_typed_rules(core), *items]
+
+
+def _typed_rules(core: Core) -> list[Item]:
+    if not (core.project and core.settings.user_words and core.conversations.exists()):
+        return []
+    where: dict[str, set[str]] = defaultdict(set)
+    wording = {}
+    with core.conversations.open() as ledger:
+        for conversation in ledger.overviews(core.project):
+            for record in ledger.records(conversation.id, "prompt"):
+                for said in statements(record.text):
+                    if len(said) <= MAX_CONSTRAINT and len(said.split()) > 2 and firmness(said) == 2:
+                        where[key := fingerprint(said)].add(conversation.id)
+                        wording[key] = said
+    ids = {key: new_id("typed", core.project, key) for key, seen in where.items() if len(seen) > 1}
+    with core.store.read() as tx:
+        known = {fingerprint(m.text) for m in tx.memories.having("fingerprint", ids, core.spaces)}
+        answered = tx.reviews.get(ids.values())
+    asked = Question(id="", space=core.project, kind="typed", first="", at=core.cause().at)
+    return [
+        Item(replace(asked, id=item), f"you typed this in {len(where[key])} conversations", text=wording[key])
+        for key, item in ids.items()
+        if key not in known and item not in answered
+    ]
+
+
+def find_item(core: Core, key: str) -> Item:
+    found = [item for item in queue(core) if item.question.id.startswith(key)]
+    if len(found) != 1:
+        raise NotFound(
+            "No single review item has that id; it may be settled already. `memserver review --list` shows them."
+        )
+    return found[0]
+
+
+def _heir(winner: Memory, loser: Memory, at: str) -> Memory:
+    """The memory that is kept. Where only the wording was chosen, the reason, the pin and the guards stay."""
+    if difference(winner.text, loser.text) is not None:
+        return winner
+    heir = absorbed(winner, loser, at)
+    if winner.kind != "constraint":
+        return heir
+    guards: dict[str, Any] = {name: getattr(winner, name) or getattr(loser, name) for name in GUARD_FIELDS}
+    return replace(heir, **guards, paths=winner.paths)
+
+
+def settle(core: Core, item: Item, choice: str) -> list[str]:
+    """Carry out the user's choice. Gives the notices about it."""
+    kind = item.question.kind
+    if choice not in CHOICES[kind]:
+        raise InvalidInput(f"The choices for this item are {', '.join(CHOICES[kind])}.")
+    if kind == "typed" and choice == "accept":
+        remember(core, Draft.read({"text": item.text, "kind": "constraint"}), source="review")
+    elif choice == "forget":
+        lifecycle.forget(core, item.memories[0].id, f"stale: {item.reason}")
+    with core.write() as tx:
+        cause, stored = core.cause(), [core.find(tx, memory.id) for memory in item.memories]
+        if choice in ("newer", "older"):
+            winner, loser = stored if choice == "newer" else reversed(stored)
+            if replace(item, memories=stored).version != item.version:
+                raise InvalidInput("One of the two has changed meanwhile. Look at the queue again.")
+            # No answer is kept: if this is undone, the question is open again.
+            supersede(tx, loser, winner, cause)
+            tx.memories.update(winner, admit(_heir(winner, loser, cause.at))[0], cause, "absorbed")
+        elif choice == "keep":
+            # It holds as the code is now, so that is what it is measured against from here on.
+            own = replace(stored[0], origin=None, stale=None, fades_from=cause.at)
+            tx.memories.update(stored[0], noted(own, core.tree), cause, "reviewed")
+        elif choice != "forget":
+            tx.reviews.answer(item.question, choice)
+    return item.warnings.get(choice, [])
+
+
+def for_agent(items: list[Item], now: datetime) -> str:
+    if not items:
+        return "The memory-server review queue is empty. Tell me so."
+    page = Page(12_000)
+    page.add(
+        "Settle these memory-server entries against the code and what you know. If two say the same or one "
+        "is out of date, `remember` the right wording with `replaces` naming both. If a stale one no longer "
+        "holds, `forget` it; if its code has moved, replace it. If both hold, or you are unsure, leave them "
+        "and tell me."
+    )
+    left = 0
+    for item in items:
+        entries = (shortened(memory, now, 2400) for memory in item.memories)
+        left += not page.add(f"\n{item.question.kind}: {item.reason}", *entries, keep=60)
+    return page.text + (f"\n\n{left} more wait. Ask again after these." if left else "")
