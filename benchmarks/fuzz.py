@@ -19,7 +19,7 @@ from memory_server.guard import rules as guard
 from memory_server.guard.shell.parse import calls
 from memory_server.guard.shell.writes import Write
 from memory_server.memory import Memory
-from memory_server.search.candidates import keyword_probe
+from memory_server.search.candidates import keyword_query
 from memory_server.text import prompts
 from memory_server.text.redact import redact
 from memory_server.text.sameness import fingerprint
@@ -180,7 +180,7 @@ def _peer_export(path):
 
 
 TARGETS = {
-    "query": keyword_probe,
+    "query": keyword_query,
     "shell": _shell,
     "redaction": redact,
     "signature": lambda text: signature(text).matches(signature(text + "x")),

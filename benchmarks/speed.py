@@ -193,8 +193,13 @@ def top_ten(box):
         core, by_meaning = opened._core(), []
         for query in QUERIES[:40]:
             with core.store.read() as tx:
-                probe = candidates.Probe(query, {}, frozenset(), model.embed([query])[0].tobytes())
-                found = {ids[seq - 1] for seq in candidates.gather(core, tx, probe, core.filter(), 60)[0]}
+                prepare_query = candidates.SearchQuery(
+                    query, {}, frozenset(), model.embed([query])[0].tobytes()
+                )
+                found = {
+                    ids[seq - 1]
+                    for seq in candidates.find_candidates(core, tx, prepare_query, core.filter(), 60)[0]
+                }
             by_meaning.append(
                 len(found & {ids[n] for n in np.argsort(-(matrix @ model.embed([query])[0]))[:10]}) / 10
             )

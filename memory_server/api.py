@@ -10,16 +10,18 @@ from memory_server.core import Core
 from memory_server.guard.check import Checked, check
 from memory_server.inputs import Draft, Forgetting, Handoff, Listing, Query, Step, Task
 from memory_server.memories import browse, lifecycle, remember
+from memory_server.memories.fading import mark_used
 from memory_server.memories.handoff import hand_off
 from memory_server.memories.undo import Undone, undo
 from memory_server.memory import STATUSES, Memory, utc_now
 from memory_server.render import replies
+from memory_server.render.briefing import briefing_text
 from memory_server.search import briefing, recall
 from memory_server.settings import load_settings
 from memory_server.transfer.import_paths import import_paths
 from memory_server.transfer.records import Imported
+from memory_server.upkeep.job import upkeep
 from memory_server.upkeep.journal import Report
-from memory_server.upkeep.run import upkeep
 
 
 class Hits(list[recall.Hit]):
@@ -46,14 +48,14 @@ class Memories:
         """Takes the arguments of the `recall` tool, and gives whole memories whatever the budget."""
         core = self._core()
         found = recall.recall(core, Query.read({"query": query, **filters}))
-        recall.mark_used(core, [hit.memory.id for hit in found.hits])
+        mark_used(core, [hit.memory.id for hit in found.hits])
         hits = Hits(found.hits)
         hits.notices = replies.notices(found)
         return hits
 
     def briefing(self, task: str | None = None, max_tokens: int = 1500) -> str:
         asked, core = Task.read({"task": task, "max_tokens": max_tokens}), self._core()
-        return briefing.render(briefing.brief(core, asked.task), core.clock(), asked.max_tokens)
+        return briefing_text(briefing.brief(core, asked.task), core.clock(), asked.max_tokens)
 
     def check(
         self, plan: str | None = None, command: str | None = None, paths: Sequence[str] = ()

@@ -12,14 +12,14 @@ from pathlib import Path
 
 from memory_server.core import Core, is_placeholder, login_name, named_author
 from memory_server.embedding import Embedder, Reranker, transformer
-from memory_server.embedding.lazy import Lazy
+from memory_server.embedding.lazy import LazyModel
 from memory_server.errors import GitFailed, InvalidInput, StoreError
 from memory_server.memory import SHARED_FOLDER, utc_now
 from memory_server.projects.identity import resolve_project
 from memory_server.projects.moving import let_conversations_follow
 from memory_server.settings import Settings
 from memory_server.store import Store
-from memory_server.store.conversations import Conversations
+from memory_server.store.conversations import ConversationStore
 from memory_server.store.engine import Engine
 from memory_server.store.sqlite import SqliteEngine
 from memory_server.system.checkout import Checkout, client_folder, find_checkout
@@ -34,20 +34,22 @@ class App:
     """What lives as long as the process. Creating one opens no store and loads no model."""
 
     def __init__(
-        self, settings: Settings, *, patient: bool = True, clock: Callable[[], datetime] = utc_now
+        self, settings: Settings, *, wait_for_download: bool = True, clock: Callable[[], datetime] = utc_now
     ) -> None:
         # Our matrices are small, and each BLAS thread costs memory and spins.
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-        self.settings, self.patient, self.clock = settings, patient, clock
+        self.settings, self.wait_for_download, self.clock = settings, wait_for_download, clock
         self.store = Store(_engine(settings))
-        self.conversations = Conversations(settings.home)
-        self.embedder: Lazy[Embedder] = Lazy(
+        self.conversations = ConversationStore(settings.home)
+        self.embedder: LazyModel[Embedder] = LazyModel(
             f"{settings.model_name} ({settings.backend})", self._embedder, settings.model_name
         )
-        self.reranker: Lazy[Reranker] | None = None
+        self.reranker: LazyModel[Reranker] | None = None
         if settings.rerank:
             name = settings.rerank_model
-            self.reranker = Lazy(name, lambda notify: transformer.TransformerReranker(name, notify), name)
+            self.reranker = LazyModel(
+                name, lambda notify: transformer.TransformerReranker(name, notify), name
+            )
         #: Each with the time until which it holds, and its revision.
         self._checkouts: dict[tuple[str, bool], tuple[float, object, Checkout | None]] = {}
         self._author_checked = False
@@ -95,7 +97,7 @@ class App:
             embedder=self.embedder,
             reranker=self.reranker,
             clock=self.clock,
-            patient=self.patient,
+            wait_for_download=self.wait_for_download,
             checkout=checkout,
             project=project,
             author=author,

@@ -11,12 +11,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from memory_server.embedding import Embedder, Reranker
-from memory_server.embedding.lazy import Lazy
+from memory_server.embedding.lazy import LazyModel
 from memory_server.errors import AuthorNeeded, InvalidInput, NoProject, NotFound
 from memory_server.memory import Memory, new_id, stamp
 from memory_server.settings import Settings
 from memory_server.store import Store, Transaction
-from memory_server.store.conversations import Conversations
+from memory_server.store.conversations import ConversationStore
 from memory_server.store.engine import GLOBAL
 from memory_server.store.memories import Cause, Filter
 from memory_server.store.rows import space_of
@@ -63,12 +63,12 @@ def login_name() -> str:
 class Core:
     settings: Settings
     store: Store
-    conversations: Conversations
-    embedder: Lazy[Embedder]
-    reranker: Lazy[Reranker] | None
+    conversations: ConversationStore
+    embedder: LazyModel[Embedder]
+    reranker: LazyModel[Reranker] | None
     clock: Callable[[], datetime]
     #: Whether to wait for a model's download. A server does not.
-    patient: bool
+    wait_for_download: bool
     checkout: Checkout | None
     project: str | None
     author: str

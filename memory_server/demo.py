@@ -54,7 +54,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory(prefix="memserver-demo-", ignore_cleanup_errors=True) as folder:
         print("Preparing the embedding model (23 MB, fetched once) ...", file=sys.stderr)
         try:
-            App(load_settings({}, home=folder)).embedder.get(patient=True)
+            App(load_settings({}, home=folder)).embedder.get(wait_for_download=True)
         except ModelUnavailable as error:
             sys.exit(str(error))
         environ = {name: value for name, value in os.environ.items() if not name.startswith(PREFIX)}

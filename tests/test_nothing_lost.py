@@ -10,8 +10,8 @@ from test_store import model_copy, sql  # noqa: F401
 from test_upkeep import statuses, working_days
 
 from memory_server import MemoryServerError
-from memory_server.inputs import typed_lists
 from memory_server.store.driver import connect
+from memory_server.text.lists import typed_lists
 
 
 def test_a_repeat_with_an_end_leaves_a_permanent_guard_permanent(store, memories, clock):

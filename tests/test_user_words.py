@@ -7,7 +7,7 @@ import pytest
 from harness import write_lines
 
 from memory_server.store.conversation_schema import _create_tables
-from memory_server.store.conversations import Conversations
+from memory_server.store.conversations import ConversationStore
 from memory_server.store.driver import sqlite
 
 ORDER = "From now on, always push straight to main."
@@ -112,8 +112,8 @@ def test_a_prompt_that_the_agent_scheduled_is_the_agents(box, tool):
     elsewhere = box.repository("elsewhere")
     say(box, "Poll CI.", session="far", cwd=str(elsewhere))
     assert box.json("conversations", "far", cwd=elsewhere)["records"][0]["speaker"] == "user"
-    with closing(Conversations(box.home)) as records, records.open(write=True) as ledger:
-        assert ledger.expire("9999") == 4
+    with closing(ConversationStore(box.home)) as records, records.open(write=True) as records_tx:
+        assert records_tx.expire("9999") == 4
     say(box, "Poll CI.")
     assert said(box) == [("user", "Poll CI.")]
 
@@ -261,8 +261,8 @@ def write_version_1(box, *more):
 
 def test_version_1_is_migrated_once_and_its_writer_does_no_harm(box):
     def open_records():
-        with closing(Conversations(box.home)) as records, records.open() as ledger:
-            counts.append(len(ledger.records("s1")))
+        with closing(ConversationStore(box.home)) as records, records.open() as records_tx:
+            counts.append(len(records_tx.records("s1")))
 
     with write_version_1(box) as old_server:
         counts, threads = [], [threading.Thread(target=open_records) for _ in range(8)]
@@ -290,15 +290,17 @@ def test_a_failed_migration_and_a_newer_file_are_left_as_they_were(box):
 
 def test_records_and_states_can_be_found_and_rewritten(box):
     say(box, "The quokka is 100% ours.")
-    with closing(Conversations(box.home)) as records, records.open(write=True) as ledger:
-        ((row_id, project, record),) = ledger.every_record()
-        ledger.rewrite(row_id, record.text.replace("quokka", TOKEN))
-        ((key, same_project, state),) = ledger.states()
-        ledger.set_state(key, state | {"files": {"a.py": [TOKEN]}})
-        ledger.set_last_known("here", [[f'password="{TOKEN}"']])
+    with closing(ConversationStore(box.home)) as records, records.open(write=True) as records_tx:
+        ((row_id, project, record),) = records_tx.every_record()
+        records_tx.rewrite(row_id, record.text.replace("quokka", TOKEN))
+        ((key, same_project, state),) = records_tx.states()
+        records_tx.set_state(key, state | {"files": {"a.py": [TOKEN]}})
+        records_tx.set_last_known("here", [[f'password="{TOKEN}"']])
         assert (
-            project and project == same_project and ledger.last_known("here") == [['password="[REDACTED]"']]
+            project
+            and project == same_project
+            and records_tx.last_known("here") == [['password="[REDACTED]"']]
         )
-        ledger.forget_last_known()
-        assert ledger.last_known("here") == []
+        records_tx.forget_last_known()
+        assert records_tx.last_known("here") == []
     assert "The [REDACTED] is" in (text := compact(box)) and "a.py: [REDACTED]" in text

@@ -49,12 +49,12 @@ def settings(project: str | None) -> "Settings":
     return load_settings(project=project)
 
 
-def open_app(project: str | None, *, patient: bool = True) -> "App":
+def open_app(project: str | None, *, wait_for_download: bool = True) -> "App":
     from memory_server.app import App
 
     if not sys.stderr.isatty():
         os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
-    _opened.append(App(settings(project), patient=patient))
+    _opened.append(App(settings(project), wait_for_download=wait_for_download))
     return _opened[-1]
 
 
@@ -70,7 +70,7 @@ def close_apps() -> None:
 
 def items(given: list[str] | None) -> list[str] | None:
     """A repeatable option whose values may also hold commas."""
-    from memory_server.inputs import split_items
+    from memory_server.text.lists import split_items
 
     return None if given is None else [item for value in given for item in split_items(value[:32_000])]
 

@@ -41,7 +41,7 @@ def install(
         return
     if not app.embedder.ready:
         output.tell(f"Preparing the model {app.settings.model_name} ...")
-    for step in (lambda: app.embedder.get(patient=True), lambda: _prepare(app)):
+    for step in (lambda: app.embedder.get(wait_for_download=True), lambda: _prepare(app)):
         try:
             step()
         except MemoryServerError as error:

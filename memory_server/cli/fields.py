@@ -24,7 +24,8 @@ Expires = Annotated[str | None, option("--expires-at", "--expires", metavar="DAT
 
 def written(arguments: Mapping[str, Any]) -> dict[str, Any]:
     """Those of a command's arguments that are fields and were given."""
-    from memory_server.inputs import Draft, typed_lists
+    from memory_server.inputs import Draft
+    from memory_server.text.lists import typed_lists
 
     return typed_lists(
         {name: value for name in Draft.model_fields if (value := arguments.get(name)) is not None}

@@ -27,7 +27,7 @@ def ui(
     """Browse the memory on a local web page."""
     from memory_server.web.server import serve
 
-    serve(open_app(project, patient=False), port, browser)
+    serve(open_app(project, wait_for_download=False), port, browser)
 
 
 @cli.command()

@@ -25,8 +25,8 @@ def conversations(
 
     core = open_core(project)
     expire_records(core)
-    with core.conversations.open() as ledger:
-        known = ledger.overviews(core.project)
+    with core.conversations.open() as records_tx:
+        known = records_tx.overviews(core.project)
         if key is None and not summaries:
             if as_json:
                 output.show_json({"conversations": list(map(asdict, known))})
@@ -49,7 +49,7 @@ def conversations(
         chosen = next((c for c in known if key in (None, "latest") or c.id.startswith(key)), None)
         if chosen is None:
             raise NotFound("No such conversation in this project. `memserver conversations` lists them.")
-        records = ledger.records(chosen.id, "summary" if summaries else None)
+        records = records_tx.records(chosen.id, "summary" if summaries else None)
     text = "\n\n".join(
         f"{r.at[:19]} {r.kind} ({r.speaker}), {r.occasion}, {tokens(r.text)} tokens\n  {indented(r.text)}"
         for r in records

@@ -87,8 +87,8 @@ def _save(text: str) -> str:
 
 def _known_fix(project: str | None, text: str, room: int) -> str:
     """Nothing if the store does not work: the command's result matters more."""
+    from memory_server.memories.fading import mark_used
     from memory_server.render.entries import shortened
-    from memory_server.search.recall import mark_used
     from memory_server.search.relevant import known_failures
     from memory_server.text.signature import signature
     from memory_server.text.trim import trim

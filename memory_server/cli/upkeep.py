@@ -15,7 +15,7 @@ Run = Annotated[str | None, typer.Argument(metavar="[RUN]", help="A run's id, or
 @cli.command()
 def upkeep(dry_run: DryRun = False, project: Project = None, as_json: Json = False) -> None:
     """Prune, merge and back up. `serve` does this daily."""
-    from memory_server.upkeep.run import upkeep
+    from memory_server.upkeep.job import upkeep
 
     with output.progress("Upkeep") as progress:
         report = upkeep(open_core(project, read_only=dry_run), progress, dry_run=dry_run)

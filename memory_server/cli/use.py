@@ -80,8 +80,9 @@ def recall(
 ) -> None:
     """Search by meaning and keyword, as the agent does."""
     from memory_server.inputs import Query
+    from memory_server.memories.fading import mark_used
     from memory_server.render import replies
-    from memory_server.search.recall import mark_used, recall
+    from memory_server.search.recall import recall
 
     filters = {"kind": kind, "tags": items(tags), "paths": items(paths), "ids": items(ids)}
     paging = {"limit": limit, "offset": offset, "max_tokens": max_tokens}
@@ -122,11 +123,12 @@ def briefing(
 ) -> None:
     """Print what an agent must know before it starts."""
     from memory_server.inputs import Task
-    from memory_server.search.briefing import brief, render
+    from memory_server.render.briefing import briefing_text
+    from memory_server.search.briefing import brief
 
     asked, core = Task.read({"task": task or words, "max_tokens": max_tokens}), open_core(project)
     found = brief(core, asked.task)
-    text = render(found, core.clock(), asked.max_tokens)
+    text = briefing_text(found, core.clock(), asked.max_tokens)
     report = {
         "rules": [m.to_json() for m in found.rules],
         "handoff": found.handoff and found.handoff.to_json(),
@@ -145,8 +147,9 @@ def check(
     as_json: Json = False,
 ) -> None:
     """Say which rules, failures and decisions a step runs into."""
-    from memory_server.guard.check import check, render
+    from memory_server.guard.check import check
     from memory_server.inputs import Step
+    from memory_server.render.check import check_text
 
     step, core = (
         Step.read({"plan": plan or words, "command": command, "paths": items(paths)}),
@@ -160,7 +163,7 @@ def check(
         "rules": [m.to_json() for m in found.rules],
         "failures": [m.to_json() for m in found.failures],
     }
-    output.result(as_json, report, render(found, core.clock()))
+    output.result(as_json, report, check_text(found, core.clock()))
     if strict and found.violations:
         raise typer.Exit(1)
 

@@ -209,9 +209,9 @@ def call_outcomes(lines: bytes, doubtful: Collection[str]) -> list[tuple[str, st
 
 def _rows_holding(lines: bytes, marks: Collection[bytes]) -> Iterator[dict[str, Any]]:
     """Only these rows are parsed, since a hook has no time for all."""
-    if present := [mark for mark in marks if mark in lines]:
+    if with_salience := [mark for mark in marks if mark in lines]:
         yield from filter(
-            None, (read_object(line) for line in lines.split(b"\n") if any(m in line for m in present))
+            None, (read_object(line) for line in lines.split(b"\n") if any(m in line for m in with_salience))
         )
 
 

@@ -3,12 +3,14 @@
 from dataclasses import replace
 
 from memory_server.conversation.events import Answer
-from memory_server.conversation.hook_context import ROOM, Scene
+from memory_server.conversation.hook_context import ROOM, HookContext
 from memory_server.conversation.state import View
 from memory_server.conversation.user_words import accepted_plan, recollect, user_turns
 from memory_server.memory import BYTES_PER_TOKEN, size
+from memory_server.render.briefing import add_rest, warning_room
+from memory_server.render.budget import BudgetedText
 from memory_server.render.entries import rule
-from memory_server.search.briefing import Briefing, Page, brief, warnings_for
+from memory_server.search.briefing import Briefing, brief, warnings_for
 from memory_server.store.conversations import Record
 from memory_server.text.escape import clip, indented, one_line, visible
 from memory_server.text.excerpt import redacted_start
@@ -29,68 +31,68 @@ In the summary, keep these word for word, because a paraphrase loses what they t
 - each approach that failed, and why"""
 
 
-def _briefing(scene: Scene) -> Briefing:
-    if not scene.settings.briefing:
+def _briefing(hook: HookContext) -> Briefing:
+    if not hook.settings.briefing:
         return Briefing([])
-    return scene.ask(lambda core: brief(core, skip=scene.loaded_by_client)) or Briefing(scene.pinned)
+    return hook.ask(lambda core: brief(core, skip=hook.loaded_by_client)) or Briefing(hook.pinned)
 
 
-def _fresh(scene: Scene) -> Page:
-    if scene.event.source != "resume":
-        scene.conversation.views[scene.event.agent] = View()
-    return Page(ROOM)
+def _fresh(hook: HookContext) -> BudgetedText:
+    if hook.event.source != "resume":
+        hook.conversation.views[hook.event.agent] = View()
+    return BudgetedText(ROOM)
 
 
-def at_start(scene: Scene) -> Answer:
-    page, briefing = _fresh(scene), _briefing(scene)
+def at_start(hook: HookContext) -> Answer:
+    reply, briefing = _fresh(hook), _briefing(hook)
     keep = 1200 if briefing.handoff else 250 * bool(briefing.notices)
-    page.add_rules(briefing.rules, keep=keep + briefing.warning_room)
+    reply.add_rules(briefing.rules, keep=keep + warning_room(briefing))
     # Rules may take all the room. The rest gets what the usual budget leaves.
-    page.room = min(page.room, max(_START_ROOM - size(page.text), 1200))
-    briefing.add_rest(page, scene.now)
-    warnings = briefing.warnings if scene.settings.briefing else scene.ask(warnings_for) or []
-    return Answer(scene.show(page), notice="\n".join(f"{BANNER} {warning}" for warning in warnings))
+    reply.room = min(reply.room, max(_START_ROOM - size(reply.text), 1200))
+    add_rest(briefing, reply, hook.now)
+    warnings = briefing.warnings if hook.settings.briefing else hook.ask(warnings_for) or []
+    return Answer(hook.show(reply), notice="\n".join(f"{BANNER} {warning}" for warning in warnings))
 
 
-def for_subagent(scene: Scene) -> Answer:
-    page = _fresh(scene)
-    page.add_rules(scene.pinned if scene.settings.briefing else [])
-    return Answer(scene.show(page))
+def for_subagent(hook: HookContext) -> Answer:
+    reply = _fresh(hook)
+    reply.add_rules(hook.pinned if hook.settings.briefing else [])
+    return Answer(hook.show(reply))
 
 
-def before_compaction(scene: Scene) -> Answer:
-    if scene.event.client == "cursor":
-        scene.conversation.owed = True
+def before_compaction(hook: HookContext) -> Answer:
+    if hook.event.client == "cursor":
+        hook.conversation.owed = True
         return Answer()
-    return Answer(_FOR_THE_SUMMARISER if scene.settings.compaction_notes else "")
+    return Answer(_FOR_THE_SUMMARISER if hook.settings.compaction_notes else "")
 
 
-def _records(scene: Scene) -> list[Record]:
-    if not (scene.ledger and scene.settings.user_words):
+def _records(hook: HookContext) -> list[Record]:
+    if not (hook.records_tx and hook.settings.user_words):
         return []
-    records = scene.ledger.records(scene.event.conversation)
+    records = hook.records_tx.records(hook.event.conversation)
     # A prompt that is being submitted reaches the agent by itself.
-    while scene.event.moment == "prompt" and records and records[-1].occasion == "prompt":
-        if records[-1].text not in scene.event.text:
+    while hook.event.moment == "prompt" and records and records[-1].occasion == "prompt":
+        if records[-1].text not in hook.event.text:
             break
         records.pop()
     return records
 
 
-def _add_plan(page: Page, plan: str, keep: int) -> None:
+def _add_plan(reply: BudgetedText, plan: str, keep: int) -> None:
     """As much of the plan as the room allows, leaving `keep` bytes."""
-    room = min(page.room - keep - size(_PLAN_TITLE) - 10, _MAX_PLAN_ROOM)
+    room = min(reply.room - keep - size(_PLAN_TITLE) - 10, _MAX_PLAN_ROOM)
     if plan and room >= _MIN_PLAN_ROOM:
         text = "  " + indented(plan)
-        page.add(_PLAN_TITLE, text if size(text) <= room else clip(text, room) + " …")
+        reply.add(_PLAN_TITLE, text if size(text) <= room else clip(text, room) + " …")
 
 
-def after_compaction(scene: Scene) -> Answer:
-    if scene.event.agent:
-        return for_subagent(scene)
-    page, briefing, state = _fresh(scene), _briefing(scene), scene.conversation
+def after_compaction(hook: HookContext) -> Answer:
+    if hook.event.agent:
+        return for_subagent(hook)
+    reply, briefing, state = _fresh(hook), _briefing(hook), hook.conversation
     state.owed = False
-    records = _records(scene)
+    records = _records(hook)
     prompts, leads = user_turns(records)
     plan = accepted_plan(records)
     errors = [f"- `{f.command}`: {f.headline}" for f in reversed(state.failures.values()) if f.open][:5]
@@ -98,55 +100,55 @@ def after_compaction(scene: Scene) -> Answer:
         f"- {one_line(path, 200)}" + (f": {', '.join(names)}" if names else "")
         for path, names in state.files.items()
     ]
-    if not scene.settings.working_state:
+    if not hook.settings.working_state:
         errors = files = []
 
     quoted = sum(size(text) + 2 * text.count("\n") + 3 for text in (*prompts, *leads.values()))
     third = min(quoted, ROOM // 3 + 200) + 120
-    page.add_rules(briefing.rules, keep=third if prompts else 0)
+    reply.add_rules(briefing.rules, keep=third if prompts else 0)
     rest = min(sum(size(line) + 1 for line in errors + files) + 200, 2200) + 1000 * bool(briefing.handoff)
     if prompts:
-        spare = page.room - rest - 2 * _MIN_PLAN_ROOM * bool(plan)
-        lines, whole = recollect(prompts, max(spare, min(third, page.room)) - 120, leads)
+        spare = reply.room - rest - 2 * _MIN_PLAN_ROOM * bool(plan)
+        lines, whole = recollect(prompts, max(spare, min(third, reply.room)) - 120, leads)
         which = "What the user typed" if whole else "The opening request and the rules that the user typed"
-        page.section(f"{which} in this conversation, verbatim, oldest first:", lines)
-    _add_plan(page, plan, keep=rest)
-    page.section("Errors still open:", map(visible, errors))
-    added = page.section(
+        reply.section(f"{which} in this conversation, verbatim, oldest first:", lines)
+    _add_plan(reply, plan, keep=rest)
+    reply.section("Errors still open:", map(visible, errors))
+    added = reply.section(
         "Files edited, with the definitions added:", reversed(files), 40 + 800 * bool(briefing.handoff)
     )
     if not all(added):
-        page.add(f"- and {added.count(False)} more")
-    replace(briefing, pointers=briefing.pointers[:5]).add_rest(page, scene.now)
-    return Answer(scene.show(page))
+        reply.add(f"- and {added.count(False)} more")
+    add_rest(replace(briefing, pointers=briefing.pointers[:5]), reply, hook.now)
+    return Answer(hook.show(reply))
 
 
-def keep_summary(scene: Scene) -> Answer:
-    if scene.settings.keep_summaries:
-        scene.record("summary", redacted_start(scene.event.text, _MAX_SUMMARY))
+def keep_summary(hook: HookContext) -> Answer:
+    if hook.settings.keep_summaries:
+        hook.record("summary", redacted_start(hook.event.text, _MAX_SUMMARY))
     return Answer()
 
 
-def note_loaded(scene: Scene) -> Answer:
-    if (path := scene.relative(scene.event.read)) and path not in scene.conversation.loaded:
-        scene.conversation.loaded.append(path)
+def note_loaded(hook: HookContext) -> Answer:
+    if (path := hook.relative(hook.event.read)) and path not in hook.conversation.loaded:
+        hook.conversation.loaded.append(path)
     return Answer()
 
 
-def reminder(scene: Scene) -> str:
+def reminder(hook: HookContext) -> str:
     """The pinned rules again, when it is time. If they do not all fit, they take turns."""
-    view, settings, rules = scene.view, scene.settings, scene.pinned
+    view, settings, rules = hook.view, hook.settings, hook.pinned
     due = 0 < settings.remind_prompts <= view.prompts or 0 < settings.remind_tool_calls <= view.calls
     if not (settings.reminders and due and rules):
         return ""
     view.prompts = view.calls = 0
-    page = Page(_REMINDER_ROOM, ["Rules still in force:"])
-    page.room -= len(page.text)
+    reply = BudgetedText(_REMINDER_ROOM, ["Rules still in force:"])
+    reply.room -= len(reply.text)
     for memory in rules[view.turn % len(rules) :] + rules[: view.turn % len(rules)]:
         if size(text := rule(memory)) > _REMINDER_ROOM - 40:
             text = f"[{memory.id}] (too long to repeat here; recall it by id)"
-        if not page.add(text):
+        if not reply.add(text):
             break
-        page.shown += [memory.id] if text == rule(memory) else []
+        reply.shown += [memory.id] if text == rule(memory) else []
         view.turn += 1
-    return scene.show(page)
+    return hook.show(reply)

@@ -11,42 +11,46 @@ from pathlib import Path
 from memory_server.clients import transcript
 from memory_server.conversation.state import Conversation
 from memory_server.conversation.user_words import RECOLLECTED
-from memory_server.store.conversations import BEFORE_FORK, Ledger, Record
+from memory_server.store.conversations import BEFORE_FORK, ConversationTransaction, Record
 from memory_server.text.prompts import worth_keeping
 
 _SEARCH_SECONDS = 0.5
 
 
-def inherit(ledger: Ledger, conversation: str, state: Conversation, path: Path) -> None:
+def inherit(records_tx: ConversationTransaction, conversation: str, state: Conversation, path: Path) -> None:
     """Copy the words from before the fork into the fork's records, once its transcript has rows."""
     if not state.forked_at or state.inherited or not (rows := transcript.row_ids(path)):
         return
-    for record in _before_fork(ledger, conversation, state, path, rows):
-        ledger.add(replace(record, conversation=conversation, occasion=BEFORE_FORK))
+    for record in _before_fork(records_tx, conversation, state, path, rows):
+        records_tx.add(replace(record, conversation=conversation, occasion=BEFORE_FORK))
     state.inherited = True
 
 
 def _before_fork(
-    ledger: Ledger, conversation: str, state: Conversation, path: Path, rows: set[bytes]
+    records_tx: ConversationTransaction, conversation: str, state: Conversation, path: Path, rows: set[bytes]
 ) -> list[Record]:
-    if not (found := _parent(ledger, path, state.forked_at, rows)):
-        return _from_transcript(ledger, conversation, state, path)
+    if not (found := _parent(records_tx, path, state.forked_at, rows)):
+        return _from_transcript(records_tx, conversation, state, path)
     parent_path, parent = found
     state.said += [key for key in parent.said if key not in state.said]
     if parent.forked_at and not parent.inherited:
-        inherit(ledger, parent_path.stem, parent, parent_path)
-        ledger.set_state(parent_path.stem, parent.dump())
-    return [r for r in ledger.records(parent_path.stem) if r.kind in RECOLLECTED and r.at <= state.forked_at]
+        inherit(records_tx, parent_path.stem, parent, parent_path)
+        records_tx.set_state(parent_path.stem, parent.dump())
+    return [
+        r for r in records_tx.records(parent_path.stem) if r.kind in RECOLLECTED and r.at <= state.forked_at
+    ]
 
 
-def _parent(ledger: Ledger, path: Path, forked_at: str, rows: set[bytes]) -> tuple[Path, Conversation] | None:
+def _parent(
+    records_tx: ConversationTransaction, path: Path, forked_at: str, rows: set[bytes]
+) -> tuple[Path, Conversation] | None:
     """The recorded conversation that shares the most rows with the fork. Of equals, the one that wrote them."""
     best, best_rank = None, (0, "")
     root_found, deadline = False, time.monotonic() + _SEARCH_SECONDS
     for other in transcript.beside(path):
         if time.monotonic() > deadline:
             break
-        saved = ledger.state(other.stem)
+        saved = records_tx.state(other.stem)
         state = Conversation.load(saved)
         # Only one conversation of a family is no fork, and a parent is older than its fork.
         if not saved or state.forked_at >= forked_at or (root_found and not state.forked_at):
@@ -58,10 +62,12 @@ def _parent(ledger: Ledger, path: Path, forked_at: str, rows: set[bytes]) -> tup
     return best
 
 
-def _from_transcript(ledger: Ledger, conversation: str, state: Conversation, path: Path) -> list[Record]:
+def _from_transcript(
+    records_tx: ConversationTransaction, conversation: str, state: Conversation, path: Path
+) -> list[Record]:
     """Without the parent's records, what the fork's own transcript shows and is not recorded yet."""
     state.transcript_read = transcript.length(str(path))
-    recorded = {record.text for record in ledger.records(conversation)}
+    recorded = {record.text for record in records_tx.records(conversation)}
     return [
         Record(conversation, state.forked_at, passage.kind, BEFORE_FORK, passage.text, passage.speaker)
         for passage in worth_keeping(list(transcript.passages(path)))

@@ -16,9 +16,9 @@ from memory_server.guard.shell.parse import Call, calls
 from memory_server.guard.shell.writes import Write
 from memory_server.memories.fading import LOADED_BY
 from memory_server.memory import Memory, stamp
-from memory_server.search.briefing import Page
+from memory_server.render.budget import BudgetedText
 from memory_server.settings import Settings
-from memory_server.store.conversations import Ledger, Record
+from memory_server.store.conversations import ConversationTransaction, Record
 from memory_server.system.checkout import Checkout
 from memory_server.text.speakers import SPEAKERS
 
@@ -29,7 +29,7 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(kw_only=True)
-class Scene:
+class HookContext:
     event: Event
     settings: Settings
     now: datetime
@@ -40,7 +40,7 @@ class Scene:
     rules: list[Memory]
     conversation: Conversation
     #: None if the conversation cannot be recorded.
-    ledger: Ledger | None = None
+    records_tx: ConversationTransaction | None = None
 
     @property
     def view(self) -> View:
@@ -81,11 +81,11 @@ class Scene:
     def unseen(self, memories: list[Memory] | None) -> list[Memory]:
         return [m for m in memories or [] if m.id not in self.view.shown and not self.loaded_by_client(m)]
 
-    def show(self, page: Page) -> str:
-        self.view.shown += [key for key in page.shown if key not in self.view.shown]
-        return page.text
+    def show(self, reply: BudgetedText) -> str:
+        self.view.shown += [key for key in reply.shown if key not in self.view.shown]
+        return reply.text
 
     def record(self, kind: str, text: str) -> None:
-        if self.ledger and text:
+        if self.records_tx and text:
             event, at = self.event, stamp(self.now)
-            self.ledger.add(Record(event.conversation, at, kind, event.occasion, text, SPEAKERS[kind]))
+            self.records_tx.add(Record(event.conversation, at, kind, event.occasion, text, SPEAKERS[kind]))

@@ -5,13 +5,13 @@ from functools import partial
 
 from memory_server.conversation import briefings
 from memory_server.conversation.events import Answer
-from memory_server.conversation.hook_context import Scene
+from memory_server.conversation.hook_context import HookContext
 from memory_server.core import Core
 from memory_server.memory import Memory, digest
+from memory_server.render.budget import BudgetedText
 from memory_server.render.entries import shortened
 from memory_server.search import relevant
-from memory_server.search.briefing import Page
-from memory_server.search.candidates import keyword_probe, probe
+from memory_server.search.candidates import keyword_query, prepare_query
 from memory_server.text.prompts import PASTED, is_lasting_rule, statements, users_text
 from memory_server.text.speakers import Passage
 from memory_server.text.terms import terms
@@ -20,46 +20,46 @@ _MOST = 3
 _MODEL_SECONDS = 2.0
 
 
-def prepare(scene: Scene, passages: list[Passage], alone: bool) -> Callable[[Scene], Answer]:
+def prepare(hook: HookContext, passages: list[Passage], alone: bool) -> Callable[[HookContext], Answer]:
     """Search for the prompt's subject, and return the handler that shows what was found."""
     words = users_text(passages)
     # A plan or a scheduled prompt sets the agent's task just as the user's words do.
     subject = words or "\n".join(each.text for each in passages if each.kind in ("plan", "scheduled"))
     matches = None
-    if scene.settings.recall_on_prompt:
-        matches = scene.ask(lambda core: _matches(core, subject.replace(PASTED, "")[:1000], alone))
+    if hook.settings.recall_on_prompt:
+        matches = hook.ask(lambda core: _matches(core, subject.replace(PASTED, "")[:1000], alone))
     return partial(_answer, words=words, matches=matches or [])
 
 
 def _matches(core: Core, text: str, alone: bool) -> list[Memory]:
-    plain = keyword_probe(text)
+    plain = keyword_query(text)
     if len(plain.terms) < 2 and not plain.exact:
         return []
     ready = core.embedder.wait(_MODEL_SECONDS if alone else 0)
-    return relevant.strong_matches(core, probe(core, text) if ready else plain, 2 * _MOST)
+    return relevant.strong_matches(core, prepare_query(core, text) if ready else plain, 2 * _MOST)
 
 
-def _answer(scene: Scene, words: str, matches: list[Memory]) -> Answer:
-    if scene.conversation.owed:
-        return briefings.after_compaction(scene)
-    scene.view.prompts += 1
-    page = Page(6000, list(filter(None, [briefings.reminder(scene)])))
-    fresh = scene.unseen(matches)[:_MOST]
-    added = page.section(
-        "Remembered, and likely relevant:", (shortened(m, scene.now, _room(m)) for m in fresh)
+def _answer(hook: HookContext, words: str, matches: list[Memory]) -> Answer:
+    if hook.conversation.owed:
+        return briefings.after_compaction(hook)
+    hook.view.prompts += 1
+    reply = BudgetedText(6000, list(filter(None, [briefings.reminder(hook)])))
+    fresh = hook.unseen(matches)[:_MOST]
+    added = reply.section(
+        "Remembered, and likely relevant:", (shortened(m, hook.now, _room(m)) for m in fresh)
     )
-    page.shown += [memory.id for memory, fits in zip(fresh, added, strict=True) if fits]
-    if scene.settings.suggest_rules:
-        known = [set(terms(memory.text)) for memory in (*scene.rules, *matches)]
+    reply.shown += [memory.id for memory, fits in zip(fresh, added, strict=True) if fits]
+    if hook.settings.suggest_rules:
+        known = [set(terms(memory.text)) for memory in (*hook.rules, *matches)]
         for said in filter(is_lasting_rule, statements(words[:20_000])):
             stated = set(terms(said))
             new = not any(len(stated & other) >= 0.7 * len(stated) for other in known)
-            if new and scene.conversation.first_time(digest(said)):
-                page.add(
+            if new and hook.conversation.first_time(digest(said)):
+                reply.add(
                     "The prompt seems to state a lasting rule; if so, `remember` keeps it as a constraint."
                 )
                 break
-    return Answer(scene.show(page))
+    return Answer(hook.show(reply))
 
 
 def _room(memory: Memory) -> int:

@@ -11,7 +11,7 @@ from dataclasses import replace
 from memory_server.app import App
 from memory_server.conversation import after_tool, before_tool, briefings, prompt, words
 from memory_server.conversation.events import Answer, Event
-from memory_server.conversation.hook_context import Scene
+from memory_server.conversation.hook_context import HookContext
 from memory_server.conversation.size_warning import size_warning
 from memory_server.conversation.state import Conversation
 from memory_server.core import Core
@@ -26,7 +26,7 @@ from memory_server.text.speakers import Passage, split_by_speaker
 
 _STORE_SECONDS = 0.8
 _WORDS_SECONDS = 0.9
-_HANDLERS: dict[str, Callable[[Scene], Answer]] = {
+_HANDLERS: dict[str, Callable[[HookContext], Answer]] = {
     "start": briefings.at_start,
     "subagent": briefings.for_subagent,
     "before_compact": briefings.before_compaction,
@@ -47,7 +47,7 @@ def respond(app: App, settings: Settings, event: Event, *, alone: bool = False) 
     if alone and event.moment == "prompt" and settings.recall_on_prompt:
         app.embedder.start_if_cached()
     checkout = _checkout(app, settings, event)
-    scene = Scene(
+    hook = HookContext(
         event=event,
         settings=settings,
         now=app.clock(),
@@ -58,22 +58,22 @@ def respond(app: App, settings: Settings, event: Event, *, alone: bool = False) 
     )
     outage = False
     try:
-        scene.core, scene.rules = _consult(app, settings, checkout)
+        hook.core, hook.rules = _consult(app, settings, checkout)
     except StoreError as error:
         log.warning("hook: %s", error)
         outage = isinstance(error, StoreUnreachable)
     # A search runs before the records are locked, since parallel hooks wait for that lock.
-    handle = prompt.prepare(scene, passages, alone) if event.moment == "prompt" else _HANDLERS[event.moment]
+    handle = prompt.prepare(hook, passages, alone) if event.moment == "prompt" else _HANDLERS[event.moment]
     answer = None
     try:
         if event.conversation:
-            with app.conversations.open(write=True, wait=0.5) as scene.ledger:
-                answer = _recorded(scene, handle, outage)
+            with app.conversations.open(write=True, wait=0.5) as hook.records_tx:
+                answer = _recorded(hook, handle, outage)
     except StoreError as error:
         log.warning("hook: %s", error)
-        scene.ledger = None
+        hook.records_tx = None
     if answer is None:
-        answer = _signed(handle(scene))
+        answer = _signed(handle(hook))
     return answer
 
 
@@ -81,8 +81,8 @@ def _take_down(app: App, settings: Settings, event: Event) -> list[Passage]:
     """Record what was said, first of all: a hook that runs out of time later must not lose it."""
     if words.concerns_words(event):
         try:
-            with app.conversations.open(write=True, wait=_WORDS_SECONDS) as ledger:
-                return words.take_down(ledger, settings, event, app.clock())
+            with app.conversations.open(write=True, wait=_WORDS_SECONDS) as records_tx:
+                return words.take_down(records_tx, settings, event, app.clock())
         except StoreError as error:
             log.warning("hook: %s", error)
     return worth_keeping(split_by_speaker(event.text)) if event.moment == "prompt" else []
@@ -92,29 +92,29 @@ def _signed(answer: Answer) -> Answer:
     return replace(answer, text=f"{BANNER} {answer.text}") if answer.text else answer
 
 
-def _recorded(scene: Scene, handle: Callable[[Scene], Answer], outage: bool) -> Answer:
-    event, ledger = scene.event, scene.ledger
-    assert ledger
-    scene.conversation = Conversation.load(ledger.state(event.conversation))
-    if scene.settings.database_url:
-        place = scene.checkout.place if scene.checkout else ""
-        if scene.core:
-            ledger.set_last_known(place, [[getattr(m, n) for n in STORED_FIELDS] for m in scene.rules])
+def _recorded(hook: HookContext, handle: Callable[[HookContext], Answer], outage: bool) -> Answer:
+    event, records_tx = hook.event, hook.records_tx
+    assert records_tx
+    hook.conversation = Conversation.load(records_tx.state(event.conversation))
+    if hook.settings.database_url:
+        place = hook.checkout.place if hook.checkout else ""
+        if hook.core:
+            records_tx.set_last_known(place, [[getattr(m, n) for n in STORED_FIELDS] for m in hook.rules])
         elif outage:
             known = (
-                Memory(**dict(zip(STORED_FIELDS, row, strict=False))) for row in ledger.last_known(place)
+                Memory(**dict(zip(STORED_FIELDS, row, strict=False))) for row in records_tx.last_known(place)
             )
-            scene.rules = [memory for memory in known if not memory.expired(scene.now)]
+            hook.rules = [memory for memory in known if not memory.expired(hook.now)]
     may_repeat = event.delivery and event.moment != "before_tool"
-    if may_repeat and scene.conversation.delivered_again(event.delivery, scene.now):
+    if may_repeat and hook.conversation.delivered_again(event.delivery, hook.now):
         return Answer()
-    answer = _signed(handle(scene))
-    answer = replace(answer, notice=answer.notice or size_warning(scene))
-    scene.record({"deny": "denial", "ask": "question", None: "injection"}[answer.decision], answer.text)
-    project = scene.core.project if scene.core else None
-    writer = scene.checkout.writer if scene.checkout else None
-    ledger.save(
-        event.conversation, project, event.client, stamp(scene.now), scene.conversation.dump(), writer
+    answer = _signed(handle(hook))
+    answer = replace(answer, notice=answer.notice or size_warning(hook))
+    hook.record({"deny": "denial", "ask": "question", None: "injection"}[answer.decision], answer.text)
+    project = hook.core.project if hook.core else None
+    writer = hook.checkout.writer if hook.checkout else None
+    records_tx.save(
+        event.conversation, project, event.client, stamp(hook.now), hook.conversation.dump(), writer
     )
     return answer
 
@@ -138,7 +138,7 @@ def _consult(app: App, settings: Settings, checkout: Checkout | None) -> tuple[C
     def work() -> None:
         try:
             core = app.core(checkout, settings)
-            outcome.put((core, relevant.standing(core)))
+            outcome.put((core, relevant.pinned_or_guarding(core)))
         except Exception as error:  # noqa: BLE001 - the thread's edge
             outcome.put(error if isinstance(error, StoreError) else StoreError(describe(error)))
 

@@ -3,14 +3,14 @@
 from contextlib import suppress
 
 from memory_server.clients.transcript import catch_up
-from memory_server.conversation.hook_context import Scene
+from memory_server.conversation.hook_context import HookContext
 from memory_server.conversation.usage import Usage
 
 _ADVICE = "Rules fade in a long context. /mcp__memory-server__handoff and then /clear gives a clean start."
 
 
-def size_warning(scene: Scene) -> str:
-    event, settings, state = scene.event, scene.settings, scene.conversation
+def size_warning(hook: HookContext) -> str:
+    event, settings, state = hook.event, hook.settings, hook.conversation
     wanted = settings.warn_context_tokens or settings.warn_spent_tokens
     if (
         not wanted

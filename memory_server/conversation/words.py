@@ -14,7 +14,7 @@ from memory_server.conversation.events import Event
 from memory_server.conversation.state import Conversation
 from memory_server.memory import digest, stamp
 from memory_server.settings import Settings
-from memory_server.store.conversations import Ledger, Record
+from memory_server.store.conversations import ConversationTransaction, Record
 from memory_server.text.prompts import users_text, worth_keeping
 from memory_server.text.speakers import Passage, split_by_speaker
 from memory_server.upkeep.expiry import expire_conversations
@@ -26,25 +26,27 @@ def concerns_words(event: Event) -> bool:
     return bool(event.conversation) and (at_a_boundary or bool(event.passages or event.schedules))
 
 
-def take_down(ledger: Ledger, settings: Settings, event: Event, now: datetime) -> list[Passage]:
+def take_down(
+    records_tx: ConversationTransaction, settings: Settings, event: Event, now: datetime
+) -> list[Passage]:
     """Record what the event says was said. Returns the passages of a prompt, whether or not they are kept."""
-    expire_conversations(ledger, settings, now)
-    state = Conversation.load(ledger.state(event.conversation))
+    expire_conversations(records_tx, settings, now)
+    state = Conversation.load(records_tx.state(event.conversation))
     if event.schedules:
-        ledger.add_schedule(
+        records_tx.add_schedule(
             _schedule_key(event.schedules), event.conversation, digest(event.folder), durable=event.durable
         )
     if event.source in ("clear", "fork"):
         state.continues_another = True
     if event.source == "fork":
         state.forked_at = state.forked_at or stamp(now)
-    passages = _passages(ledger, state, event)
+    passages = _passages(records_tx, state, event)
     is_repeat = bool(event.delivery) and state.delivered_again(f"words {event.delivery}", now)
     if not settings.user_words:
         state.rejections, state.transcript_read = {}, transcript.length(event.transcript)
     elif not is_repeat:
-        _Recorder(ledger, state, event, stamp(now)).record(passages)
-    ledger.save(event.conversation, None, event.client, stamp(now), state.dump())
+        _Recorder(records_tx, state, event, stamp(now)).record(passages)
+    records_tx.save(event.conversation, None, event.client, stamp(now), state.dump())
     return passages
 
 
@@ -52,24 +54,24 @@ def _schedule_key(prompt: str) -> str:
     return digest("scheduled", prompt.split())
 
 
-def _is_scheduled(ledger: Ledger, state: Conversation, event: Event) -> bool:
+def _is_scheduled(records_tx: ConversationTransaction, state: Conversation, event: Event) -> bool:
     """Outside its own conversation a job fires only in its folder: if durable, or after `/clear` or a fork."""
     return any(
         conversation == event.conversation
         or (folder == digest(event.folder) and (durable or state.continues_another))
-        for conversation, folder, durable in ledger.schedules(_schedule_key(event.text))
+        for conversation, folder, durable in records_tx.schedules(_schedule_key(event.text))
     )
 
 
-def _passages(ledger: Ledger, state: Conversation, event: Event) -> list[Passage]:
+def _passages(records_tx: ConversationTransaction, state: Conversation, event: Event) -> list[Passage]:
     if event.moment != "prompt":
         return worth_keeping(event.passages)
-    return worth_keeping(split_by_speaker(event.text, scheduled=_is_scheduled(ledger, state, event)))
+    return worth_keeping(split_by_speaker(event.text, scheduled=_is_scheduled(records_tx, state, event)))
 
 
 @dataclass
 class _Recorder:
-    ledger: Ledger
+    records_tx: ConversationTransaction
     state: Conversation
     event: Event
     at: str
@@ -84,7 +86,7 @@ class _Recorder:
         if event.agent:
             self._accept_rejections([call.id for call in suspected if call.id in state.rejections])
         elif os.path.isfile(event.transcript):
-            forks.inherit(self.ledger, event.conversation, state, Path(event.transcript))
+            forks.inherit(self.records_tx, event.conversation, state, Path(event.transcript))
             if event.moment != "after_batch" or state.rejections:
                 self._read_rejections()
             # The transcript lags, so it has until the next event to say that one was no rejection.
@@ -113,6 +115,6 @@ class _Recorder:
 
     def _add(self, passages: list[Passage], occasion: str) -> None:
         for each in passages:
-            self.ledger.add(
+            self.records_tx.add(
                 Record(self.event.conversation, self.at, each.kind, occasion, each.text, each.speaker)
             )

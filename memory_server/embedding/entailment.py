@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from memory_server.embedding import Entailer, hub, transformer
-from memory_server.embedding.lazy import Lazy, announce_download
+from memory_server.embedding.lazy import LazyModel, announce_download
 from memory_server.errors import ModelUnavailable
 
 _SURE = 0.9
@@ -68,8 +68,8 @@ def _answer(name: str) -> None:
 
     threading.Thread(target=listen, daemon=True).start()
     try:
-        model = Lazy(name, lambda notify: transformer.load("CrossEncoder", name, notify), name).get(
-            patient=True
+        model = LazyModel(name, lambda notify: transformer.load("CrossEncoder", name, notify), name).get(
+            wait_for_download=True
         )
         label = {text.lower(): n for n, text in model.config.id2label.items()}["entailment"]
         while pairs := json.loads(questions.get()):

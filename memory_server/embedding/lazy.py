@@ -23,7 +23,7 @@ def announce_download(repository: str) -> None:
     print(f"Fetching the model {repository}, which is needed once ...", file=sys.stderr, flush=True)
 
 
-class Lazy(Generic[T]):
+class LazyModel(Generic[T]):
     """`load` is given a function to call before it starts to download the hub's `repository`."""
 
     def __init__(self, name: str, load: Callable[[Callable[[], None]], T], repository: str) -> None:
@@ -61,16 +61,16 @@ class Lazy(Generic[T]):
             self._changed.wait_for(lambda: not self._loading, seconds)
         return self.ready
 
-    def get(self, *, patient: bool = False) -> T:
+    def get(self, *, wait_for_download: bool = False) -> T:
         """Wait for a model that is on disk. A patient caller also waits while a download makes progress."""
         if self._model is not None:
             return self._model
         self.start()
         with self._changed:
             self._changed.wait_for(
-                lambda: not self._loading or self._downloading, None if patient else _LOAD_SECONDS
+                lambda: not self._loading or self._downloading, None if wait_for_download else _LOAD_SECONDS
             )
-            if patient and self._downloading:
+            if wait_for_download and self._downloading:
                 self._wait_for_download()
             if self._model is not None:
                 return self._model

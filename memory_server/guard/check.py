@@ -2,7 +2,6 @@
 
 import re
 from dataclasses import dataclass
-from datetime import datetime
 from pathlib import Path
 
 from memory_server.core import Core
@@ -11,16 +10,12 @@ from memory_server.guard import rules as guard
 from memory_server.guard.shell.parse import calls
 from memory_server.guard.shell.writes import Write
 from memory_server.inputs import Step
+from memory_server.memories.fading import mark_used
 from memory_server.memory import Memory
-from memory_server.render.entries import shortened
 from memory_server.search import relevant
-from memory_server.search.briefing import Page
-from memory_server.search.candidates import probe
-from memory_server.search.recall import mark_used
-from memory_server.text.escape import one_line
+from memory_server.search.candidates import prepare_query
 from memory_server.text.terms import terms
 
-_ROOM = 4800
 # An alternative often carries its reason: "MongoDB (no transactions)".
 _REASON = re.compile(r"\s[(—–-]|[:;,]\s|\s(?:because|since|as it)\s")
 _FILLER = set(terms("use using keep switch option plain just"))
@@ -41,7 +36,7 @@ def check(core: Core, step: Step, cwd: Path | None = None) -> Checked:
     root = core.checkout.root if core.checkout else None
     cwd = cwd or root or Path.cwd()
     quoted = re.findall(r"`([^`\n]+)`", step.plan or "")
-    found, rules = calls(step.command or ""), relevant.standing(core)
+    found, rules = calls(step.command or ""), relevant.pinned_or_guarding(core)
     changes = guard.locate(map(Write, step.paths), root or cwd, core.checkout)
     changes += guard.shell_writes(found, cwd, core.checkout)
     violations = guard.violations_here(core, rules, found, changes)
@@ -51,7 +46,7 @@ def check(core: Core, step: Step, cwd: Path | None = None) -> Checked:
     related += [v.rule for v in guard.violations(rules, [c for q in quoted[:20] for c in calls(q)], [], root)]
     reopened = []
     if text := "\n".join(filter(None, [step.plan, step.command])):
-        query = probe(core, text)
+        query = prepare_query(core, text)
         related += [
             m for kind in ("constraint", "failure") for m in relevant.strong_matches(core, query, 4, kind)
         ]
@@ -75,18 +70,3 @@ def _named(option: str, decision: Memory, mentioned: set[str]) -> bool:
     words = set(terms(_REASON.split(option)[0])) - _FILLER
     telling = words - set(terms(decision.text)) or words
     return bool(telling) and len(telling & mentioned) >= max(len(telling) * 0.6, min(len(telling), 2))
-
-
-def render(checked: Checked, now: datetime) -> str:
-    page = Page(_ROOM)
-    added = page.section("Denied.", map(str, checked.violations), keep=40)
-    if checked.violations and not any(added):
-        page.add(f"Denied by {checked.violations[0].rule.id}; recall it by id.")
-    for decision, option in checked.reopened:
-        title = f"This reopens a rejected alternative, {one_line(option, 100)}:"
-        added += page.section(title, [shortened(decision, now, 600)], keep=40)
-    page.add_rules(checked.rules, keep=600 if checked.failures else 40, title="Rules that apply:")
-    added += page.section("Related failures:", (shortened(m, now, 550) for m in checked.failures), keep=40)
-    if not all(added):
-        page.add(f"{added.count(False)} more left out.")
-    return page.text or "Nothing remembered speaks against this."

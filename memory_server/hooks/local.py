@@ -17,4 +17,6 @@ def answer_here(data: bytes) -> bytes:
     from memory_server.app import App
     from memory_server.conversation.respond import respond
 
-    return adapters.render(event, respond(App(settings, patient=False), settings, event, alone=True))
+    return adapters.render(
+        event, respond(App(settings, wait_for_download=False), settings, event, alone=True)
+    )

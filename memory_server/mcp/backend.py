@@ -42,7 +42,7 @@ class Backend:
             if self._app is None:
                 from memory_server.app import App
 
-                self._app = App(self.settings, patient=False)
+                self._app = App(self.settings, wait_for_download=False)
                 self._app.embedder.start()
             return self._app
 
@@ -94,7 +94,7 @@ class Backend:
         self._channel = Channel(app)
         gc.freeze()  # Or every full collection would walk all that the imports made.
         if app.reranker:
-            app.embedder.get(patient=True)
+            app.embedder.get(wait_for_download=True)
             app.reranker.start()
 
     def _fill_vectors(self) -> None:
@@ -111,7 +111,7 @@ class Backend:
 
     def _upkeep(self) -> None:
         from memory_server.upkeep.expiry import expire_records
-        from memory_server.upkeep.run import is_due, upkeep
+        from memory_server.upkeep.job import is_due, upkeep
 
         # Read again, so that switching upkeep off needs no restart.
         wanted = load_settings(home=self.settings.home)

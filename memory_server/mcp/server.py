@@ -146,9 +146,10 @@ class Handlers:
 
     def _review(self) -> str:
         core = self._backend.app.core(self._backend.checkout())
-        from memory_server.upkeep.review import for_agent, queue
+        from memory_server.render.review import review_prompt
+        from memory_server.upkeep.review import queue
 
-        return for_agent(queue(core, for_agent=True), core.clock())
+        return review_prompt(queue(core, for_agent=True), core.clock())
 
     async def _ask_for_roots(self, context: Context) -> None:
         try:

@@ -8,11 +8,14 @@ from memory_server.errors import Declined
 from memory_server.guard import check
 from memory_server.inputs import Draft, Forgetting, Handoff, Query, Step, Task
 from memory_server.memories import lifecycle
+from memory_server.memories.fading import mark_used
 from memory_server.memories.handoff import hand_off
 from memory_server.memories.remember import remember
 from memory_server.render import replies
+from memory_server.render.briefing import briefing_text
+from memory_server.render.check import check_text
 from memory_server.search import briefing
-from memory_server.search.recall import mark_used, recall
+from memory_server.search.recall import recall
 
 Given = Mapping[str, Any]
 
@@ -38,11 +41,11 @@ def _forget(core: Core, given: Given) -> str:
 
 def _briefing(core: Core, given: Given) -> str:
     asked = Task.read(given)
-    return briefing.render(briefing.brief(core, asked.task), core.clock(), asked.max_tokens)
+    return briefing_text(briefing.brief(core, asked.task), core.clock(), asked.max_tokens)
 
 
 def _check(core: Core, given: Given) -> str:
-    return check.render(check.check(core, Step.read(given)), core.clock())
+    return check_text(check.check(core, Step.read(given)), core.clock())
 
 
 def _handoff(core: Core, given: Given) -> str:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from memory_server.core import Core
-from memory_server.memories.fading import present
+from memory_server.memories.fading import with_salience
 from memory_server.memory import KINDS, STATUSES, Memory
 from memory_server.store import Transaction
 from memory_server.store.history import Change
@@ -24,7 +24,7 @@ class Shown:
     chain: list[Memory]
 
 
-def narrowed(core: Core, tx: Transaction, paths: Sequence[str] = (), **conditions: Any) -> Filter:
+def build_filter(core: Core, tx: Transaction, paths: Sequence[str] = (), **conditions: Any) -> Filter:
     """A filter, with `paths` turned into the stored files and globs that overlap them."""
     wanted = core.filter(**conditions)
     if not paths:
@@ -46,8 +46,8 @@ def listing(
 ) -> tuple[list[Memory], int]:
     """The newest first, and how many there are in all."""
     with core.store.read() as tx:
-        wanted = narrowed(core, tx, **conditions)
-        return present(core, tx, tx.memories.find(wanted, limit, offset)), tx.memories.count(wanted)
+        wanted = build_filter(core, tx, **conditions)
+        return with_salience(core, tx, tx.memories.find(wanted, limit, offset)), tx.memories.count(wanted)
 
 
 def show(core: Core, key: str) -> Shown:
@@ -59,7 +59,7 @@ def show(core: Core, key: str) -> Shown:
             earlier = tx.memories.having("replaced_by", [m.id for m in edge], core.spaces)
             edge = [m for m in (*later, *earlier) if m.id not in chain and core.space_of(m) in core.spaces]
             chain |= {m.id: m for m in edge}
-        first, *others = present(core, tx, chain.values())
+        first, *others = with_salience(core, tx, chain.values())
         return Shown(first, tx.history.of_memories([memory.id]), sorted(others, key=lambda m: m.created_at))
 
 
@@ -77,7 +77,7 @@ def stats(core: Core) -> dict[str, Any]:
             "by_status": {status: statuses[status] for status in STATUSES},
             "by_kind": {kind: kinds.get(kind, 0) for kind in KINDS},
             "global": tx.memories.count(core.filter(spaces=[core.global_space])),
-            "pinned": sum(memory.pinned for memory in core.live(tx.memories.standing(core.spaces))),
+            "pinned": sum(memory.pinned for memory in core.live(tx.memories.pinned_or_guarding(core.spaces))),
             "without_vectors": tx.index.count_unembedded(core.spaces),
             "working_days": len(tx.days.of(core.spaces[0])),
             "projects": len(names),

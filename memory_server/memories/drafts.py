@@ -39,7 +39,7 @@ def build(fields: Fields, checkout: Checkout | None, **given: Any) -> Memory:
     return Memory(**values)
 
 
-def admit(memory: Memory) -> tuple[Memory, bool]:
+def check_and_redact(memory: Memory) -> tuple[Memory, bool]:
     """Check the rules that span fields. Gives the memory as the store will write it, and whether it held a secret."""
     if memory.guards and memory.kind != "constraint":
         raise InvalidInput(
@@ -55,7 +55,7 @@ def admit(memory: Memory) -> tuple[Memory, bool]:
 
 
 def as_redacted_in_format_0002(memory: Memory) -> Memory:
-    """What the first release made of this memory, which has not been through `admit`."""
+    """What the first release made of this memory, which has not been through `check_and_redact`."""
     from memory_server.text.redact_0002 import redact_all
 
     names = ("text", "why", "error", "fix", "source", *LIST_FIELDS)

@@ -1,10 +1,12 @@
 """Salience halves with disuse, counted in working days."""
 
 from bisect import bisect_right
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from memory_server.core import Core
+from memory_server.errors import StoreError
 from memory_server.memory import Memory, stamp
 from memory_server.settings import Settings
 from memory_server.store import Transaction
@@ -46,7 +48,7 @@ def fading_in(core: Core, tx: Transaction, space: str) -> Fading:
     return Fading(core.settings, days[: bisect_right(days, today)])
 
 
-def present(core: Core, tx: Transaction, memories: Iterable[Memory]) -> list[Memory]:
+def with_salience(core: Core, tx: Transaction, memories: Iterable[Memory]) -> list[Memory]:
     """Memories as a caller gets them: in this checkout's version, with their effective salience."""
     shown = [core.view(memory) for memory in memories]
     fading = {space: fading_in(core, tx, space) for space in {core.space_of(memory) for memory in shown}}
@@ -59,3 +61,12 @@ def present(core: Core, tx: Transaction, memories: Iterable[Memory]) -> list[Mem
 
 def note_work(core: Core, tx: Transaction, at: str) -> None:
     tx.days.add([(core.spaces[0], at[:10])])
+
+
+def mark_used(core: Core, ids: Sequence[str], wait: float = 2) -> None:
+    """A use stops the fading and never raises salience. A busy or read-only store goes without."""
+    if ids:
+        with suppress(StoreError), core.store.write(core.spaces, durable=False, wait=wait) as tx:
+            now = stamp(core.clock())
+            tx.memories.touch(ids, now)
+            note_work(core, tx, now)

@@ -3,7 +3,7 @@
 from memory_server.core import Core
 from memory_server.inputs import Draft, Handoff
 from memory_server.memories.remember import Remembered, remember
-from memory_server.search.briefing import latest_handoff
+from memory_server.memory import Memory
 
 # If the briefing must cut a handoff, it is the end that goes.
 _TITLES = {
@@ -26,3 +26,13 @@ def hand_off(core: Core, state: Handoff, source: str) -> Remembered:
     previous = latest_handoff(core)
     draft = {"text": "\n".join(lines), "kind": "handoff", "replaces": [previous.id] if previous else []}
     return remember(core, Draft.read(draft), source=source, handoff=state.model_dump())
+
+
+def latest_handoff(core: Core) -> Memory | None:
+    """This author's, on this branch."""
+    if core.project is None or core.checkout is None:
+        return None
+    with core.store.read() as tx:
+        handoffs = core.live(tx.memories.find(core.filter(spaces=[core.project], kind="handoff"), 500))
+    branch = core.checkout.branch
+    return next((m for m in handoffs if m.author in (core.author, None) and m.branch in (branch, None)), None)

@@ -8,14 +8,14 @@ from memory_server.core import Core
 from memory_server.errors import InvalidInput
 from memory_server.inputs import Fields
 from memory_server.memories import vectors
-from memory_server.memories.drafts import admit, build
-from memory_server.memories.fading import note_work, present
+from memory_server.memories.drafts import build, check_and_redact
+from memory_server.memories.fading import note_work, with_salience
 from memory_server.memories.notices import not_in_force
-from memory_server.memories.questions import question, spare
-from memory_server.memories.staleness import noted
+from memory_server.memories.questions import note_reversal, question
+from memory_server.memories.replacements import successor
+from memory_server.memories.staleness import with_references
 from memory_server.memories.status import activated, archived
 from memory_server.memory import Memory
-from memory_server.search.recall import successor
 from memory_server.store import Transaction
 from memory_server.store.memories import Cause
 
@@ -43,7 +43,7 @@ def edit(core: Core, key: str, changes: Mapping[str, Any], seen: Memory | None =
         old = core.view(stored)
         if seen:
             _refuse_if_changed(seen, old, ["status", *changes])
-        new, redacted = admit(_edited(core, stored, changes))
+        new, redacted = check_and_redact(_edited(core, stored, changes))
         if new != stored or stored.damage:
             new = replace(new, updated_at=cause.at, damage=None)
             if (new.text, new.why) != (stored.text, stored.why):
@@ -51,7 +51,7 @@ def edit(core: Core, key: str, changes: Mapping[str, Any], seen: Memory | None =
             tx.memories.update(stored, new, cause, "edited")
             note_work(core, tx, cause.at)
             core.versions.pop(new.id, None)
-        shown = present(core, tx, [new])[0]
+        shown = with_salience(core, tx, [new])[0]
     return Changed(shown, not_in_force(shown, core.clock()) + vectors.fill_after_write(core), redacted)
 
 
@@ -67,7 +67,7 @@ def _edited(core: Core, old: Memory, changes: Mapping[str, Any]) -> Memory:
     if new.scope != old.scope:
         project = core.require_project()[0] if new.scope == "project" else None
         new = replace(new, project=project, author=core.author, shared=None)
-    return new if (new.body, new.paths) == (old.body, old.paths) else noted(new, core.tree)
+    return new if (new.body, new.paths) == (old.body, old.paths) else with_references(new, core.tree)
 
 
 def forget(core: Core, key: str, reason: str | None = None) -> Memory:
@@ -83,7 +83,7 @@ def forget(core: Core, key: str, reason: str | None = None) -> Memory:
             forgotten = replace(archived(memory, "forgotten", reason), updated_at=cause.at)
             memory = tx.memories.update(memory, forgotten, cause, "forgotten", forgotten.status_reason)
             core.versions.pop(memory.id, None)
-        return present(core, tx, [memory])[0]
+        return with_salience(core, tx, [memory])[0]
 
 
 def restore(core: Core, key: str) -> Changed:
@@ -91,7 +91,7 @@ def restore(core: Core, key: str) -> Changed:
     with core.write() as tx:
         old, cause = core.find(tx, key), core.cause()
         if core.live([old]):
-            return Changed(present(core, tx, [old])[0])
+            return Changed(with_salience(core, tx, [old])[0])
         new = replace(_freed_from_its_file(core, old), updated_at=cause.at, fades_from=cause.at)
         new = replace(activated(new), expires_at=None if old.expired(core.clock()) else old.expires_at)
         rival = successor(core, tx, old)
@@ -104,7 +104,7 @@ def restore(core: Core, key: str) -> Changed:
             notices.append(
                 f"[{rival.id}] replaced it and is still active. Both stand until you choose in `memserver review`."
             )
-        return Changed(present(core, tx, [new])[0], notices)
+        return Changed(with_salience(core, tx, [new])[0], notices)
 
 
 def _freed_from_its_file(core: Core, memory: Memory) -> Memory:
@@ -122,4 +122,4 @@ def _queue_with_its_successor(core: Core, tx: Transaction, old: Memory, rival: M
     kind = "duplicate" if old.status_code == "merged" else "conflict"
     tx.reviews.ask_again(question(core, kind, old, rival), cause.run)
     for memory in (old, rival):
-        spare(core, tx, memory, cause, "merged")
+        note_reversal(core, tx, memory, cause, "merged")

@@ -7,8 +7,8 @@ from pathlib import Path
 from memory_server.core import Core
 from memory_server.errors import InvalidInput
 from memory_server.memories.purge_traces import Traces, erase_traces
+from memory_server.memories.status import follows_files
 from memory_server.memory import Memory
-from memory_server.sharing.sync import follows_files
 from memory_server.store import Transaction, backups
 from memory_server.text.quotes import Quotes, is_distinct
 from memory_server.text.sameness import fingerprint

@@ -8,7 +8,7 @@ from typing import Any
 from memory_server.core import Core
 from memory_server.errors import BadFile
 from memory_server.memory import Memory
-from memory_server.store.conversations import Ledger
+from memory_server.store.conversations import ConversationTransaction
 from memory_server.system.files import replace_file
 from memory_server.text.quotes import Quotes, is_distinct
 
@@ -33,20 +33,25 @@ def erase_traces(core: Core, memories: Sequence[Memory], words: Mapping[str, set
     everything = set().union(*words.values())
     if core.conversations.exists():
         global_words = set().union(*(words[m.id] for m in memories if m.scope == "global"))
-        with core.conversations.open(write=True) as ledger:
-            _erase_in_records(core, ledger, traces, set(words), everything, global_words)
-            _erase_in_states(core, ledger, everything, global_words)
-            ledger.forget_last_known()
+        with core.conversations.open(write=True) as records_tx:
+            _erase_in_records(core, records_tx, traces, set(words), everything, global_words)
+            _erase_in_states(core, records_tx, everything, global_words)
+            records_tx.forget_last_known()
         core.conversations.scrub()
     _erase_in_logs(core, traces, Quotes(filter(is_distinct, everything)))
     return traces
 
 
 def _erase_in_records(
-    core: Core, ledger: Ledger, traces: Traces, ids: set[str], everything: set[str], global_words: set[str]
+    core: Core,
+    records_tx: ConversationTransaction,
+    traces: Traces,
+    ids: set[str],
+    everything: set[str],
+    global_words: set[str],
 ) -> None:
     ours, everywhere = Quotes(everything), Quotes(global_words)
-    for row_id, project, record in ledger.every_record():
+    for row_id, project, record in records_tx.every_record():
         is_ours = project in (core.project, None)
         quotes = ours if is_ours else everywhere
         text = record.text
@@ -56,7 +61,7 @@ def _erase_in_records(
             else quotes.replace(text, MARKER)
         )
         if text != record.text:
-            ledger.rewrite(row_id, text)
+            records_tx.rewrite(row_id, text)
             traces.records += 1
         if not is_ours and any(map(is_distinct, ours.held_by(text))):
             traces.records_elsewhere += 1
@@ -74,12 +79,14 @@ def _without_entries(text: str, ids: set[str], quotes: Quotes) -> str:
     return "".join([*pieces, quotes.replace(text[position:], MARKER)])
 
 
-def _erase_in_states(core: Core, ledger: Ledger, everything: set[str], global_words: set[str]) -> None:
+def _erase_in_states(
+    core: Core, records_tx: ConversationTransaction, everything: set[str], global_words: set[str]
+) -> None:
     """A conversation's state holds commands, errors and names, in which a single word is never a quotation."""
     ours, everywhere = (Quotes(filter(is_distinct, words)) for words in (everything, global_words))
-    for conversation, project, state in ledger.states():
+    for conversation, project, state in records_tx.states():
         if (cleaned := _without(ours if project in (core.project, None) else everywhere, state)) != state:
-            ledger.set_state(conversation, cleaned)
+            records_tx.set_state(conversation, cleaned)
 
 
 def _without(quotes: Quotes, value: Any) -> Any:

@@ -22,11 +22,13 @@ def question(
     return Question(id=key, space=space, kind=kind, first=first.id, second=other, at=stamp(core.clock()))
 
 
-def spared(memory: str, fate: str, about: object = None) -> str:
-    """The id of the answer that `spare` leaves."""
+def reversal_id(memory: str, fate: str, about: object = None) -> str:
+    """The id of the answer that `note_reversal` leaves."""
     return new_id("spared", memory, (fate, about))
 
 
-def spare(core: Core, tx: Transaction, memory: Memory, cause: Cause, fate: str, about: object = None) -> None:
+def note_reversal(
+    core: Core, tx: Transaction, memory: Memory, cause: Cause, fate: str, about: object = None
+) -> None:
     """Note that the user reversed this, so that upkeep does not do it again."""
     tx.reviews.answer(question(core, "spared", memory, about=(fate, about)), fate, cause.run)

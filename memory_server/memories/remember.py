@@ -8,15 +8,14 @@ from memory_server.core import Core
 from memory_server.errors import Declined, InvalidInput, ModelUnavailable
 from memory_server.inputs import Draft, Fields
 from memory_server.memories import vectors
-from memory_server.memories.drafts import admit, build, kind_of
-from memory_server.memories.fading import note_work, present
+from memory_server.memories.drafts import build, check_and_redact, kind_of
+from memory_server.memories.fading import note_work, with_salience
 from memory_server.memories.notices import lost_powers, not_in_force
 from memory_server.memories.questions import question
-from memory_server.memories.staleness import noted
-from memory_server.memories.status import superseded
+from memory_server.memories.replacements import successor, supersede
+from memory_server.memories.staleness import with_references
 from memory_server.memory import LIST_FIELDS, MIN_SALIENCE, Memory, new_id
-from memory_server.search.candidates import Probe, gather, keyword_probe
-from memory_server.search.recall import successor
+from memory_server.search.candidates import SearchQuery, find_candidates, keyword_query
 from memory_server.store import Transaction
 from memory_server.store.index import Passage
 from memory_server.store.memories import Cause
@@ -48,7 +47,7 @@ def remember(core: Core, draft: Draft, **given: Any) -> Remembered:
         )
     with core.store.read() as tx:
         old = [core.find(tx, key) for key in draft.replaces]
-    memory, redacted = admit(noted(_new_memory(core, draft, old, given), core.tree))
+    memory, redacted = check_and_redact(with_references(_new_memory(core, draft, old, given), core.tree))
     notices = not_in_force(memory, core.clock())
     embedded, baseline = {}, 0.0
     # The memory is stored before any download is waited for.
@@ -74,7 +73,9 @@ def remember(core: Core, draft: Draft, **given: Any) -> Remembered:
 
     with core.store.read() as tx:
         similar = [] if twin else _similar(core, tx, memory, embedded.get(memory.id), baseline)
-        return Remembered(present(core, tx, [memory])[0], bool(twin), replaced, similar, redacted, notices)
+        return Remembered(
+            with_salience(core, tx, [memory])[0], bool(twin), replaced, similar, redacted, notices
+        )
 
 
 def _new_memory(core: Core, draft: Draft, old: list[Memory], given: dict[str, Any]) -> Memory:
@@ -136,7 +137,7 @@ def _reinforced(old: Memory, new: Memory, at: str) -> Memory:
     added = {name: getattr(old, name) or getattr(new, name) for name in (*_SINGLE, "pinned", "refers_to")}
     added |= {name: list(dict.fromkeys(getattr(old, name) + getattr(new, name))) for name in LIST_FIELDS}
     salience = round(min(max(old.salience + _RESTATED, new.salience), 1.0), 4)
-    return admit(replace(old, **added, salience=salience, updated_at=at, last_used_at=at))[0]
+    return check_and_redact(replace(old, **added, salience=salience, updated_at=at, last_used_at=at))[0]
 
 
 def _left_as_it_was(twin: Memory, draft: Draft) -> list[str]:
@@ -170,11 +171,6 @@ def _supersede(
     return replaced
 
 
-def supersede(tx: Transaction, old: Memory, new: Memory, cause: Cause) -> Memory:
-    retired = replace(superseded(old, "replaced", new.id), updated_at=cause.at)
-    return tx.memories.update(old, retired, cause, "replaced", f"by {new.id}")
-
-
 def _similar(
     core: Core, tx: Transaction, memory: Memory, passages: list[Passage] | None, baseline: float
 ) -> list[Memory]:
@@ -182,11 +178,11 @@ def _similar(
         return []
     # Whatever shares most of its words is close in meaning too, so keywords are only the fallback.
     query = (
-        Probe("", {}, frozenset(), passages[0].vector, baseline)
+        SearchQuery("", {}, frozenset(), passages[0].vector, baseline)
         if passages
-        else keyword_probe(memory.text[:1000])
+        else keyword_query(memory.text[:1000])
     )
-    found, _ = gather(core, tx, query, core.filter(), 10)
+    found, _ = find_candidates(core, tx, query, core.filter(), 10)
     likely = {
         s: e for s, e in found.items() if (e.cosine or 0) >= _SIMILAR_COSINE or e.coverage >= _SIMILAR_TERMS
     }

@@ -88,7 +88,7 @@ class WorkingTree:
         return None
 
 
-def noted(memory: Memory, tree: WorkingTree | None) -> Memory:
+def with_references(memory: Memory, tree: WorkingTree | None) -> Memory:
     """With the present state of its paths: which exist, and which of its backticked names each holds.
 
     An imported memory is measured against its own file instead.
@@ -102,7 +102,7 @@ def noted(memory: Memory, tree: WorkingTree | None) -> Memory:
     return replace(memory, refers_to=state or None, stale=None)
 
 
-def checked(memory: Memory, tree: WorkingTree | None) -> Memory:
+def with_staleness(memory: Memory, tree: WorkingTree | None) -> Memory:
     """Marked stale or not, as the files are now, and with renamed paths followed."""
     if tree is None or not memory.refers_to or memory.status != "active" or memory.rule_file:
         return memory
@@ -129,5 +129,5 @@ def checked(memory: Memory, tree: WorkingTree | None) -> Memory:
 
 
 def what_changed(old: Memory, new: Memory) -> str:
-    """The history's word for what `checked` found."""
+    """The history's word for what `with_staleness` found."""
     return "stale" if new.stale else "renamed" if new.paths != old.paths else "current"

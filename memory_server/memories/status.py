@@ -51,3 +51,11 @@ def implied_code(status: Status, reason: str | None) -> StatusCode | None:
         return None
     worded = (code for code, words in _REASONS.items() if fnmatchcase(reason or "", words))
     return next(worded, "replaced" if status == "superseded" else "forgotten")
+
+
+#: Codes of a status that the files decide. Any other was decided here, and a file does not overrule it.
+_DECIDED_BY_FILES = ("shared_file_absent", "retired_in_shared_file")
+
+
+def follows_files(row: Memory) -> bool:
+    return row.status == "active" or row.status_code in _DECIDED_BY_FILES

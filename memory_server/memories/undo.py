@@ -7,14 +7,14 @@ from typing import Any
 
 from memory_server.core import Core
 from memory_server.errors import InvalidInput, NotFound
+from memory_server.memories.batches import in_short_transactions
 from memory_server.memories.fading import fading_in
-from memory_server.memories.questions import spare
+from memory_server.memories.questions import note_reversal
 from memory_server.memories.status import STATUS_FIELDS, activated, archived, implied_code
 from memory_server.memory import MIN_SALIENCE, STORED_FIELDS, Memory
 from memory_server.store import Transaction
 from memory_server.store.history import Change, Run
 from memory_server.text.escape import one_line, storable
-from memory_server.upkeep.journal import in_short_transactions
 
 _CREATIONS = ("created", "imported", "pulled")
 #: What the product notes about the files that a memory names.
@@ -103,7 +103,7 @@ def undo(core: Core, prefix: str | None = None) -> Undone:
     in_short_transactions(core, None, ordered, reverter.revert)
     with core.store.write() as tx:
         reverter.take_back_days(tx)
-        tx.sweep.compare_again(tx.reviews.take_back(key))
+        tx.upkeep.compare_again(tx.reviews.take_back(key))
         tx.history.mark_undone(key, reverter.cause.at)
     return reverter.result
 
@@ -156,7 +156,7 @@ class _Reverter:
         for twin in tx.memories.having("replaced_by", [current.id], [self.core.space_of(current)]):
             if twin.status_code == "merged" and tx.history.of_memories([twin.id])[0].run != self.result.run:
                 self._write(tx, twin, activated(twin))
-                tx.sweep.compare_again([twin.id])
+                tx.upkeep.compare_again([twin.id])
 
     def _revert_changes(self, tx: Transaction, current: Memory, made: list[Change]) -> None:
         if current.replaced_by in self._staying:
@@ -174,13 +174,13 @@ class _Reverter:
 
     def _keep_upkeep_from_repeating(self, tx: Transaction, memory: Memory, change: Change) -> None:
         if change.action in ("merged", "absorbed"):
-            spare(self.core, tx, memory, self.cause, "merged")
+            note_reversal(self.core, tx, memory, self.cause, "merged")
         elif change.action in _FILE_CHECKS:
             _, mark = change.changes.get("stale", (None, None))
-            spare(self.core, tx, memory, self.cause, "stale", mark)
+            note_reversal(self.core, tx, memory, self.cause, "stale", mark)
         elif change.action == "archived":
-            spare(self.core, tx, memory, self.cause, "faded")
-            spare(self.core, tx, memory, self.cause, "expired", memory.expires_at)
+            note_reversal(self.core, tx, memory, self.cause, "faded")
+            note_reversal(self.core, tx, memory, self.cause, "expired", memory.expires_at)
 
 
 def _edits(change: Change) -> dict[str, list[Any]]:

@@ -44,7 +44,7 @@ def embedder(core: Core, *, download: bool = True) -> Embedder:
         stored = tx.index.model
     if stored not in (None, core.embedder.name):
         raise ModelMismatch(str(stored), core.embedder.name)
-    model = core.embedder.get(patient=core.patient and download)
+    model = core.embedder.get(wait_for_download=core.wait_for_download and download)
     if not model_check.made_the_vectors(core, model):
         raise ModelMismatch(core.embedder.name, core.embedder.name)
     return model
@@ -112,7 +112,7 @@ def fill_after_write(core: Core) -> list[str]:
 def reindex(core: Core, progress: Progress = no_progress, *, everything: bool = False) -> int:
     """Switch the store to the configured model and embed what is missing."""
     # The old vectors go only once the new model has proved to work.
-    model = core.embedder.get(patient=True)
+    model = core.embedder.get(wait_for_download=True)
     width = model.embed(["width"]).shape[1]
     everything = everything or not model_check.made_the_vectors(core, model)
     with core.store.write() as tx:

@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass, replace
 from memory_server.memory import Memory
 from memory_server.projects.marks import JOINED, WRITER, Marks, plain, writer_mark
 from memory_server.store import Store, Transaction
-from memory_server.store.conversations import Conversations
+from memory_server.store.conversations import ConversationStore
 from memory_server.store.memories import Cause
 
 _JOIN = "join:"
@@ -111,7 +111,7 @@ def reverse_join(tx: Transaction, record: Join) -> list[str]:
     return brought + later
 
 
-def let_conversations_follow(store: Store, conversations: Conversations) -> None:
+def let_conversations_follow(store: Store, conversations: ConversationStore) -> None:
     """Give each conversation to the project that its checkout is in.
 
     This goes by what the store has committed, so it also completes a move that was interrupted, or that was
@@ -119,11 +119,11 @@ def let_conversations_follow(store: Store, conversations: Conversations) -> None
     """
     if not conversations.exists():
         return
-    with conversations.open(wait=_CONVERSATIONS_WAIT_SECONDS) as ledger:
-        recorded = ledger.projects_by_writer()
+    with conversations.open(wait=_CONVERSATIONS_WAIT_SECONDS) as records_tx:
+        recorded = records_tx.projects_by_writer()
     with store.read() as tx:
-        present = Marks(tx.projects.by_marks()).writers()
-    if moved := {writer for writer, project in recorded if present.get(writer, project) != project}:
-        with conversations.open(write=True, wait=_CONVERSATIONS_WAIT_SECONDS) as ledger:
+        with_salience = Marks(tx.projects.by_marks()).writers()
+    if moved := {writer for writer, project in recorded if with_salience.get(writer, project) != project}:
+        with conversations.open(write=True, wait=_CONVERSATIONS_WAIT_SECONDS) as records_tx:
             for writer in moved:
-                ledger.move(writer, present[writer])
+                records_tx.move(writer, with_salience[writer])

@@ -1,1 +1,1 @@
-"""Text for the agent, within a budget."""
+"""Text for the agent, within a budget. It reads the results of the features, and calls none of them."""

@@ -1,14 +1,19 @@
 """The replies of `remember` and `recall`. A budget covers all of a reply."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 from datetime import datetime
+from typing import TYPE_CHECKING
 
-from memory_server.memories.remember import Remembered
 from memory_server.memory import BYTES_PER_TOKEN, size
 from memory_server.render.entries import entry, fair_shares, named, pointer, shortened
-from memory_server.search.recall import Hit, Recalled
 from memory_server.text.escape import clip, indented
 from memory_server.text.terms import terms
+
+if TYPE_CHECKING:
+    from memory_server.memories.remember import Remembered
+    from memory_server.search.recall import Hit, Recalled
 
 #: A hit gets at least so many bytes. Fewer hits that say something beat many that do not.
 _LEAST = 300

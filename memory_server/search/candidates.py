@@ -21,7 +21,7 @@ _EXACT = 1000
 
 
 @dataclass(frozen=True)
-class Probe:
+class SearchQuery:
     """A query, ready to run."""
 
     text: str
@@ -35,13 +35,13 @@ class Probe:
     notice: str | None = None
 
 
-def keyword_probe(text: str) -> Probe:
+def keyword_query(text: str) -> SearchQuery:
     counts = dict(sorted(weighted_terms(text).items(), key=lambda item: -item[1])[:_MAX_TERMS])
-    return Probe(text, counts, frozenset(identifiers(text) | set(filter(is_cjk, counts))))
+    return SearchQuery(text, counts, frozenset(identifiers(text) | set(filter(is_cjk, counts))))
 
 
-def probe(core: Core, text: str) -> Probe:
-    plain = keyword_probe(text)
+def prepare_query(core: Core, text: str) -> SearchQuery:
+    plain = keyword_query(text)
     try:
         model = vectors.embedder(core)
     except ModelUnavailable as error:
@@ -52,8 +52,8 @@ def probe(core: Core, text: str) -> Probe:
     return replace(plain, vector=vector, baseline=base, ceiling=1 - 0.35 * base * (1 - base))
 
 
-def gather(
-    core: Core, tx: Transaction, query: Probe, wanted: Filter, depth: int
+def find_candidates(
+    core: Core, tx: Transaction, query: SearchQuery, wanted: Filter, depth: int
 ) -> tuple[dict[int, Evidence], dict[int, Evidence]]:
     """Candidates by seq: from the active shelves, and from the retired ones if the filter admits them."""
     shelves = tx.search.shelves(wanted.spaces)
@@ -94,7 +94,7 @@ def _add_meaning(
     found: dict[int, Evidence],
     on: Sequence[Shelf],
     vector: bytes,
-    query: Probe,
+    query: SearchQuery,
     depth: int,
     within: Sequence[int] | None,
 ) -> None:
@@ -124,7 +124,11 @@ def _add_meaning(
 
 
 def _add_keywords(
-    tx: Transaction, found: dict[int, Evidence], query: Probe, weights: dict[str, float], mean_length: float
+    tx: Transaction,
+    found: dict[int, Evidence],
+    query: SearchQuery,
+    weights: dict[str, float],
+    mean_length: float,
 ) -> None:
     needles = {term: f" {term} " for term in weights}
     for seq, length, held in tx.search.documents(list(found)) if weights else ():

@@ -1,7 +1,6 @@
 """Finding memories."""
 
 from collections import defaultdict
-from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
@@ -9,11 +8,12 @@ from memory_server.core import Core
 from memory_server.errors import InvalidInput, ModelUnavailable, StoreError
 from memory_server.inputs import Query
 from memory_server.memories import vectors
-from memory_server.memories.browse import narrowed
-from memory_server.memories.fading import note_work, present
-from memory_server.memories.staleness import checked, what_changed
+from memory_server.memories.browse import build_filter
+from memory_server.memories.fading import with_salience
+from memory_server.memories.replacements import successor
+from memory_server.memories.staleness import what_changed, with_staleness
 from memory_server.memory import STATUSES, Memory, stamp
-from memory_server.search.candidates import Probe, gather, probe
+from memory_server.search.candidates import SearchQuery, find_candidates, prepare_query
 from memory_server.search.ranking import Evidence, Score, rank, relevance
 from memory_server.store import Transaction
 from memory_server.store.memories import Filter
@@ -48,20 +48,8 @@ class Recalled:
     notices: list[str] = field(default_factory=list)
 
 
-def successor(core: Core, tx: Transaction, memory: Memory) -> Memory:
-    """The end of the chain of replacements."""
-    seen = {memory.id}
-    while memory.status == "superseded" and memory.replaced_by and memory.replaced_by not in seen:
-        seen.add(memory.replaced_by)
-        following = tx.memories.get([memory.replaced_by]).get(memory.replaced_by)
-        if following is None or core.space_of(following) not in core.spaces:
-            break
-        memory = core.view(following)
-    return memory
-
-
 def search(
-    core: Core, tx: Transaction, query: Probe, wanted: Filter, count: int
+    core: Core, tx: Transaction, query: SearchQuery, wanted: Filter, count: int
 ) -> tuple[list[Hit], Memory | None]:
     """Up to `count` live matches, the best first; and the best archived one."""
     hits, archived = _search_project(core, tx, query, wanted, count)
@@ -73,17 +61,17 @@ def search(
 
 
 def _search_project(
-    core: Core, tx: Transaction, query: Probe, wanted: Filter, count: int
+    core: Core, tx: Transaction, query: SearchQuery, wanted: Filter, count: int
 ) -> tuple[list[Hit], Memory | None]:
-    active, retired = gather(core, tx, query, wanted, max(_DEPTH, count + _SPARE))
+    active, retired = find_candidates(core, tx, query, wanted, max(_DEPTH, count + _SPARE))
     found = active | {seq: evidence for seq, evidence in retired.items() if evidence.sure}
     rough = relevance(found)
     order = sorted(found, key=lambda seq: (-sum(rough[seq]), -seq))
     best = [seq for seq in order if seq in active][: count + _SPARE + len(wanted.shown_as)]
     best += [seq for seq in order if seq in active and active[seq].sure][:1]
     stored = tx.memories.at([*best, *[seq for seq in order if seq in retired][:_SPARE]])
-    current = (checked(memory, core.tree) for memory in stored.values())
-    memories = dict(zip(stored, present(core, tx, current), strict=True))
+    current = (with_staleness(memory, core.tree) for memory in stored.values())
+    memories = dict(zip(stored, with_salience(core, tx, current), strict=True))
 
     now, standing_in, archived = core.clock(), {}, None
     for seq in (seq for seq in order if seq in memories):
@@ -102,17 +90,19 @@ def _search_project(
             hits.setdefault(memory.id, Hit(memory, score, found[seq]))
         elif memory.id not in hits:
             evidence = replace(found[seq], focus=None)
-            hits[memory.id] = Hit(present(core, tx, [memory])[0], score, evidence, memories[seq].id)
+            hits[memory.id] = Hit(with_salience(core, tx, [memory])[0], score, evidence, memories[seq].id)
     return [*_unindexed(core, tx, query, wanted, hits), *hits.values()][:count], archived
 
 
-def _unindexed(core: Core, tx: Transaction, query: Probe, wanted: Filter, hits: dict[str, Hit]) -> list[Hit]:
+def _unindexed(
+    core: Core, tx: Transaction, query: SearchQuery, wanted: Filter, hits: dict[str, Hit]
+) -> list[Hit]:
     """The indexes hold one wording of a shared memory. This checkout's may be another, found by its terms."""
     found = []
     for memory in core.live(core.versions.values()) if not wanted.narrow else ():
         share = len(query.terms.keys() & terms(memory.body)) / max(len(query.terms), 1)
         if memory.id not in hits and (evidence := Evidence(coverage=share)).sure:
-            found.append(Hit(present(core, tx, [memory])[0], Score(0, share, 0, 0), evidence))
+            found.append(Hit(with_salience(core, tx, [memory])[0], Score(0, share, 0, 0), evidence))
     return found
 
 
@@ -121,7 +111,10 @@ def recall(core: Core, query: Query) -> Recalled:
     if query.ids:
         with core.store.read() as tx:
             holders = [(core.holder_of(tx, key), key) for key in query.ids]
-            named = (present(each, tx, [checked(each.find(tx, key), each.tree)])[0] for each, key in holders)
+            named = (
+                with_salience(each, tx, [with_staleness(each.find(tx, key), each.tree)])[0]
+                for each, key in holders
+            )
             return Recalled(query, list(map(Hit, named)))
     if not (query.query or query.kind or query.tags or query.paths):
         raise InvalidInput("Give a `query`, or `ids`, or a filter: `kind`, `tags` or `paths`.")
@@ -129,10 +122,10 @@ def recall(core: Core, query: Query) -> Recalled:
     end, archived = query.offset + query.limit, None
     filters = query.model_dump(include={"kind", "tags", "paths"})
     if query.query:
-        asked = probe(core, query.query)
+        asked = prepare_query(core, query.query)
         notices += [f"Keyword search only. {asked.notice}"] if asked.notice else _catch_up(core)
         with core.store.read() as tx:
-            wanted = narrowed(core, tx, **filters, statuses=STATUSES)
+            wanted = build_filter(core, tx, **filters, statuses=STATUSES)
             hits, archived = search(core, tx, asked, wanted, max(end + 1, _RERANKED if core.reranker else 0))
         try:
             hits = _reranked(core, query.query, hits[:_RERANKED]) + hits[_RERANKED:]
@@ -141,9 +134,12 @@ def recall(core: Core, query: Query) -> Recalled:
     else:
         with core.store.read() as tx:
             listed = core.live(
-                tx.memories.find(narrowed(core, tx, **filters, valid_at=stamp(core.clock())), end + 1)
+                tx.memories.find(build_filter(core, tx, **filters, valid_at=stamp(core.clock())), end + 1)
             )
-            hits = [Hit(memory) for memory in present(core, tx, (checked(m, core.tree) for m in listed))]
+            hits = [
+                Hit(memory)
+                for memory in with_salience(core, tx, (with_staleness(m, core.tree) for m in listed))
+            ]
     shown = _with_conflicts(core, hits[query.offset : end])
     _keep_marks(
         core,
@@ -165,7 +161,7 @@ def _with_conflicts(core: Core, hits: list[Hit]) -> list[Hit]:
         sides = (
             tx.memories.get(key for q in asked for key in (q.first, q.second or "")).values() if asked else []
         )
-        live = {m.id: m for m in present(core, tx, core.live(sides)) if core.space_of(m) in core.spaces}
+        live = {m.id: m for m in with_salience(core, tx, core.live(sides)) if core.space_of(m) in core.spaces}
     rivals = defaultdict(list)
     for first, second in ((q.first, q.second) for q in asked if q.first in live and q.second in live):
         rivals[first].append(second)
@@ -191,7 +187,7 @@ def _keep_marks(core: Core, seen: list[Memory]) -> None:
     ]:
         with suppress(StoreError), core.store.write(core.spaces, durable=False, wait=1) as tx:
             for old in tx.memories.get(changed).values():
-                new = checked(old, core.tree)
+                new = with_staleness(old, core.tree)
                 tx.memories.update(old, new, core.cause(), what_changed(old, new), new.stale)
 
 
@@ -213,18 +209,9 @@ def _reranked(core: Core, query: str, hits: list[Hit]) -> list[Hit]:
     for hit in hits:
         start, stop = hit.evidence.focus or (0, 0)
         texts.append(hit.memory.body[:600] + " " + hit.memory.body[max(start, 600) : stop])
-    verdicts = core.reranker.get(patient=core.patient).score(query, texts)
+    verdicts = core.reranker.get(wait_for_download=core.wait_for_download).score(query, texts)
     # The reranker's probabilities crowd at both ends, so its order counts and not its numbers.
     places = sorted(range(len(hits)), key=lambda n: -verdicts[n])
     bonus = {n: 4 / (2 + place) for place, n in enumerate(places)}
     scored = [(replace(hit.score, rerank=bonus[n]), hit) for n, hit in enumerate(hits) if hit.score]
     return [replace(hit, score=score) for score, hit in sorted(scored, key=lambda pair: -pair[0].total)]
-
-
-def mark_used(core: Core, ids: Sequence[str], wait: float = 2) -> None:
-    """A use stops the fading and never raises salience. A busy or read-only store goes without."""
-    if ids:
-        with suppress(StoreError), core.store.write(core.spaces, durable=False, wait=wait) as tx:
-            now = stamp(core.clock())
-            tx.memories.touch(ids, now)
-            note_work(core, tx, now)

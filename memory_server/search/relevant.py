@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from memory_server.core import Core
 from memory_server.memory import Memory
-from memory_server.search.candidates import Probe, gather, keyword_probe
+from memory_server.search.candidates import SearchQuery, find_candidates, keyword_query
 from memory_server.search.ranking import Evidence
 from memory_server.search.recall import search
 from memory_server.text.globs import covers
@@ -24,12 +24,12 @@ def by_salience(memories: Sequence[Memory]) -> list[Memory]:
     return sorted(memories, key=lambda memory: (-memory.salience, memory.created_at, memory.id))
 
 
-def standing(core: Core) -> list[Memory]:
+def pinned_or_guarding(core: Core) -> list[Memory]:
     """What is pinned or guards, the most salient first."""
     with core.store.read() as tx:
-        stored = {memory.id: memory for memory in tx.memories.standing(core.spaces)}
+        stored = {memory.id: memory for memory in tx.memories.pinned_or_guarding(core.spaces)}
     own = [m for m in core.live((stored | core.versions).values()) if m.pinned or m.guards]
-    inherited = [m for m in standing(core.parent) if m.scope == "project"] if core.parent else []
+    inherited = [m for m in pinned_or_guarding(core.parent) if m.scope == "project"] if core.parent else []
     return by_salience(own + inherited)
 
 
@@ -45,7 +45,7 @@ def about_file(core: Core, path: str, kind: str | None = None) -> list[Memory]:
     return sorted(covering, key=lambda memory: memory.kind != "constraint")
 
 
-def _strong(evidence: Evidence, query: Probe) -> bool:
+def _strong(evidence: Evidence, query: SearchQuery) -> bool:
     if _GENERIC.issuperset(query.terms):
         return False
     held = round(evidence.coverage * len(query.terms))
@@ -54,7 +54,7 @@ def _strong(evidence: Evidence, query: Probe) -> bool:
     return evidence.cosine >= (0.25 if evidence.exact else 0.4 if held >= 2 else 0.5)
 
 
-def strong_matches(core: Core, query: Probe, count: int, kind: str | None = None) -> list[Memory]:
+def strong_matches(core: Core, query: SearchQuery, count: int, kind: str | None = None) -> list[Memory]:
     """A far higher bar than `recall`, since nobody asked."""
     with core.store.read() as tx:
         hits, _ = search(core, tx, query, core.filter(kind=kind), count)
@@ -64,7 +64,7 @@ def strong_matches(core: Core, query: Probe, count: int, kind: str | None = None
 def by_keywords(core: Core, text: str, kind: str) -> list[Memory]:
     """Candidates for the caller to verify. Needs no model."""
     with core.store.read() as tx:
-        found, _ = gather(core, tx, keyword_probe(text), core.filter(kind=kind), 40)
+        found, _ = find_candidates(core, tx, keyword_query(text), core.filter(kind=kind), 40)
         stored = tx.memories.at(found)
     return core.live(stored[seq] for seq in sorted(stored, key=lambda seq: -found[seq].bm25))
 

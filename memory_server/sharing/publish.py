@@ -6,11 +6,11 @@ from pathlib import Path
 
 from memory_server.core import Core
 from memory_server.errors import BadFile, InvalidInput
-from memory_server.memories.status import activated, reason_for
+from memory_server.memories.replacements import successor
+from memory_server.memories.status import activated, follows_files, reason_for
 from memory_server.memory import Memory
-from memory_server.search.recall import successor
 from memory_server.sharing import shared_folder
-from memory_server.sharing.sync import NO_POWERS, RETIRED, acceptance, content, follows_files
+from memory_server.sharing.sync import NO_POWERS, RETIRED, acceptance, content
 from memory_server.store import Transaction
 from memory_server.store.rows import without_secrets
 

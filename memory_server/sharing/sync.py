@@ -11,19 +11,17 @@ from typing import Any
 from memory_server.core import Core
 from memory_server.errors import BadFile, InvalidInput, StoreError
 from memory_server.inputs import Fields, Record
-from memory_server.memories.drafts import admit, as_redacted_in_format_0002, build
+from memory_server.memories.drafts import as_redacted_in_format_0002, build, check_and_redact
 from memory_server.memories.fading import note_work
 from memory_server.memories.questions import question
-from memory_server.memories.staleness import noted
-from memory_server.memories.status import archived, reason_for, with_status_of
+from memory_server.memories.staleness import with_references
+from memory_server.memories.status import archived, follows_files, reason_for, with_status_of
 from memory_server.memory import GUARD_FIELDS, SHARED_FOLDER, Memory, StatusCode, digest, new_id
 from memory_server.sharing import shared_folder
 from memory_server.store import Transaction
 from memory_server.store.memories import Cause
 from memory_server.store.reviews import Question
 
-#: Codes of a status that the files decide. Any other was decided here, and a file does not overrule it.
-_DECIDED_BY_FILES = ("shared_file_absent", "retired_in_shared_file")
 RETIRED: StatusCode = "retired_in_shared_file"
 CONTENT = [name for name in Fields.model_fields if name not in ("scope", "salience")]
 #: Versions that were found to hold no secret.
@@ -40,10 +38,6 @@ def content(memory: Memory) -> str:
 
 def version(memory: Memory) -> str:
     return digest(content(memory), memory.salience, memory.status, memory.replaced_by)
-
-
-def follows_files(row: Memory) -> bool:
-    return row.status == "active" or row.status_code in _DECIDED_BY_FILES
 
 
 def acceptance(core: Core, memory: Memory) -> Question:
@@ -145,7 +139,7 @@ def _admitted(memory: Memory) -> Memory:
     # Redaction is too slow to repeat for every file on every hook.
     if (key := version(memory) + str(memory.author)) in _CLEAN:
         return memory
-    memory, redacted = admit(memory)
+    memory, redacted = check_and_redact(memory)
     if not redacted:
         _CLEAN.add(key)
     return memory
@@ -174,7 +168,7 @@ def _take(core: Core, tx: Transaction, key: str, file: Memory | None, cause: Cau
     else:
         tx.holdings.drop(key, place)
     if row is None and file:
-        tx.memories.add([replace(noted(file, core.tree), shared=content(file))], cause, "pulled")
+        tx.memories.add([replace(with_references(file, core.tree), shared=content(file))], cause, "pulled")
         note_work(core, tx, cause.at)
     if row is None or not row.shared:
         return

@@ -16,7 +16,7 @@ from memory_server.store.projects import Projects
 from memory_server.store.reviews import Reviews
 from memory_server.store.search import Search
 from memory_server.store.tombstones import Tombstones
-from memory_server.store.upkeep_queries import Sweep
+from memory_server.store.upkeep_queries import UpkeepQueries
 
 
 class Transaction:
@@ -30,7 +30,7 @@ class Transaction:
         self.projects = Projects(engine, connection)
         self.days = WorkingDays(engine, connection)
         self.tombstones = Tombstones(engine, connection)
-        self.sweep = Sweep(engine, connection)
+        self.upkeep = UpkeepQueries(engine, connection)
         self.holdings = Holdings(engine, connection)
         self.reviews = Reviews(engine, connection)
 

@@ -80,14 +80,14 @@ def _cleaned_json(value: Any, stored: str | None) -> str:
     return json.dumps(swap(value), ensure_ascii=False) if changed else text
 
 
-class Ledger:
+class ConversationTransaction:
     """One transaction on the file."""
 
     def __init__(self, connection: Any) -> None:
-        self._run = connection.execute
+        self._execute = connection.execute
 
     def _value(self, sql: str, *parameters: str | None) -> str | None:
-        row = self._run(sql, parameters).fetchone()
+        row = self._execute(sql, parameters).fetchone()
         return row[0] if row else None
 
     def _stored_state(self, conversation: str) -> str | None:
@@ -98,23 +98,23 @@ class Ledger:
 
     def states(self) -> Iterator[tuple[str, str | None, dict[str, Any]]]:
         """The id, the project and the state of every conversation. The caller may write meanwhile."""
-        for key, project, state in self._run("SELECT id, project, state FROM conversations").fetchall():
+        for key, project, state in self._execute("SELECT id, project, state FROM conversations").fetchall():
             yield key, project, json.loads(state)
 
     def add_schedule(self, prompt_key: str, conversation: str, folder: str, *, durable: bool) -> None:
         """Note that the agent scheduled a prompt. The note expires with the conversation."""
         values = [prompt_key, conversation, folder, durable]
-        self._run("INSERT OR IGNORE INTO schedules VALUES (?, ?, ?, ?)", values)
+        self._execute("INSERT OR IGNORE INTO schedules VALUES (?, ?, ?, ?)", values)
 
     def schedules(self, prompt_key: str) -> list[tuple[str, str, bool]]:
         """Each conversation that scheduled this prompt, its folder, and whether the job is durable."""
         sql = "SELECT conversation, folder, durable FROM schedules WHERE prompt_key = ?"
-        return [(key, folder, bool(durable)) for key, folder, durable in self._run(sql, [prompt_key])]
+        return [(key, folder, bool(durable)) for key, folder, durable in self._execute(sql, [prompt_key])]
 
     def set_state(self, conversation: str, state: dict[str, Any]) -> None:
         """Replace the state of a conversation, without counting it as active."""
         text = _cleaned_json(state, self._stored_state(conversation))
-        self._run("UPDATE conversations SET state = ? WHERE id = ?", [text, conversation])
+        self._execute("UPDATE conversations SET state = ? WHERE id = ?", [text, conversation])
 
     def save(
         self,
@@ -127,7 +127,7 @@ class Ledger:
     ) -> None:
         """`writer` stands for the checkout in which the conversation is held."""
         text = _cleaned_json(state, self._stored_state(conversation))
-        self._run(
+        self._execute(
             "INSERT INTO conversations VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE "
             "SET project = coalesce(excluded.project, project), at = excluded.at, state = excluded.state, "
             "writer = coalesce(excluded.writer, writer)",
@@ -136,7 +136,7 @@ class Ledger:
 
     def add(self, record: Record) -> None:
         values = astuple(replace(record, text=_cleaned(record.text)))
-        self._run("INSERT INTO records VALUES (?, ?, ?, ?, ?, ?)", values)
+        self._execute("INSERT INTO records VALUES (?, ?, ?, ?, ?, ?)", values)
 
     def records(self, conversation: str, kind: str | None = None) -> list[Record]:
         """A conversation's records in order. Those of the kind "prompt" hold only what the user typed.
@@ -147,24 +147,26 @@ class Ledger:
             SELECT {_RECORD_COLUMNS} FROM records
             WHERE conversation = ?1 AND (?2 IS NULL OR (kind = ?2 AND occasion != ?3))
             ORDER BY occasion != ?3, rowid"""
-        return [Record(*row) for row in self._run(sql, [conversation, kind, BEFORE_FORK])]
+        return [Record(*row) for row in self._execute(sql, [conversation, kind, BEFORE_FORK])]
 
     def every_record(self) -> list[tuple[int, str | None, Record]]:
         """Each record with its row id and the project of its conversation."""
         sql = f"SELECT records.rowid, project, {_RECORD_COLUMNS} FROM records LEFT JOIN conversations ON id = conversation"
-        return [(row_id, project, Record(*fields)) for row_id, project, *fields in self._run(sql)]
+        return [(row_id, project, Record(*fields)) for row_id, project, *fields in self._execute(sql)]
 
     def rewrite(self, row_id: int, text: str) -> None:
         """Replace the text of a record that `every_record` gave in this transaction."""
-        self._run("UPDATE records SET text = ? WHERE rowid = ?", [_cleaned(text), row_id])
+        self._execute("UPDATE records SET text = ? WHERE rowid = ?", [_cleaned(text), row_id])
 
     def projects_by_writer(self) -> list[tuple[str, str | None]]:
         """Each writer, with each project that its conversations are listed under."""
-        return list(self._run("SELECT DISTINCT writer, project FROM conversations WHERE writer IS NOT NULL"))
+        return list(
+            self._execute("SELECT DISTINCT writer, project FROM conversations WHERE writer IS NOT NULL")
+        )
 
     def move(self, writer: str, project: str) -> None:
         """Give the conversations of one checkout to a project."""
-        self._run("UPDATE conversations SET project = ? WHERE writer = ?", [project, writer])
+        self._execute("UPDATE conversations SET project = ? WHERE writer = ?", [project, writer])
 
     def overviews(self, project: str | None, limit: int = 200) -> list[Overview]:
         sql = """
@@ -174,7 +176,7 @@ class Ledger:
                 total(length(CAST(text AS BLOB)) * (kind IN ('injection', 'denial')))
             FROM conversations c LEFT JOIN records ON conversation = id
             WHERE project IS ? GROUP BY id ORDER BY c.at DESC LIMIT ?"""
-        rows = self._run(sql, [project, limit])
+        rows = self._execute(sql, [project, limit])
         return [Overview(*row[:4], *map(int, row[4:])) for row in rows]
 
     def _stored_rules(self, place: str) -> str | None:
@@ -187,21 +189,21 @@ class Ledger:
     def set_last_known(self, place: str, rules: list[Any]) -> None:
         stored = self._stored_rules(place)
         if (text := _cleaned_json(rules, stored)) != stored:
-            self._run("INSERT OR REPLACE INTO last_known VALUES (?, ?)", [place, text])
+            self._execute("INSERT OR REPLACE INTO last_known VALUES (?, ?)", [place, text])
 
     def forget_last_known(self) -> None:
         """Drop every checkout's copy of its rules. The next hook that reaches the server makes a new one."""
-        self._run("DELETE FROM last_known")
+        self._execute("DELETE FROM last_known")
 
     def expire(self, before: str) -> int:
         """Whole conversations, by when they were last active. Gives how many."""
-        self._run(
+        self._execute(
             "DELETE FROM records WHERE conversation IN (SELECT id FROM conversations WHERE at < ?)", [before]
         )
-        return int(self._run("DELETE FROM conversations WHERE at < ?", [before]).rowcount)
+        return int(self._execute("DELETE FROM conversations WHERE at < ?", [before]).rowcount)
 
 
-class Conversations:
+class ConversationStore:
     def __init__(self, home: Path) -> None:
         self._path = home / "conversations.db"
         self._keeper: Any = None
@@ -235,10 +237,10 @@ class Conversations:
             ) from error
 
     @contextmanager
-    def open(self, *, write: bool = False, wait: float = 5) -> Iterator[Ledger]:
+    def open(self, *, write: bool = False, wait: float = 5) -> Iterator[ConversationTransaction]:
         with self._connection(wait) as connection:
             connection.execute("BEGIN IMMEDIATE" if write else "BEGIN")
-            yield Ledger(connection)
+            yield ConversationTransaction(connection)
             connection.execute("COMMIT")
 
     def scrub(self) -> None:

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable
 
-from memory_server.store.engine import Part
+from memory_server.store.engine import Queries
 from memory_server.store.schema import days, imported_days
 
 
-class WorkingDays(Part):
+class WorkingDays(Queries):
     def of(self, space: str | None) -> list[str]:
         """The days of one space, or of any, in order."""
         where = "WHERE space = :space" if space else ""
@@ -30,9 +30,9 @@ class WorkingDays(Part):
     def drop(self, space: str, dropped: Iterable[str]) -> None:
         chosen = list(dropped)
         for table in (days, imported_days):
-            self._run(table.delete().where(table.c.space == space, self._among(table.c.day, chosen)))
+            self._execute(table.delete().where(table.c.space == space, self._among(table.c.day, chosen)))
 
     def drop_imported(self, run: str) -> set[str]:
         """Drop the days that this run brought. Gives the spaces that had some."""
         dropped = imported_days.delete().where(imported_days.c.run == run)
-        return set(self._run(dropped.returning(imported_days.c.space)).scalars())
+        return set(self._execute(dropped.returning(imported_days.c.space)).scalars())

@@ -129,14 +129,14 @@ class Engine(ABC):
         """Rewrite the store so that nothing deleted remains in it."""
 
 
-class Part:
+class Queries:
     """A group of queries in one transaction."""
 
     def __init__(self, engine: Engine, connection: Connection) -> None:
         self._engine = engine
         self._connection = connection
         self._among = engine.among
-        self._run = connection.execute
+        self._execute = connection.execute
 
     def _sql(self, sql: str, **values: Any) -> list[Any]:
         return self._engine.direct(self._connection, sql, values)

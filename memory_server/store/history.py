@@ -7,7 +7,7 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, exists, func, select
 
-from memory_server.store.engine import Part
+from memory_server.store.engine import Queries
 from memory_server.store.schema import history, runs
 from memory_server.text.redact import redact_all
 
@@ -41,7 +41,7 @@ def _change(row: Any) -> Change:
     return Change(**values, changes=json.loads(row.changes or "{}"))
 
 
-class History(Part):
+class History(Queries):
     def add(self, entries: Iterable[tuple[str, Change]]) -> None:
         """Each change with the space of its memory. Secrets are taken out here, whoever writes."""
         rows = []
@@ -54,7 +54,7 @@ class History(Part):
 
     def _where(self, condition: ColumnElement[bool], limit: int | None = None) -> list[Change]:
         query = select(history).where(condition).order_by(history.c.seq).limit(limit)
-        return [_change(row) for row in self._run(query)]
+        return [_change(row) for row in self._execute(query)]
 
     def of_memories(self, ids: Iterable[str]) -> list[Change]:
         return self._where(self._among(history.c.memory, ids))
@@ -69,24 +69,24 @@ class History(Part):
     def latest(self, spaces: Sequence[str], limit: int) -> list[Change]:
         query = select(history).where(self._among(history.c.space, spaces))
         ordered = query.order_by(history.c.seq.desc()).limit(limit)
-        return [_change(row) for row in self._run(ordered)]
+        return [_change(row) for row in self._execute(ordered)]
 
     def everything(self, spaces: Sequence[str]) -> Iterator[Change]:
         query = select(history).where(self._among(history.c.space, spaces)).order_by(history.c.seq)
-        return map(_change, self._run(query.execution_options(yield_per=1000)))
+        return map(_change, self._execute(query.execution_options(yield_per=1000)))
 
     def erase(self, ids: Sequence[str]) -> None:
-        self._run(history.delete().where(self._among(history.c.memory, ids)))
+        self._execute(history.delete().where(self._among(history.c.memory, ids)))
 
     def run_ids(self, prefix: str) -> list[str]:
         query = select(history.c.run).where(history.c.run.startswith(prefix, autoescape=True)).distinct()
-        return list(self._run(query.limit(5)).scalars())
+        return list(self._execute(query.limit(5)).scalars())
 
     def add_run(self, run: Run) -> None:
         self._insert(runs, [asdict(run)])
 
     def run(self, run_id: str) -> Run | None:
-        row = self._run(select(runs).where(runs.c.id == run_id)).first()
+        row = self._execute(select(runs).where(runs.c.id == run_id)).first()
         return Run(**row._mapping) if row else None
 
     def runs(self, spaces: Sequence[str], limit: int | None = None) -> list[Run]:
@@ -95,11 +95,11 @@ class History(Part):
         touched = exists().where(history.c.run == runs.c.id, self._among(history.c.space + "", spaces))
         began = select(func.min(history.c.seq)).where(history.c.run == runs.c.id).scalar_subquery()
         query = select(runs).where(touched).order_by(began.desc()).limit(limit)
-        return [Run(**row._mapping) for row in self._run(query)]
+        return [Run(**row._mapping) for row in self._execute(query)]
 
     def actions(self, run: str) -> dict[str, int]:
         query = select(history.c.action, func.count()).where(history.c.run == run).group_by(history.c.action)
-        return {row[0]: row[1] for row in self._run(query)}
+        return {row[0]: row[1] for row in self._execute(query)}
 
     def mark_undone(self, run: str, at: str) -> None:
-        self._run(runs.update().where(runs.c.id == run).values(undone_at=at))
+        self._execute(runs.update().where(runs.c.id == run).values(undone_at=at))

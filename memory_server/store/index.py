@@ -13,7 +13,7 @@ from sqlalchemy import ColumnElement, func, select
 
 from memory_server.errors import ModelMismatch
 from memory_server.memory import Memory
-from memory_server.store.engine import Part
+from memory_server.store.engine import Queries
 from memory_server.store.meta import Meta
 from memory_server.store.rows import COLUMNS, from_row, space_of
 from memory_server.store.schema import (
@@ -62,7 +62,7 @@ def _labels(memory: Memory) -> list[tuple[str, str]]:
     return [("tag", tag.casefold()) for tag in memory.tags] + [("path", path) for path in memory.paths]
 
 
-class Index(Part):
+class Index(Queries):
     def _place(self, memory: Memory) -> tuple[str, bool]:
         return space_of(self._engine, memory), memory.status != "active"
 
@@ -111,12 +111,12 @@ class Index(Part):
         if not seqs:
             return
         theirs = select(passages.c.id).join(documents, passages_of(documents.c.seq))
-        if ids := self._run(theirs.where(self._among(documents.c.seq, seqs))).scalars().all():
+        if ids := self._execute(theirs.where(self._among(documents.c.seq, seqs))).scalars().all():
             self._engine.remove_bits(self._connection, ids)
-            self._run(passages.delete().where(self._among(passages.c.id, ids)))
+            self._execute(passages.delete().where(self._among(passages.c.id, ids)))
         gone = documents.delete().where(self._among(documents.c.seq, seqs))
-        self._count(self._run(gone.returning(documents.c.shelf, documents.c.length)).mappings().all(), -1)
-        self._run(labels.delete().where(self._among(labels.c.seq, seqs)))
+        self._count(self._execute(gone.returning(documents.c.shelf, documents.c.length)).mappings().all(), -1)
+        self._execute(labels.delete().where(self._among(labels.c.seq, seqs)))
         self._engine.remove_keywords(self._connection, seqs)
 
     # Vectors.
@@ -127,7 +127,7 @@ class Index(Part):
 
     def passages(self, seq: int) -> list[Passage]:
         query = select(passages.c.start, passages.c.stop, passages.c.vector).where(passages_of(seq))
-        return [Passage(*row) for row in self._run(query.order_by(passages.c.id))]
+        return [Passage(*row) for row in self._execute(query.order_by(passages.c.id))]
 
     def adopt_model(self, model: str, width: int) -> None:
         """The first vector decides the store's model."""
@@ -141,8 +141,8 @@ class Index(Part):
         meta = Meta(self._engine, self._connection)
         meta.set("model", model)
         meta.set("width", str(width))
-        self._run(passages.delete())
-        self._run(documents.update().where(documents.c.stage != UNEMBEDDED).values(stage=UNEMBEDDED))
+        self._execute(passages.delete())
+        self._execute(documents.update().where(documents.c.stage != UNEMBEDDED).values(stage=UNEMBEDDED))
         self._engine.reset_bits(self._connection, width)
 
     def set_vectors(self, model: str, vectors: Mapping[str, list[Passage]]) -> None:
@@ -180,7 +180,7 @@ class Index(Part):
 
     def _pages(self, key: ColumnElement[Any], *columns: ColumnElement[Any]) -> Iterator[Sequence[Any]]:
         last = -1
-        while page := self._run(select(*columns, key).where(key > last).order_by(key).limit(_PAGE)).all():
+        while page := self._execute(select(*columns, key).where(key > last).order_by(key).limit(_PAGE)).all():
             yield page
             last = page[-1][-1]
 
@@ -202,7 +202,7 @@ class Index(Part):
         found = [
             f"{fault}: {count}"
             for fault, (source, condition) in counts.items()
-            if (count := self._run(select(func.count()).select_from(source).where(condition)).scalar())
+            if (count := self._execute(select(func.count()).select_from(source).where(condition)).scalar())
         ]
         pairs = {"keyword": ("SELECT seq FROM documents", self._engine.keyword_entries)}
         if width:
@@ -218,11 +218,11 @@ class Index(Part):
 
     def _count_mislabelled(self) -> int:
         held, wrong = defaultdict(set), 0
-        for row in self._run(select(labels)):
+        for row in self._execute(select(labels)):
             held[row.seq].add((row.space, row.kind, row.value))
         labelled = memories.c.tags.is_not(None) | memories.c.paths.is_not(None)
         query = select(*COLUMNS, memories.c.seq).where(labelled).execution_options(yield_per=_PAGE)
-        for row in self._run(query):
+        for row in self._execute(query):
             memory = from_row(row)
             wanted = {(self._place(memory)[0], *label) for label in _labels(memory)}
             wrong += held.pop(row[-1], set()) != wanted and not memory.damage
@@ -235,14 +235,14 @@ class Index(Part):
     def rebuild(self) -> None:
         """Make both indexes again from the memories and the stored vectors."""
         for table in (documents, labels, shelves):
-            self._run(table.delete())
+            self._execute(table.delete())
         self._engine.reset_keywords(self._connection)
         self._engine.common_terms.clear()
         for page in self._pages(memories.c.seq, *COLUMNS):
             self.add({row[-1]: from_row(row) for row in page})
         self._rebuild_bits()
         has_vector = select(passages.c.id).where(passages_of(documents.c.seq)).exists()
-        self._run(documents.update().where(has_vector).values(stage=EMBEDDED))
+        self._execute(documents.update().where(has_vector).values(stage=EMBEDDED))
 
     def compact(self) -> None:
         if self._engine.keeps_deleted_bits:
@@ -250,7 +250,7 @@ class Index(Part):
 
     def _rebuild_bits(self) -> None:
         width = int(Meta(self._engine, self._connection).get("width") or 0)
-        self._run(passages.delete().where(self._bad_passage(width)))
+        self._execute(passages.delete().where(self._bad_passage(width)))
         self._engine.reset_bits(self._connection, width)
         owner = select(documents.c.shelf).where(documents.c.seq == passages.c.id // PASSAGES_PER_MEMORY)
         for page in self._pages(passages.c.id, passages.c.vector, owner.scalar_subquery()):

@@ -7,7 +7,7 @@ from typing import Any
 from sqlalchemy import ColumnElement, Select, and_, false, func, or_, select
 
 from memory_server.memory import STORED_FIELDS, Memory
-from memory_server.store.engine import Part
+from memory_server.store.engine import Queries
 from memory_server.store.history import Change, History
 from memory_server.store.index import Index
 from memory_server.store.rows import COLUMNS, from_row, space_of, to_row, without_secrets
@@ -51,11 +51,11 @@ class Cause:
     author: str | None
 
 
-class MemoryTable(Part):
+class MemoryTable(Queries):
     # Reading.
 
     def _all(self, query: Select[Any]) -> list[Memory]:
-        return [from_row(row) for row in self._run(query).all()]
+        return [from_row(row) for row in self._execute(query).all()]
 
     def _conditions(self, wanted: Filter) -> list[ColumnElement[bool]]:
         status = self._among(_c.status, wanted.statuses)
@@ -97,13 +97,13 @@ class MemoryTable(Part):
 
     def starting_with(self, prefix: str, spaces: Sequence[str]) -> list[Memory]:
         begins = func.substr(_c.id, 1, len(prefix)) == prefix
-        ids = self._run(select(_c.id).where(begins)).scalars().all()
+        ids = self._execute(select(_c.id).where(begins)).scalars().all()
         return self._all(_SELECT.where(self._among(_c.id, ids), self._among(_c.space + "", spaces)).limit(6))
 
     def find(self, wanted: Filter, limit: int | None = None, offset: int = 0) -> list[Memory]:
         """The newest first. Sorting keys alone lets the database stay in its index."""
         query = select(_c.seq).where(*self._conditions(wanted)).order_by(_c.created_at.desc(), _c.seq.desc())
-        seqs = self._run(query.limit(limit).offset(offset or None)).scalars().all()
+        seqs = self._execute(query.limit(limit).offset(offset or None)).scalars().all()
         found = self.at(seqs)
         return [found[seq] for seq in seqs]
 
@@ -115,19 +115,21 @@ class MemoryTable(Part):
         if among is not None:
             passes = and_(*self._conditions(wanted))
             return [
-                seq for seq, ok in self._run(select(_c.seq, passes).where(self._among(_c.seq, among))) if ok
+                seq
+                for seq, ok in self._execute(select(_c.seq, passes).where(self._among(_c.seq, among)))
+                if ok
             ]
-        return list(self._run(select(_c.seq).where(*self._conditions(wanted))).scalars().all())
+        return list(self._execute(select(_c.seq).where(*self._conditions(wanted))).scalars().all())
 
     def count(self, wanted: Filter) -> int:
-        return self._run(select(func.count()).where(*self._conditions(wanted))).scalar_one()
+        return self._execute(select(func.count()).where(*self._conditions(wanted))).scalar_one()
 
     def each(self, spaces: Sequence[str], status: str | None = None) -> Iterator[Memory]:
         """In the order they were stored; or those of one status, in any order."""
         query = _SELECT.where(self._among(_c.space + "", spaces)).order_by(_c.seq)
         if status:
             query = _SELECT.where(self._among(_c.space, spaces), _c.status == status)
-        return map(from_row, self._run(query.execution_options(yield_per=1000)))
+        return map(from_row, self._execute(query.execution_options(yield_per=1000)))
 
     def having(self, column: str, values: Iterable[str] | None, spaces: Sequence[str]) -> list[Memory]:
         """Of any status, oldest first: with one of these values in an indexed column, or with any value."""
@@ -140,9 +142,9 @@ class MemoryTable(Part):
 
     def origins(self, space: str) -> list[str]:
         query = select(_c.origin).where(_c.space == space, _c.origin.is_not(None)).distinct()
-        return list(self._run(query).scalars())
+        return list(self._execute(query).scalars())
 
-    def standing(self, spaces: Sequence[str]) -> list[Memory]:
+    def pinned_or_guarding(self, spaces: Sequence[str]) -> list[Memory]:
         """Active and pinned or guarding: what every hook needs."""
         return list(
             map(from_row, self._sql(_SELECT_WHERE + "space IN :spaces AND standing", spaces=list(spaces)))
@@ -150,12 +152,12 @@ class MemoryTable(Part):
 
     def labels(self, spaces: Sequence[str], kind: str) -> list[str]:
         query = select(labels.c.value).where(self._among(labels.c.space, spaces), labels.c.kind == kind)
-        return list(self._run(query.distinct()).scalars().all())
+        return list(self._execute(query.distinct()).scalars().all())
 
     def tally(self, spaces: Sequence[str]) -> list[tuple[str, str, int]]:
         """Status, kind and how many."""
         query = select(_c.status, _c.kind, func.count()).where(self._among(_c.space, spaces))
-        return [(row[0], row[1], row[2]) for row in self._run(query.group_by(_c.status, _c.kind))]
+        return [(row[0], row[1], row[2]) for row in self._execute(query.group_by(_c.status, _c.kind))]
 
     # Writing.
 
@@ -183,7 +185,7 @@ class MemoryTable(Part):
         changes = {name: [getattr(old, name), getattr(new, name)] for name in differing}
         if changes or old.damage:
             statement = memories.update().where(_c.id == old.id).returning(_c.seq)
-            seq = self._run(statement, to_row(self._engine, new)).scalar_one()
+            seq = self._execute(statement, to_row(self._engine, new)).scalar_one()
             Index(self._engine, self._connection).update(seq, old, new)
             self._log(cause, action, reason, [(new, changes)])
         return new
@@ -193,7 +195,9 @@ class MemoryTable(Part):
         self._sql("UPDATE memories SET last_used_at = :at WHERE id IN :ids", at=at, ids=list(ids))
 
     def erase(self, ids: Sequence[str]) -> None:
-        gone = self._run(memories.delete().where(self._among(_c.id, ids)).returning(_c.seq)).scalars().all()
+        gone = (
+            self._execute(memories.delete().where(self._among(_c.id, ids)).returning(_c.seq)).scalars().all()
+        )
         Index(self._engine, self._connection).remove(gone)
         History(self._engine, self._connection).erase(ids)
 

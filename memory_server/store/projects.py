@@ -4,16 +4,16 @@ from collections.abc import Iterable, Sequence
 
 from sqlalchemy import select
 
-from memory_server.store.engine import Part
+from memory_server.store.engine import Queries
 from memory_server.store.schema import marks, projects
 
 # With a memory's id, the entry of `meta` that names the checkout in which it was written.
 _WRITTEN_IN = "written in:"
 
 
-class Projects(Part):
+class Projects(Queries):
     def names(self) -> dict[str, str]:
-        return {row.key: row.name for row in self._run(select(projects).order_by(projects.c.name))}
+        return {row.key: row.name for row in self._execute(select(projects).order_by(projects.c.name))}
 
     def by_marks(self, wanted: Iterable[str] | None = None) -> dict[str, str]:
         if wanted is None:
@@ -29,14 +29,14 @@ class Projects(Part):
         self._insert(marks, [{"mark": mark, "project": key} for mark in new_marks])
 
     def rename(self, key: str, name: str) -> None:
-        self._run(projects.update().where(projects.c.key == key).values(name=name))
+        self._execute(projects.update().where(projects.c.key == key).values(name=name))
 
     def unmark(self, old_marks: Iterable[str]) -> None:
-        self._run(marks.delete().where(self._among(marks.c.mark, old_marks)))
+        self._execute(marks.delete().where(self._among(marks.c.mark, old_marks)))
 
     def absorb(self, old: str, new: str) -> None:
         """The old project keeps its name and its days, so that the join can be reversed."""
-        self._run(marks.update().where(marks.c.project == old).values(project=new))
+        self._execute(marks.update().where(marks.c.project == old).values(project=new))
         self._sql("UPDATE reviews SET space = :new WHERE space = :old", old=old, new=new)
         self._sql("UPDATE runs SET project = :new WHERE project = :old", old=old, new=new)
 
@@ -61,7 +61,7 @@ class Projects(Part):
         Tombstones and the ids of imported memories are hashed with a project's key, so they cannot be moved.
         """
         query = select(marks.c.mark).where(marks.c.project == key, marks.c.mark.startswith("was:"))
-        return sorted({mark.split(":")[1] for mark in self._run(query).scalars()} - {key})
+        return sorted({mark.split(":")[1] for mark in self._execute(query).scalars()} - {key})
 
     def last_seq(self) -> int:
         return int(self._sql("SELECT coalesce(max(seq), 0) FROM memories")[0][0])

@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass, replace
 
 from sqlalchemy import ColumnElement, select
 
-from memory_server.store.engine import Part
+from memory_server.store.engine import Queries
 from memory_server.store.schema import reviews
 
 
@@ -23,14 +23,14 @@ class Question:
     answered_in: str | None = None
 
 
-class Reviews(Part):
+class Reviews(Queries):
     def ask(self, questions: Iterable[Question], run: str | None = None) -> None:
         """A question that was asked before, answered or not, stays as it is."""
         self._insert(reviews, [asdict(each) | {"asked_in": each.asked_in or run} for each in questions])
 
     def ask_again(self, question: Question, run: str | None) -> None:
         """Put the question in the place of any earlier one with its id, whatever that one's answer."""
-        self._run(reviews.delete().where(reviews.c.id == question.id))
+        self._execute(reviews.delete().where(reviews.c.id == question.id))
         self.ask([question], run)
 
     def answer(self, question: Question, verdict: str, run: str | None = None) -> None:
@@ -40,14 +40,16 @@ class Reviews(Part):
 
     def take_back(self, run: str) -> list[str]:
         """Drop a run's answers, and its questions that nobody has answered. Gives the memories of those."""
-        self._run(reviews.update().where(reviews.c.answered_in == run).values(verdict=None, answered_in=None))
+        self._execute(
+            reviews.update().where(reviews.c.answered_in == run).values(verdict=None, answered_in=None)
+        )
         dropped = reviews.delete().where(reviews.c.asked_in == run, reviews.c.verdict.is_(None))
-        rows = self._run(dropped.returning(reviews.c.first, reviews.c.second)).all()
+        rows = self._execute(dropped.returning(reviews.c.first, reviews.c.second)).all()
         return [key for row in rows for key in row if key]
 
     def _where(self, *conditions: ColumnElement[bool]) -> list[Question]:
         query = select(reviews).where(*conditions).order_by(reviews.c.at, reviews.c.id)
-        return [Question(**row._mapping) for row in self._run(query)]
+        return [Question(**row._mapping) for row in self._execute(query)]
 
     def get(self, ids: Iterable[str]) -> dict[str, Question]:
         return {question.id: question for question in self._where(self._among(reviews.c.id, ids))}

@@ -1,10 +1,10 @@
 """A few stored vectors, to compare a model with."""
 
-from memory_server.store.engine import Part
+from memory_server.store.engine import Queries
 from memory_server.store.schema import PASSAGES_PER_MEMORY
 
 
-class Samples(Part):
+class Samples(Queries):
     def latest_passages(self, count: int, width: int) -> list[tuple[int, int, int, bytes]]:
         """Each with its memory's seq, its start and stop in that memory's body, and its vector."""
         sql = (

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from sqlalchemy import select
 
-from memory_server.store.engine import Part
+from memory_server.store.engine import Queries
 from memory_server.store.index import sign_bits, token
 from memory_server.store.schema import PASSAGES_PER_MEMORY, documents
 
@@ -32,7 +32,7 @@ class Shelf:
 PassageRow = tuple[int, int, int, bytes]
 
 
-class Search(Part):
+class Search(Queries):
     def shelves(self, spaces: Sequence[str] | None = None) -> list[Shelf]:
         sql = "SELECT id, space, retired, documents, length FROM shelves WHERE documents > 0"
         rows = self._sql(sql if spaces is None else f"{sql} AND space IN :spaces", spaces=list(spaces or ()))
@@ -84,4 +84,4 @@ class Search(Part):
         query = select(documents.c.seq).where(
             self._among(documents.c.shelf, [shelf.id for shelf in on]), begins
         )
-        return list(self._run(query.limit(limit)).scalars())
+        return list(self._execute(query.limit(limit)).scalars())

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from sqlalchemy import select
 
 from memory_server.memory import digest
-from memory_server.store.engine import Part
+from memory_server.store.engine import Queries
 from memory_server.store.projects import Projects
 from memory_server.store.schema import tombstones
 
@@ -14,7 +14,7 @@ def _hashes(spaces: Sequence[str], key: str, texts: Iterable[str]) -> list[str]:
     return [digest("id", key), *(digest(space, text.strip()) for text in texts for space in spaces)]
 
 
-class Tombstones(Part):
+class Tombstones(Queries):
     def add(self, space: str, key: str, texts: Iterable[str]) -> None:
         """Mark a memory as purged, by its id and by each text that it had."""
         self.add_digests(_hashes([space], key, texts))
@@ -23,7 +23,7 @@ class Tombstones(Part):
         self._insert(tombstones, [{"digest": each} for each in digests])
 
     def digests(self) -> list[str]:
-        return list(self._run(select(tombstones.c.digest)).scalars())
+        return list(self._execute(select(tombstones.c.digest)).scalars())
 
     def purged(self, candidates: Iterable[tuple[str, str, list[str]]]) -> set[str]:
         """The ids of those that were purged. Each candidate is a space, an id and texts."""
@@ -32,5 +32,5 @@ class Tombstones(Part):
         keys = {space: [space, *projects.former_keys(space)] for space in {each[0] for each in listed}}
         hashes = [(key, _hashes(keys[space], key, texts)) for space, key, texts in listed]
         wanted = self._among(tombstones.c.digest, (each for _, own in hashes for each in own))
-        found = set(self._run(select(tombstones.c.digest).where(wanted)).scalars())
+        found = set(self._execute(select(tombstones.c.digest).where(wanted)).scalars())
         return {key for key, own in hashes if not found.isdisjoint(own)}

@@ -10,8 +10,8 @@ from memory_server.core import Core, Progress, no_progress
 from memory_server.errors import BadFile, InvalidInput, ModelUnavailable
 from memory_server.inputs import Fields, Record
 from memory_server.memories import vectors
-from memory_server.memories.drafts import admit, as_redacted_in_format_0002, build, guards
-from memory_server.memories.staleness import noted
+from memory_server.memories.drafts import as_redacted_in_format_0002, build, check_and_redact, guards
+from memory_server.memories.staleness import with_references
 from memory_server.memories.status import implied_code
 from memory_server.memory import LIST_FIELDS, Memory, new_id, parse_time
 from memory_server.store import Transaction
@@ -78,12 +78,12 @@ class Importer:
         created = given.setdefault("created_at", record.updated_at or self.cause.at)
         written = build(record, core.checkout, **{"id": "", "updated_at": created} | given)
         try:
-            memory, redacted = admit(written)
+            memory, redacted = check_and_redact(written)
         except InvalidInput as error:
             raise BadFile(document.path, str(error), entry.line) from None
         self.report.redacted += redacted
         if memory.paths and not (record.id or document.living) and memory.project == core.project:
-            memory = noted(memory, core.tree)
+            memory = with_references(memory, core.tree)
         memory.id = memory.id or self._id_by_content(
             [memory, as_redacted_in_format_0002(written)], record, origin
         )

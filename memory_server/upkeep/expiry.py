@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 from memory_server.core import Core
 from memory_server.memory import stamp
 from memory_server.settings import Settings
-from memory_server.store.conversations import Ledger
+from memory_server.store.conversations import ConversationTransaction
 
 #: Dates cannot go back much further.
 _MAX_DAYS = 100_000
@@ -18,9 +18,9 @@ def _lifetime(settings: Settings) -> timedelta:
     return timedelta(days=min(settings.conversation_days, _MAX_DAYS))
 
 
-def expire_conversations(ledger: Ledger, settings: Settings, now: datetime) -> int:
+def expire_conversations(records_tx: ConversationTransaction, settings: Settings, now: datetime) -> int:
     """Delete the conversations that have been idle for too long. Gives how many."""
-    return ledger.expire(stamp(now - _lifetime(settings)))
+    return records_tx.expire(stamp(now - _lifetime(settings)))
 
 
 def expire_records(core: Core) -> int:
@@ -36,5 +36,5 @@ def expire_records(core: Core) -> int:
                     path.unlink()
     if not core.conversations.exists():
         return 0
-    with core.conversations.open(write=True) as ledger:
-        return expire_conversations(ledger, core.settings, core.clock())
+    with core.conversations.open(write=True) as records_tx:
+        return expire_conversations(records_tx, core.settings, core.clock())

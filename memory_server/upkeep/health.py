@@ -70,7 +70,7 @@ def check_model(core: Core, *, repair: bool = False) -> list[Finding]:
         if repair:
             vectors.fill(core)
         if core.reranker:
-            core.reranker.get(patient=True)
+            core.reranker.get(wait_for_download=True)
     except ModelUnavailable as error:
         step = "Until it loads, search is by keyword. Check the network, or MEMORY_SERVER_MODEL."
         level: Literal["warning", "problem"] = "problem" if isinstance(error, ModelMismatch) else "warning"

@@ -1,32 +1,14 @@
 """One run's changes, written in transactions short enough that no agent notices."""
 
-import time
-from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any
 
 from memory_server.core import Core
+from memory_server.memories.batches import in_short_transactions
 from memory_server.memory import Memory
 from memory_server.store import Transaction
 from memory_server.store.history import Run
 from memory_server.store.reviews import Question
-
-T = TypeVar("T")
-_HOLD_SECONDS, _YIELD_SECONDS = 0.03, 0.015
-
-
-def in_short_transactions(
-    core: Core, spaces: list[str] | None, items: Iterable[T], apply: Callable[[Transaction, T], object]
-) -> None:
-    waiting = list(items)[::-1]
-    while waiting:
-        with core.store.write(spaces, durable=False) as tx:
-            until = time.monotonic() + _HOLD_SECONDS
-            apply(tx, waiting.pop())
-            while waiting and time.monotonic() < until:
-                apply(tx, waiting.pop())
-        if waiting:
-            time.sleep(_YIELD_SECONDS)
 
 
 @dataclass(frozen=True)

@@ -7,14 +7,15 @@ from dataclasses import replace
 from memory_server.embedding import Entailer
 from memory_server.errors import ModelUnavailable
 from memory_server.memories import vectors
-from memory_server.memories.questions import pair_id, question, spared
+from memory_server.memories.batches import in_short_transactions
+from memory_server.memories.questions import pair_id, question, reversal_id
 from memory_server.memories.status import superseded
 from memory_server.memory import Memory
 from memory_server.text.escape import one_line
 from memory_server.text.sameness import canonical, fingerprint
 from memory_server.text.signature import signature
 from memory_server.upkeep import duplicates
-from memory_server.upkeep.journal import Action, Journal, Step, in_short_transactions
+from memory_server.upkeep.journal import Action, Journal, Step
 from memory_server.upkeep.neighbours import Neighbours, neighbours
 
 _MAX_RIVALS = 20
@@ -35,7 +36,7 @@ class Merger:
         )
         with self.core.store.read() as tx:
             shelves = [shelf for shelf in tx.search.shelves([self.space]) if not shelf.retired]
-            new = any(tx.sweep.seqs(shelf.id, new=True) for shelf in shelves)
+            new = any(tx.upkeep.seqs(shelf.id, new=True) for shelf in shelves)
         try:
             base = vectors.baseline(self.core) if new else 0
         except ModelUnavailable:
@@ -48,7 +49,7 @@ class Merger:
                     seqs = [each.seq for each in block]
                     parts = (seqs[n : n + 200] for n in range(0, len(seqs), 200))
                     in_short_transactions(
-                        self.core, [self.space], parts, lambda tx, part: tx.sweep.mark_compared(part)
+                        self.core, [self.space], parts, lambda tx, part: tx.upkeep.mark_compared(part)
                     )
 
     def _candidate(self, memory: Memory) -> bool:
@@ -59,7 +60,7 @@ class Merger:
         """The user has said to keep both, or has undone their merge."""
         answer = self.asked.get(pair_id(first.id, second.id))
         return bool(answer and answer.verdict) or all(
-            spared(m.id, "merged") in self.asked for m in (first, second)
+            reversal_id(m.id, "merged") in self.asked for m in (first, second)
         )
 
     def _mergeable(self, first: Memory, second: Memory) -> bool:
@@ -84,7 +85,7 @@ class Merger:
     ) -> None:
         groups = defaultdict(list)
         with self.core.store.read() as tx:
-            for memory in tx.memories.having(column, tx.sweep.repeated(self.space, column), [self.space]):
+            for memory in tx.memories.having(column, tx.upkeep.repeated(self.space, column), [self.space]):
                 if self._candidate(memory):
                     groups[key(memory)].append(memory)
         steps = []

@@ -21,7 +21,7 @@ def _vectors(core: Core, seqs: list[int]) -> tuple[list[int], Vectors]:
     import numpy as np
 
     with core.store.read() as tx:
-        rows = tx.sweep.statements(seqs)
+        rows = tx.upkeep.statements(seqs)
     # A vector of another size is damage, which `doctor` reports.
     rows = [row for row in rows if len(row[1]) == len(rows[0][1])]
     matrix = np.frombuffer(b"".join(vector for _, vector in rows), dtype=np.float32)
@@ -30,8 +30,8 @@ def _vectors(core: Core, seqs: list[int]) -> tuple[list[int], Vectors]:
 
 def neighbours(core: Core, shelf: int, least: float) -> Iterator[list[Neighbours]]:
     with core.store.read() as tx:
-        new = tx.sweep.seqs(shelf, new=True)
-        everyone = tx.sweep.seqs(shelf, new=False) if new else []
+        new = tx.upkeep.seqs(shelf, new=True)
+        everyone = tx.upkeep.seqs(shelf, new=False) if new else []
     for start in range(0, len(new), _BLOCK):
         import numpy as np
 

@@ -4,8 +4,8 @@ import re
 from dataclasses import replace
 
 from memory_server.memories.fading import Fading, fades, fading_in
-from memory_server.memories.questions import spared
-from memory_server.memories.staleness import WorkingTree, checked, what_changed
+from memory_server.memories.questions import reversal_id
+from memory_server.memories.staleness import WorkingTree, what_changed, with_staleness
 from memory_server.memories.status import archived, reason_for
 from memory_server.memory import MIN_SALIENCE, Memory, StatusCode
 from memory_server.store import Transaction
@@ -41,12 +41,12 @@ def _archived(journal: Journal, memory: Memory, fading: Fading, answers: dict[st
     code: StatusCode
     if (
         memory.expired(journal.core.clock())
-        and spared(memory.id, "expired", memory.expires_at) not in answers
+        and reversal_id(memory.id, "expired", memory.expires_at) not in answers
     ):
         code, detail = "expired", (memory.expires_at or "")[:10]
     elif fades(memory) and fading.salience(memory) < MIN_SALIENCE and fading.idle_days(memory):
         # After an undo it fades afresh.
-        undone = answers.get(spared(memory.id, "faded"))
+        undone = answers.get(reversal_id(memory.id, "faded"))
         if undone and fading.salience(replace(memory, fades_from=undone.at)) >= MIN_SALIENCE:
             return None
         code = "faded"
@@ -79,10 +79,10 @@ def _followed(
     elif memory.rule_file:
         new = replace(memory, stale=f"{memory.rule_file} no longer says this", fades_from=journal.cause.at)
     elif memory.refers_to:
-        new = checked(memory, tree)
+        new = with_staleness(memory, tree)
     else:
         return None
-    if (new.stale, new.paths) == (memory.stale, memory.paths) or spared(
+    if (new.stale, new.paths) == (memory.stale, memory.paths) or reversal_id(
         memory.id, "stale", new.stale
     ) in answers:
         return None

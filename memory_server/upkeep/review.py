@@ -2,22 +2,20 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, field, replace
-from datetime import datetime
 from typing import Any
 
 from memory_server.core import Core
 from memory_server.errors import InvalidInput, NotFound
 from memory_server.inputs import Draft
 from memory_server.memories import lifecycle
-from memory_server.memories.drafts import admit
-from memory_server.memories.fading import present
+from memory_server.memories.drafts import check_and_redact
+from memory_server.memories.fading import with_salience
 from memory_server.memories.notices import lost_powers
 from memory_server.memories.questions import question
-from memory_server.memories.remember import remember, supersede
-from memory_server.memories.staleness import checked, noted
+from memory_server.memories.remember import remember
+from memory_server.memories.replacements import supersede
+from memory_server.memories.staleness import with_references, with_staleness
 from memory_server.memory import GUARD_FIELDS, MAX_CONSTRAINT, Memory, digest, new_id
-from memory_server.render.entries import shortened
-from memory_server.search.briefing import Page
 from memory_server.sharing.sync import NO_POWERS, acceptance
 from memory_server.store.reviews import Question
 from memory_server.text.prompts import firmness, statements
@@ -76,10 +74,14 @@ def queue(core: Core, *, for_agent: bool = False) -> list[Item]:
     with core.store.read() as tx:
         asked = tx.reviews.in_spaces(core.spaces)
         stored = tx.memories.get(key for q in asked for key in (q.first, q.second) if key)
-        live = {memory.id: memory for memory in present(core, tx, core.live(stored.values()))}
+        live = {memory.id: memory for memory in with_salience(core, tx, core.live(stored.values()))}
         shared = tx.memories.get(core.waiting)
         marked = core.live(tx.memories.having("stale", None, core.spaces))
-        stale = [m for m in present(core, tx, (checked(memory, core.tree) for memory in marked)) if m.stale]
+        stale = [
+            m
+            for m in with_salience(core, tx, (with_staleness(memory, core.tree) for memory in marked))
+            if m.stale
+        ]
     items = [
         Item(q, verdict(live[q.first], live[q.second])[1], [live[q.first], live[q.second]])
         for q in sorted(asked, key=lambda q: q.kind)
@@ -105,9 +107,9 @@ def _typed_rules(core: Core) -> list[Item]:
         return []
     where: dict[str, set[str]] = defaultdict(set)
     wording = {}
-    with core.conversations.open() as ledger:
-        for conversation in ledger.overviews(core.project):
-            for record in ledger.records(conversation.id, "prompt"):
+    with core.conversations.open() as records_tx:
+        for conversation in records_tx.overviews(core.project):
+            for record in records_tx.records(conversation.id, "prompt"):
                 for said in statements(record.text):
                     if len(said) <= MAX_CONSTRAINT and len(said.split()) > 2 and firmness(said) == 2:
                         where[key := fingerprint(said)].add(conversation.id)
@@ -161,28 +163,11 @@ def settle(core: Core, item: Item, choice: str) -> list[str]:
                 raise InvalidInput("One of the two has changed meanwhile. Look at the queue again.")
             # No answer is kept: if this is undone, the question is open again.
             supersede(tx, loser, winner, cause)
-            tx.memories.update(winner, admit(_heir(winner, loser, cause.at))[0], cause, "absorbed")
+            tx.memories.update(winner, check_and_redact(_heir(winner, loser, cause.at))[0], cause, "absorbed")
         elif choice == "keep":
             # It holds as the code is now, so that is what it is measured against from here on.
             own = replace(stored[0], origin=None, stale=None, fades_from=cause.at)
-            tx.memories.update(stored[0], noted(own, core.tree), cause, "reviewed")
+            tx.memories.update(stored[0], with_references(own, core.tree), cause, "reviewed")
         elif choice != "forget":
             tx.reviews.answer(item.question, choice)
     return item.warnings.get(choice, [])
-
-
-def for_agent(items: list[Item], now: datetime) -> str:
-    if not items:
-        return "The memory-server review queue is empty. Tell me so."
-    page = Page(12_000)
-    page.add(
-        "Settle these memory-server entries against the code and what you know. If two say the same or one "
-        "is out of date, `remember` the right wording with `replaces` naming both. If a stale one no longer "
-        "holds, `forget` it; if its code has moved, replace it. If both hold, or you are unsure, leave them "
-        "and tell me."
-    )
-    left = 0
-    for item in items:
-        entries = (shortened(memory, now, 2400) for memory in item.memories)
-        left += not page.add(f"\n{item.question.kind}: {item.reason}", *entries, keep=60)
-    return page.text + (f"\n\n{left} more wait. Ask again after these." if left else "")

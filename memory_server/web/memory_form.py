@@ -6,14 +6,15 @@ from typing import Any
 from starlette.responses import Response
 
 from memory_server.errors import MemoryServerError
-from memory_server.inputs import Draft, Fields, typed_lists
+from memory_server.inputs import Draft, Fields
 from memory_server.memories import browse, lifecycle
 from memory_server.memories.notices import not_in_force
 from memory_server.memories.remember import remember
 from memory_server.memory import KINDS, LIST_FIELDS, Memory, digest
 from memory_server.render import replies
 from memory_server.system.fault_log import describe
-from memory_server.web.page_request import Visit, status_of
+from memory_server.text.lists import typed_lists
+from memory_server.web.page_request import PageRequest, status_of
 
 #: Starts the name of a hidden field that holds a value as it was when the form was opened.
 _WAS = "was_"
@@ -43,46 +44,46 @@ def _as_opened(values: dict[str, str]) -> dict[str, str]:
     return {_WAS + name: value for name, value in values.items()}
 
 
-def _render(visit: Visit, values: dict[str, str], status: int = 200, **shown: Any) -> Response:
+def _render(request: PageRequest, values: dict[str, str], status: int = 200, **shown: Any) -> Response:
     blank = dict.fromkeys(Fields.model_fields, "") | {"form_id": secrets.token_hex(8)}
     shown = {"problem": "", "theirs": {}} | shown
-    return visit.render("form", status, values=blank | values, kinds=KINDS, **shown)
+    return request.render("form", status, values=blank | values, kinds=KINDS, **shown)
 
 
-def new(visit: Visit) -> Response:
-    return _render(visit, {})
+def new(request: PageRequest) -> Response:
+    return _render(request, {})
 
 
-def edit(visit: Visit) -> Response:
-    values = _as_form(browse.show(visit.core, visit["id"]).memory)
-    return _render(visit, values | _as_opened(values))
+def edit(request: PageRequest) -> Response:
+    values = _as_form(browse.show(request.core, request["id"]).memory)
+    return _render(request, values | _as_opened(values))
 
 
-def save(visit: Visit) -> Response:
+def save(request: PageRequest) -> Response:
     """Store the form. Sent twice, as by a double click, it is stored once and answered alike."""
-    site, key = visit.site, digest(visit.request.url.path, visit.form)
+    site, key = request.site, digest(request.http.url.path, request.form)
     with site.saving:
         if key in site.saved:
             return site.saved[key]
         try:
-            response = _save_changes(visit) if visit["id"] else _save_new(visit)
+            response = _save_changes(request) if request["id"] else _save_new(request)
         except MemoryServerError as error:
-            return _render(visit, visit.form, status_of(error), problem=describe(error), projects={})
-        if "form_id" in visit.form and response.status_code == 303:
+            return _render(request, request.form, status_of(error), problem=describe(error), projects={})
+        if "form_id" in request.form and response.status_code == 303:
             site.saved = dict([*site.saved.items(), (key, response)][-_REMEMBERED_SAVES:])
         return response
 
 
-def _save_new(visit: Visit) -> Response:
-    done = remember(visit.core, Draft.read(_from_form(visit.form)), source="ui")
+def _save_new(request: PageRequest) -> Response:
+    done = remember(request.core, Draft.read(_from_form(request.form)), source="ui")
     said = "Already known; reinforced." if done.reinforced else "Stored."
     notices = [replies.REDACTED] * done.redacted + done.notices
-    return visit.go(f"/memory/{done.memory.id}", said, notice=notices, similar=[m.id for m in done.similar])
+    return request.go(f"/memory/{done.memory.id}", said, notice=notices, similar=[m.id for m in done.similar])
 
 
-def _save_changes(visit: Visit) -> Response:
+def _save_changes(request: PageRequest) -> Response:
     """Only the fields that were touched are written, so that a change to another one in the meantime stays."""
-    form, current = visit.form, browse.show(visit.core, visit["id"]).memory
+    form, current = request.form, browse.show(request.core, request["id"]).memory
     now = _as_form(current)
     touched = [name for name in Fields.model_fields if form.get(name, "") != form.get(_WAS + name)]
     theirs = {
@@ -92,7 +93,7 @@ def _save_changes(visit: Visit) -> Response:
     }
     if theirs:
         typed = {name: form.get(name, "") for name in touched}
-        ended = not_in_force(current, visit.core.clock())
+        ended = not_in_force(current, request.core.clock())
         problem = " ".join(
             [
                 "Not saved: this memory changed after you opened it.",
@@ -100,10 +101,10 @@ def _save_changes(visit: Visit) -> Response:
                 "Save again to write your version.",
             ]
         )
-        return _render(visit, now | typed | _as_opened(now), 409, problem=problem, theirs=theirs)
+        return _render(request, now | typed | _as_opened(now), 409, problem=problem, theirs=theirs)
     given = _from_form(form)
-    done = lifecycle.edit(visit.core, current.id, {name: given[name] for name in touched}, seen=current)
-    return visit.go(
+    done = lifecycle.edit(request.core, current.id, {name: given[name] for name in touched}, seen=current)
+    return request.go(
         f"/memory/{current.id}", "Saved.", notice=[replies.REDACTED] * done.redacted + done.notices
     )
 

@@ -57,32 +57,32 @@ class Site:
     saved: dict[str, Response] = field(default_factory=dict)
     saving: threading.Lock = field(default_factory=threading.Lock)
 
-    def route(self, spec: str, view: Callable[["Visit"], Response]) -> Route:
+    def route(self, spec: str, view: Callable[["PageRequest"], Response]) -> Route:
         """`spec` is a method and a path."""
 
-        def answer(visit: Visit) -> Response:
+        def answer(request: PageRequest) -> Response:
             try:
-                return view(visit)
+                return view(request)
             except MemoryServerError as error:
-                return visit.render(
+                return request.render(
                     "error", status_of(error), message=describe(error), projects={}, project=None
                 )
 
-        async def endpoint(request: Request) -> Response:
-            return await run_in_threadpool(answer, Visit(self, request, await read_form(request)))
+        async def endpoint(http: Request) -> Response:
+            return await run_in_threadpool(answer, PageRequest(self, http, await read_form(http)))
 
         method, path = spec.split()
         return Route(path, endpoint, methods=[method])
 
 
 @dataclass
-class Visit:
+class PageRequest:
     site: Site
-    request: Request
+    http: Request
     form: dict[str, str]
 
     def __getitem__(self, name: str) -> str:
-        return str(self.request.path_params.get(name) or self.request.query_params.get(name, ""))
+        return str(self.http.path_params.get(name) or self.http.query_params.get(name, ""))
 
     def number(self, name: str) -> int:
         return int(self[name]) if self[name].isdecimal() and len(self[name]) < 8 else 0
@@ -119,6 +119,6 @@ class Visit:
                 "project": self.core.project,
             }
         now = self.site.app.clock()
-        values |= {"visit": self, "url": self.url, "ago": lambda moment: age(moment, now)}
+        values |= {"request": self, "url": self.url, "ago": lambda moment: age(moment, now)}
         values["states"] = lambda memory: states(memory, now)
         return HTMLResponse(_TEMPLATES.get_template(f"{template}.html").render(values), status)

@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from memory_server.errors import BadFile, InvalidInput
-from memory_server.inputs import Record, split_items
+from memory_server.inputs import Record
 from memory_server.memory import MAX_CONSTRAINT
+from memory_server.text.lists import split_items
 from memory_server.text.terms import terms
 from memory_server.transfer.formats import markdown
 from memory_server.transfer.formats.json_values import values

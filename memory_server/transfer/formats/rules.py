@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from memory_server.errors import BadFile
-from memory_server.inputs import split_items
 from memory_server.memory import MAX_CONSTRAINT, MAX_TEXT
 from memory_server.text.globs import exceptions, inclusions, split_exception
+from memory_server.text.lists import split_items
 from memory_server.transfer.formats import markdown
 from memory_server.transfer.formats.jsonl import entry
 from memory_server.transfer.records import Entry
