@@ -14,10 +14,11 @@ from memory_server.core import Core, is_placeholder, login_name, named_author
 from memory_server.embedding import Embedder, Reranker, transformer
 from memory_server.embedding.lazy import LazyModel
 from memory_server.errors import GitFailed, InvalidInput, StoreError
-from memory_server.memory import SHARED_FOLDER, utc_now
+from memory_server.memory import utc_now
 from memory_server.projects.identity import resolve_project
 from memory_server.projects.moving import let_conversations_follow
 from memory_server.settings import Settings
+from memory_server.sharing.view import shared_view
 from memory_server.store import Store
 from memory_server.store.conversations import ConversationStore
 from memory_server.store.engine import Engine
@@ -112,12 +113,7 @@ class App:
         if checkout and core.project:
             if not read_only:
                 self._follow_moves(checkout, core.project)
-            with self.store.read() as tx:
-                shared = tx.memories.having("shared", None, [core.project])
-            if shared or (checkout.root / SHARED_FOLDER).is_dir():
-                from memory_server.sharing.sync import sync
-
-                sync(core, shared)
+            core.shared = shared_view(core)
         if checkout and checkout.superproject:
             with suppress(GitFailed):
                 parent = self.core(self.checkout(checkout.superproject), settings, read_only=read_only)

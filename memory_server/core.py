@@ -3,8 +3,8 @@
 import getpass
 import re
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cached_property
 from pathlib import Path
@@ -13,13 +13,14 @@ from typing import TYPE_CHECKING, Any
 from memory_server.embedding import Embedder, Reranker
 from memory_server.embedding.lazy import LazyModel
 from memory_server.errors import AuthorNeeded, InvalidInput, NoProject, NotFound
-from memory_server.memory import Memory, new_id, stamp
+from memory_server.memory import SHARED_FOLDER, Memory, new_id, stamp
 from memory_server.settings import Settings
 from memory_server.store import Store, Transaction
 from memory_server.store.conversations import ConversationStore
 from memory_server.store.engine import GLOBAL
 from memory_server.store.memories import Cause, Filter
 from memory_server.store.rows import space_of
+from memory_server.store.shared_view import AS_STORED, SharedView
 from memory_server.system.checkout import Checkout, git
 from memory_server.text.escape import one_line, storable
 
@@ -78,15 +79,8 @@ class Core:
     read_only: bool = False
     #: In a submodule, the project around it. Its rules apply here too.
     parent: "Core | None" = None
-    #: Shared memories that this checkout has in another version than the store, or not at all.
-    versions: dict[str, Memory] = field(default_factory=dict)
-    #: The file of each shared memory that this checkout holds.
-    held: dict[str, Path] = field(default_factory=dict)
-    #: Shared memories whose pins or guards are not accepted, as their files have them; and those not yet declined.
-    withheld: dict[str, Memory] = field(default_factory=dict)
-    waiting: dict[str, Memory] = field(default_factory=dict)
-    #: Shared files that were skipped, each with the reason.
-    skipped: list[str] = field(default_factory=list)
+    #: How this checkout sees the shared memories. `read` applies it.
+    shared: SharedView = AS_STORED
 
     @property
     def global_space(self) -> str:
@@ -122,9 +116,21 @@ class Core:
         if self.anonymous:
             raise AuthorNeeded(self.author)
 
+    def read(self) -> AbstractContextManager[Transaction]:
+        """A read that shows memories as they stand in this checkout. `store.read` shows them as they are stored."""
+        return self.store.read(self.shared)
+
+    def shared_file(self, key: str) -> Path | None:
+        """The file in this checkout that holds the memory, if one does."""
+        name = self.shared.file_names.get(key)
+        return self.checkout.root / SHARED_FOLDER / f"{name}.md" if name and self.checkout else None
+
     @contextmanager
     def write(self) -> Iterator[Transaction]:
-        """A change to this project or the global scope. What it adds is recorded as this checkout's."""
+        """A change to this project or the global scope. It reads memories as they are stored.
+
+        What it adds is recorded as this checkout's.
+        """
         with self.store.write(self.spaces) as tx:
             last_seq, personal = tx.projects.last_seq(), self._stored_under_login(tx)
             yield tx
@@ -146,19 +152,14 @@ class Core:
         return Cause(run or new_id(), stamp(self.clock()), self.author)
 
     def filter(self, **conditions: Any) -> Filter:
-        shown_as = {key: version.status for key, version in self.versions.items()}
-        return replace(Filter(spaces=self.spaces, shown_as=shown_as), **conditions)
-
-    def view(self, memory: Memory) -> Memory:
-        """The memory as it stands in this checkout."""
-        return self.versions.get(memory.id, memory)
+        return replace(Filter(spaces=self.spaces), **conditions)
 
     def live(self, memories: Iterable[Memory]) -> list[Memory]:
         """Those that hold here and now."""
         now = self.clock()
         if self.anonymous:
             memories = (m for m in memories if (m.kind, m.author) != ("handoff", self.author))
-        return [m for m in map(self.view, memories) if m.status == "active" and not m.expired(now)]
+        return [m for m in memories if m.status == "active" and not m.expired(now)]
 
     def holder_of(self, tx: Transaction, given: str) -> "Core":
         """This core; or in a submodule, that of the parent if only the parent knows the id."""
@@ -166,7 +167,7 @@ class Core:
         return self.parent.holder_of(tx, given) if self.parent and not known else self
 
     def find(self, tx: Transaction, given: str) -> Memory:
-        """The stored memory of this project, or a global one, whose id is or starts with this."""
+        """The memory of this project, or a global one, whose id is or starts with this."""
         prefix = storable(given).strip().strip("[]")
         if not prefix:
             raise InvalidInput("The id is empty. `recall` and `list` show ids.")

@@ -130,9 +130,8 @@ def test_a_change_in_redaction_revives_no_rule_and_ends_no_guard(box):
         box.cli("forget", forgotten["id"])
         box.cli("purge", purged["id"], "-y")
         box.cli("share", box.add(f"No deploys. {rules[1]}", "--forbid-command", "make deploy"))
-    with patch("memory_server.sharing.sync._CLEAN", set()):
-        assert box.json("import", ".")["skipped"] == 2 and len(box.texts()) == 1
-        assert box.bash("PreToolUse", "make deploy")[0] == "deny" and "vagrant1" not in box.texts()[0]
+    assert box.json("import", ".")["skipped"] == 2 and len(box.texts()) == 1
+    assert box.bash("PreToolUse", "make deploy")[0] == "deny" and "vagrant1" not in box.texts()[0]
 
 
 def test_a_stray_byte_in_a_shared_file_touches_only_its_line(box):

@@ -143,3 +143,19 @@ def test_each_worktree_finds_its_own_wording_and_a_revert_is_seen(box):
     )
     box.git("checkout", ".", cwd=tree)
     assert box.texts(cwd=tree) == ["Use Postgres."] and box.exported("--all")[1]["text"] == "Use Postgres."
+
+
+def test_a_cached_view_parses_no_file_and_follows_every_change(box):
+    path = box.write(".memory/rule.md", "---\nforbid_commands: [npm]\n---\nNo npm.")
+    for _ in range(2):
+        assert box.bash("PreToolUse", "npm ci")[0] is None
+    imports = box.run("list", env=box.env | {"PYTHONPROFILEIMPORTTIME": "1"})
+    assert "No npm." in imports.stdout and "yaml" not in imports.stderr
+    box.cli("review", stdin="a\n")
+    assert box.bash("PreToolUse", "npm ci")[0] == "deny"
+    path.write_text(path.read_text().replace("No npm.", "No NPM."))
+    assert box.texts() == box.texts() == ["No NPM."]
+    next(box.home.glob("cache/*")).write_text("damaged")
+    assert box.texts() == ["No NPM."]
+    box.cli("purge", "rule", "-y")
+    assert box.texts() == [] and b"No NPM" not in box.stored_bytes()

@@ -54,7 +54,7 @@ def list_memories(
         output.tell("No project is known here, so only global memories are listed. Pass --project DIR.")
     if core.parent and core.parent.checkout:
         output.tell(f"The rules of {core.parent.checkout.root} apply in this submodule too. List them there.")
-    for message in core.skipped:
+    for message in core.shared.skipped:
         output.tell(f"Skipped {message}")
 
 

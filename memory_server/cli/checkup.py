@@ -31,7 +31,7 @@ def checkup(app: App, repair: bool) -> list[Finding]:
             findings.append(Finding("project", "warning", str(NoProject())))
         if core.anonymous:
             findings.append(Finding("author", "problem", str(AuthorNeeded(core.author))))
-        findings += [Finding("shared", "warning", message) for message in core.skipped]
+        findings += [Finding("shared", "warning", message) for message in core.shared.skipped]
     except StoreError as error:
         findings.append(Finding("store", "problem", str(error)))
     if copies := backups(app.settings.home):

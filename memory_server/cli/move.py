@@ -128,7 +128,7 @@ def export(
         from memory_server.store.rows import without_secrets
         from memory_server.transfer.formats import readable
 
-        memories = [core.view(item) for item in found if isinstance(item, Memory)]
+        memories = [core.shared.apply(item) for item in found if isinstance(item, Memory)]
         # What came from a rule file would be loaded twice.
         rules = [
             without_secrets(m) for m in core.live(memories) if not (m.kind == "constraint" and m.rule_file)

@@ -73,7 +73,7 @@ def _targets(hook: HookContext) -> tuple[list[str], bool]:
 
 def _protected(core: Core, ids: list[str]) -> list[Memory]:
     found = []
-    with core.store.read() as tx:
+    with core.read() as tx:
         for key in ids:
             with suppress(NotFound, InvalidInput):
                 found.append(core.find(tx, key))

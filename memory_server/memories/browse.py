@@ -45,15 +45,15 @@ def listing(
     core: Core, limit: int | None = None, offset: int = 0, **conditions: Any
 ) -> tuple[list[Memory], int]:
     """The newest first, and how many there are in all."""
-    with core.store.read() as tx:
+    with core.read() as tx:
         wanted = build_filter(core, tx, **conditions)
         return with_salience(core, tx, tx.memories.find(wanted, limit, offset)), tx.memories.count(wanted)
 
 
 def show(core: Core, key: str) -> Shown:
-    with core.store.read() as tx:
+    with core.read() as tx:
         memory = core.find(tx, key)
-        chain, edge = {memory.id: memory}, [core.view(memory)]
+        chain, edge = {memory.id: memory}, [memory]
         while edge and len(chain) < _MAX_CHAIN:
             later = tx.memories.get(m.replaced_by for m in edge if m.replaced_by).values()
             earlier = tx.memories.having("replaced_by", [m.id for m in edge], core.spaces)
@@ -64,7 +64,7 @@ def show(core: Core, key: str) -> Shown:
 
 
 def stats(core: Core) -> dict[str, Any]:
-    with core.store.read() as tx:
+    with core.read() as tx:
         tally, names = tx.memories.tally(core.spaces), tx.projects.names()
         statuses: Counter[str] = Counter()
         for status, _, count in tally:

@@ -3,7 +3,7 @@
 from bisect import bisect_right
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from memory_server.core import Core
 from memory_server.errors import StoreError
@@ -49,13 +49,11 @@ def fading_in(core: Core, tx: Transaction, space: str) -> Fading:
 
 
 def with_salience(core: Core, tx: Transaction, memories: Iterable[Memory]) -> list[Memory]:
-    """Memories as a caller gets them: in this checkout's version, with their effective salience."""
-    shown = [core.view(memory) for memory in memories]
+    """The same memories, each with its `effective_salience` filled in."""
+    shown = list(memories)
     fading = {space: fading_in(core, tx, space) for space in {core.space_of(memory) for memory in shown}}
-    for n, memory in enumerate(shown):
-        if memory.id in core.versions:
-            shown[n] = replace(memory)
-        shown[n].effective_salience = round(fading[core.space_of(memory)].salience(memory), 4)
+    for memory in shown:
+        memory.effective_salience = round(fading[core.space_of(memory)].salience(memory), 4)
     return shown
 
 

@@ -32,7 +32,7 @@ def latest_handoff(core: Core) -> Memory | None:
     """This author's, on this branch."""
     if core.project is None or core.checkout is None:
         return None
-    with core.store.read() as tx:
+    with core.read() as tx:
         handoffs = core.live(tx.memories.find(core.filter(spaces=[core.project], kind="handoff"), 500))
     branch = core.checkout.branch
     return next((m for m in handoffs if m.author in (core.author, None) and m.branch in (branch, None)), None)

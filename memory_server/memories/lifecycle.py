@@ -40,7 +40,7 @@ def edit(core: Core, key: str, changes: Mapping[str, Any], seen: Memory | None =
     """
     with core.write() as tx:
         stored, cause = core.find(tx, key), core.cause()
-        old = core.view(stored)
+        old = core.shared.apply(stored)
         if seen:
             _refuse_if_changed(seen, old, ["status", *changes])
         new, redacted = check_and_redact(_edited(core, stored, changes))
@@ -50,8 +50,7 @@ def edit(core: Core, key: str, changes: Mapping[str, Any], seen: Memory | None =
                 new = replace(new, fades_from=cause.at)
             tx.memories.update(stored, new, cause, "edited")
             note_work(core, tx, cause.at)
-            core.versions.pop(new.id, None)
-        shown = with_salience(core, tx, [new])[0]
+        shown = with_salience(core, tx, [old if new == stored else new])[0]
     return Changed(shown, not_in_force(shown, core.clock()) + vectors.fill_after_write(core), redacted)
 
 
@@ -61,7 +60,7 @@ def _refuse_if_changed(seen: Memory, current: Memory, names: list[str]) -> None:
 
 
 def _edited(core: Core, old: Memory, changes: Mapping[str, Any]) -> Memory:
-    writable = {name: getattr(core.view(old), name) for name in Fields.model_fields}
+    writable = {name: getattr(core.shared.apply(old), name) for name in Fields.model_fields}
     written = build(Fields.read(writable | dict(changes)), core.checkout, id=old.id)
     new = replace(old, **{name: getattr(written, name) for name in Fields.model_fields})
     if new.scope != old.scope:
@@ -82,7 +81,6 @@ def forget(core: Core, key: str, reason: str | None = None) -> Memory:
         if memory.status_code != "forgotten":
             forgotten = replace(archived(memory, "forgotten", reason), updated_at=cause.at)
             memory = tx.memories.update(memory, forgotten, cause, "forgotten", forgotten.status_reason)
-            core.versions.pop(memory.id, None)
         return with_salience(core, tx, [memory])[0]
 
 
@@ -90,12 +88,11 @@ def restore(core: Core, key: str) -> Changed:
     """Make it active, in a way that lasts: it fades anew, and a date that has passed is dropped."""
     with core.write() as tx:
         old, cause = core.find(tx, key), core.cause()
-        if core.live([old]):
-            return Changed(with_salience(core, tx, [old])[0])
+        if in_force := core.live([core.shared.apply(old)]):
+            return Changed(with_salience(core, tx, in_force)[0])
         new = replace(_freed_from_its_file(core, old), updated_at=cause.at, fades_from=cause.at)
         new = replace(activated(new), expires_at=None if old.expired(core.clock()) else old.expires_at)
-        rival = successor(core, tx, old)
-        core.versions.pop(old.id, None)
+        rival = successor(core, tx.seen_through(core.shared), old)
         tx.memories.update(old, new, cause, "restored")
         note_work(core, tx, cause.at)
         notices = []
@@ -111,10 +108,10 @@ def _freed_from_its_file(core: Core, memory: Memory) -> Memory:
     """A memory whose file has dropped it comes back as this store's own, or the file would retire it again."""
     if memory.status_code in ("removed_from_file", "changed_in_file"):
         return replace(memory, origin=None, stale=None)
-    if memory.shared and memory.id not in core.held:
+    if memory.shared and not core.shared_file(memory.id):
         return replace(memory, shared=None)
-    if core.view(memory).status_code == "retired_in_shared_file" and memory.shared:
-        raise InvalidInput(f"{core.held[memory.id]} retires it. Remove the status from that file.")
+    if core.shared.apply(memory).status_code == "retired_in_shared_file" and memory.shared:
+        raise InvalidInput(f"{core.shared_file(memory.id)} retires it. Remove the status from that file.")
     return memory
 
 

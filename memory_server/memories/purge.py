@@ -1,5 +1,6 @@
 """Erasing memories for good. This alone cannot be undone, so it is planned first and shown to the user."""
 
+import shutil
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -10,6 +11,7 @@ from memory_server.memories.purge_traces import Traces, erase_traces
 from memory_server.memories.status import follows_files
 from memory_server.memory import Memory
 from memory_server.store import Transaction, backups
+from memory_server.system.home import CACHE_FOLDER
 from memory_server.text.quotes import Quotes, is_distinct
 from memory_server.text.sameness import fingerprint
 
@@ -51,7 +53,8 @@ def plan_purge(core: Core, keys: Sequence[str], *, archived: bool = False) -> Pl
         only_absent = []
         if archived:
             wanted = core.filter(spaces=[core.require_project()[0]], statuses=["archived"])
-            for memory in (memory for memory in tx.memories.find(wanted) if memory.id not in chosen):
+            archived_here = [memory.id for memory in tx.seen_through(core.shared).memories.find(wanted)]
+            for memory in tx.memories.get(key for key in archived_here if key not in chosen).values():
                 if (memory.shared and follows_files(memory)) or memory.status_code == "removed_from_file":
                     only_absent.append(memory)
                 else:
@@ -158,9 +161,10 @@ def purge(core: Core, plan: Plan) -> Purged:
         other_spaces = [space for space in core.all_spaces(tx) if space not in core.spaces]
         elsewhere = tx.memories.having("fingerprint", [fingerprint(m.text) for m in memories], other_spaces)
     core.store.engine.scrub()
+    shutil.rmtree(core.settings.home / CACHE_FOLDER, ignore_errors=True)
     copies = backups.backups(core.settings.home) + sorted((core.settings.home / "set-aside").glob("*.db"))
     holding = [path for path in copies if backups.holds(path, ids)]
-    return Purged(ids, traces, holding, [core.held[key] for key in ids if key in core.held], len(elsewhere))
+    return Purged(ids, traces, holding, list(filter(None, map(core.shared_file, ids))), len(elsewhere))
 
 
 def delete_backups(purged: Purged) -> None:

@@ -45,7 +45,7 @@ def remember(core: Core, draft: Draft, **given: Any) -> Remembered:
             f"Not stored: salience {draft.salience:g} is under {MIN_SALIENCE}, where memories are archived. "
             "Give a higher salience if this will matter later."
         )
-    with core.store.read() as tx:
+    with core.read() as tx:
         old = [core.find(tx, key) for key in draft.replaces]
     memory, redacted = check_and_redact(with_references(_new_memory(core, draft, old, given), core.tree))
     notices = not_in_force(memory, core.clock())
@@ -71,7 +71,7 @@ def remember(core: Core, draft: Draft, **given: Any) -> Remembered:
     if not embedded:
         notices += vectors.fill_after_write(core)
 
-    with core.store.read() as tx:
+    with core.read() as tx:
         similar = [] if twin else _similar(core, tx, memory, embedded.get(memory.id), baseline)
         return Remembered(
             with_salience(core, tx, [memory])[0], bool(twin), replaced, similar, redacted, notices
@@ -99,7 +99,7 @@ def _new_memory(core: Core, draft: Draft, old: list[Memory], given: dict[str, An
             "salience",
             *([] if draft.paths else ["pinned"]),
         } - draft.model_fields_set
-        given = {name: getattr(core.view(old[0]), name) for name in unstated} | given
+        given = {name: getattr(old[0], name) for name in unstated} | given
     now = core.cause().at
     own = {"id": new_id(), "project": project, "branch": branch, "author": core.author}
     return build(draft, core.checkout, kind=kind, scope=scope, created_at=now, updated_at=now, **own | given)
@@ -108,7 +108,11 @@ def _new_memory(core: Core, draft: Draft, old: list[Memory], given: dict[str, An
 def _twin(core: Core, tx: Transaction, new: Memory, draft: Draft, replaced: list[Memory]) -> Memory | None:
     """The live memory that this repeats exactly. A repeat may add to it, but never contradict it."""
     for old in tx.memories.having("fingerprint", [fingerprint(new.text)], [core.space_of(new)]):
-        if old.id in core.versions or old.text.strip() != new.text.strip() or len(core.live([old, new])) < 2:
+        if (
+            old.id in core.shared.differences
+            or old.text.strip() != new.text.strip()
+            or len(core.live([old, new])) < 2
+        ):
             continue
         if old in replaced:
             if all(getattr(old, name) == getattr(new, name) for name in Fields.model_fields):
@@ -161,8 +165,10 @@ def _supersede(
     for memory in old:
         if memory.status != "superseded":
             replaced.append(supersede(tx, memory, new, cause))
-            notices += lost_powers(core.view(memory), new)
-        elif (rival := successor(core, tx, memory)).status == "active" and rival.id != new.id:
+            notices += lost_powers(core.shared.apply(memory), new)
+        elif (
+            rival := successor(core, tx.seen_through(core.shared), memory)
+        ).status == "active" and rival.id != new.id:
             # Someone else got there first. Both keep their text.
             tx.reviews.ask([question(core, "conflict", new, rival)], cause.run)
             notices.append(

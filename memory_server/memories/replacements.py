@@ -17,7 +17,7 @@ def successor(core: Core, tx: Transaction, memory: Memory) -> Memory:
         following = tx.memories.get([memory.replaced_by]).get(memory.replaced_by)
         if following is None or core.space_of(following) not in core.spaces:
             break
-        memory = core.view(following)
+        memory = following
     return memory
 
 

@@ -10,7 +10,7 @@ from memory_server.memory import MIN_SALIENCE, Memory
 
 def growth(core: Core) -> list[tuple[str, int, int]]:
     """By day: how many memories had been stored, and how many were active."""
-    with core.store.read() as tx:
+    with core.read() as tx:
         added, retired = tx.upkeep.by_day(core.spaces)
     days = sorted({*added, *retired, core.cause().at[:10]})
     totals = accumulate(added.get(day, 0) for day in days)
@@ -24,7 +24,7 @@ def growth(core: Core) -> list[tuple[str, int, int]]:
 
 def about_to_fade(core: Core, count: int = 12) -> list[tuple[Memory, int]]:
     """With the working days that each has left. Looks at the least used and the least salient of each kind."""
-    with core.store.read() as tx:
+    with core.read() as tx:
         candidates = with_salience(
             core, tx, tx.memories.at(tx.upkeep.weakest(core.spaces, 10 * count)).values()
         )

@@ -28,7 +28,7 @@ class Briefing:
 
 def warnings_for(core: Core) -> list[str]:
     """What the user must hear about memories that stopped applying here."""
-    with core.store.read() as tx:
+    with core.read() as tx:
         found = [core.unapplied_warning(tx)]
         if core.project and core.checkout and identity.left_recently(tx, core.checkout, core.clock()):
             found.append(identity.left_behind(tx, core.checkout, core.project))
@@ -38,7 +38,7 @@ def warnings_for(core: Core) -> list[str]:
 def brief(core: Core, task: str | None = None, skip: Callable[[Memory], bool] = lambda _: False) -> Briefing:
     rules = [memory for memory in relevant.pinned_or_guarding(core) if memory.pinned]
     query = prepare_query(core, task) if task else None
-    with core.store.read() as tx:
+    with core.read() as tx:
         found = (
             [hit.memory for hit in search(core, tx, query, core.filter(), _POINTERS * 2)[0]] if query else []
         )
@@ -61,13 +61,13 @@ def brief(core: Core, task: str | None = None, skip: Callable[[Memory], bool] = 
     ][:5]
     if core.parent and core.parent.checkout and any(m.project not in (None, core.project) for m in rules):
         notices.append(f"This is a submodule, so the rules of {core.parent.checkout.root} apply too.")
-    if core.waiting:
+    if core.shared.waiting:
         notices.append(
-            f"{plural(len(core.waiting), 'shared rule')} from .memory/ waiting for the user to accept in "
+            f"{plural(len(core.shared.waiting), 'shared rule')} from .memory/ waiting for the user to accept in "
             "`memserver review`, and until then neither pinned nor enforced."
         )
-    if core.skipped:
+    if core.shared.skipped:
         notices.append(
-            f"{plural(len(core.skipped), 'file')} in .memory/ skipped; `memserver doctor` says why."
+            f"{plural(len(core.shared.skipped), 'file')} in .memory/ skipped; `memserver doctor` says why."
         )
     return Briefing(rules, latest_handoff(core), pointers[:_POINTERS], notices, warnings_for(core))

@@ -79,7 +79,7 @@ def find_candidates(
         found: dict[int, Evidence] = {}
         if on and statuses:
             within = None
-            if wanted.narrow or (wanted.shown_as and not retired and len(wanted.shown_as) > depth // 2):
+            if wanted.narrow or (not retired and len(tx.memories.view.differences) > depth // 2):
                 within = tx.memories.seqs(replace(wanted, statuses=statuses))
             found = {seq: Evidence() for seq in tx.search.matching(on, rarest, depth, within)}
             if vector:

@@ -55,7 +55,11 @@ def search(
     hits, archived = _search_project(core, tx, query, wanted, count)
     if (parent := core.parent) and wanted.kind in (None, "constraint") and wanted.paths is None:
         rules = parent.filter(spaces=[parent.project], kind="constraint", tags=wanted.tags)
-        hits += [hit for hit in search(parent, tx, query, rules, count)[0] if hit.evidence.sure]
+        hits += [
+            hit
+            for hit in search(parent, tx.seen_through(parent.shared), query, rules, count)[0]
+            if hit.evidence.sure
+        ]
         hits.sort(key=lambda hit: -(hit.score.total if hit.score else 0))
     return hits[:count], archived
 
@@ -67,7 +71,7 @@ def _search_project(
     found = active | {seq: evidence for seq, evidence in retired.items() if evidence.sure}
     rough = relevance(found)
     order = sorted(found, key=lambda seq: (-sum(rough[seq]), -seq))
-    best = [seq for seq in order if seq in active][: count + _SPARE + len(wanted.shown_as)]
+    best = [seq for seq in order if seq in active][: count + _SPARE + len(core.shared.differences)]
     best += [seq for seq in order if seq in active and active[seq].sure][:1]
     stored = tx.memories.at([*best, *[seq for seq in order if seq in retired][:_SPARE]])
     current = (with_staleness(memory, core.tree) for memory in stored.values())
@@ -99,7 +103,7 @@ def _unindexed(
 ) -> list[Hit]:
     """The indexes hold one wording of a shared memory. This checkout's may be another, found by its terms."""
     found = []
-    for memory in core.live(core.versions.values()) if not wanted.narrow else ():
+    for memory in core.live(tx.memories.get(core.shared.differences).values()) if not wanted.narrow else ():
         share = len(query.terms.keys() & terms(memory.body)) / max(len(query.terms), 1)
         if memory.id not in hits and (evidence := Evidence(coverage=share)).sure:
             found.append(Hit(with_salience(core, tx, [memory])[0], Score(0, share, 0, 0), evidence))
@@ -109,10 +113,12 @@ def _unindexed(
 def recall(core: Core, query: Query) -> Recalled:
     """Search, or fetch by id. The caller reports with `mark_used` what it then shows."""
     if query.ids:
-        with core.store.read() as tx:
+        with core.read() as tx:
             holders = [(core.holder_of(tx, key), key) for key in query.ids]
             named = (
-                with_salience(each, tx, [with_staleness(each.find(tx, key), each.tree)])[0]
+                with_salience(
+                    each, tx, [with_staleness(each.find(tx.seen_through(each.shared), key), each.tree)]
+                )[0]
                 for each, key in holders
             )
             return Recalled(query, list(map(Hit, named)))
@@ -124,7 +130,7 @@ def recall(core: Core, query: Query) -> Recalled:
     if query.query:
         asked = prepare_query(core, query.query)
         notices += [f"Keyword search only. {asked.notice}"] if asked.notice else _catch_up(core)
-        with core.store.read() as tx:
+        with core.read() as tx:
             wanted = build_filter(core, tx, **filters, statuses=STATUSES)
             hits, archived = search(core, tx, asked, wanted, max(end + 1, _RERANKED if core.reranker else 0))
         try:
@@ -132,7 +138,7 @@ def recall(core: Core, query: Query) -> Recalled:
         except ModelUnavailable as error:
             notices.append(f"Not reranked. {error}")
     else:
-        with core.store.read() as tx:
+        with core.read() as tx:
             listed = core.live(
                 tx.memories.find(build_filter(core, tx, **filters, valid_at=stamp(core.clock())), end + 1)
             )
@@ -156,7 +162,7 @@ def _with_conflicts(core: Core, hits: list[Hit]) -> list[Hit]:
     """Until a conflict is settled, both sides come together, the newer first."""
     if not hits:
         return hits
-    with core.store.read() as tx:
+    with core.read() as tx:
         asked = tx.reviews.open_conflicts([hit.memory.id for hit in hits])
         sides = (
             tx.memories.get(key for q in asked for key in (q.first, q.second or "")).values() if asked else []
@@ -178,7 +184,7 @@ def _keep_marks(core: Core, seen: list[Memory]) -> None:
     """Store what this recall noticed about the files, so that fading and review know of it too."""
     if not (seen and core.settings.upkeep):
         return
-    with core.store.read() as tx:
+    with core.read() as tx:
         stored = tx.memories.get(memory.id for memory in seen)
     if changed := [
         m.id
@@ -193,7 +199,7 @@ def _keep_marks(core: Core, seen: list[Memory]) -> None:
 
 def _catch_up(core: Core) -> list[str]:
     """Embed what was stored while the model was away, if that is little."""
-    with core.store.read() as tx:
+    with core.read() as tx:
         missing = tx.index.count_unembedded(core.spaces)
     if 0 < missing <= _FILLED_FIRST:
         with suppress(StoreError, ModelUnavailable):

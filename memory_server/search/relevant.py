@@ -26,16 +26,15 @@ def by_salience(memories: Sequence[Memory]) -> list[Memory]:
 
 def pinned_or_guarding(core: Core) -> list[Memory]:
     """What is pinned or guards, the most salient first."""
-    with core.store.read() as tx:
-        stored = {memory.id: memory for memory in tx.memories.pinned_or_guarding(core.spaces)}
-    own = [m for m in core.live((stored | core.versions).values()) if m.pinned or m.guards]
+    with core.read() as tx:
+        own = core.live(tx.memories.pinned_or_guarding(core.spaces))
     inherited = [m for m in pinned_or_guarding(core.parent) if m.scope == "project"] if core.parent else []
     return by_salience(own + inherited)
 
 
 def about_file(core: Core, path: str, kind: str | None = None) -> list[Memory]:
     """The memories whose paths cover this file, constraints first."""
-    with core.store.read() as tx:
+    with core.read() as tx:
         patterns = [p for p in tx.memories.labels(core.spaces, "path") if covers([p], path)]
         found = core.live(tx.memories.find(core.filter(paths=patterns, kind=kind), 300)) if patterns else []
     covering = [m for m in by_salience(found) if m.kind != "handoff" and covers(m.paths, path)]
@@ -56,14 +55,14 @@ def _strong(evidence: Evidence, query: SearchQuery) -> bool:
 
 def strong_matches(core: Core, query: SearchQuery, count: int, kind: str | None = None) -> list[Memory]:
     """A far higher bar than `recall`, since nobody asked."""
-    with core.store.read() as tx:
+    with core.read() as tx:
         hits, _ = search(core, tx, query, core.filter(kind=kind), count)
     return [hit.memory for hit in hits if hit.memory.kind != "handoff" and _strong(hit.evidence, query)]
 
 
 def by_keywords(core: Core, text: str, kind: str) -> list[Memory]:
     """Candidates for the caller to verify. Needs no model."""
-    with core.store.read() as tx:
+    with core.read() as tx:
         found, _ = find_candidates(core, tx, keyword_query(text), core.filter(kind=kind), 40)
         stored = tx.memories.at(found)
     return core.live(stored[seq] for seq in sorted(stored, key=lambda seq: -found[seq].bm25))
@@ -72,7 +71,7 @@ def by_keywords(core: Core, text: str, kind: str) -> list[Memory]:
 def known_failures(core: Core, seen: Signature) -> list[Memory]:
     if not seen.lines:
         return []
-    with core.store.read() as tx:
+    with core.read() as tx:
         same = core.live(tx.memories.having("signature", [seen.key], core.spaces))
     candidates = {m.id: m for m in (*reversed(same), *by_keywords(core, "\n".join(seen.lines), "failure"))}
     matching = [m for m in candidates.values() if signature(m.error or m.text).matches(seen)]

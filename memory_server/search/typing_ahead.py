@@ -13,7 +13,7 @@ _MOST = 50
 def look_up(core: Core, text: str, wanted: Filter) -> list[Memory]:
     """Of any status, by id, by meaning, or by a word that is half typed. This is not a use."""
     query = prepare_query(core, text) if core.embedder.ready else keyword_query(text)
-    with core.store.read() as tx:
+    with core.read() as tx:
         active, retired = find_candidates(core, tx, query, wanted, _MOST)
         found = active | retired
         if len(last := text.split()[-1].lower()) > 2 and sum(e.sure for e in found.values()) < 10:

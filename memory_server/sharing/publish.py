@@ -10,7 +10,7 @@ from memory_server.memories.replacements import successor
 from memory_server.memories.status import activated, follows_files, reason_for
 from memory_server.memory import Memory
 from memory_server.sharing import shared_folder
-from memory_server.sharing.sync import NO_POWERS, RETIRED, acceptance, content
+from memory_server.sharing.files import NO_POWERS, acceptance, content_digest
 from memory_server.store import Transaction
 from memory_server.store.rows import without_secrets
 
@@ -26,7 +26,8 @@ class Shared:
 def share(core: Core, keys: Sequence[str] = (), *, dry_run: bool = False) -> Shared:
     """Share these; or with none named, bring all shared files up to date with changes made here."""
     project, checkout = core.require_project()
-    result = Shared(skipped=list(core.skipped))
+    names = core.shared.file_names
+    result = Shared(skipped=list(core.shared.skipped))
     unreadable = {
         name for name, file in shared_folder.read_all(checkout.root).items() if isinstance(file, BadFile)
     }
@@ -42,13 +43,13 @@ def share(core: Core, keys: Sequence[str] = (), *, dry_run: bool = False) -> Sha
                     else memory.status
                 )
                 raise InvalidInput(f"[{memory.id}] is {what}, so it is not shared. Nothing was written.")
-        due = {key: memory for key, memory in chosen.items() if not memory.shared or key not in core.held}
+        due = {key: memory for key, memory in chosen.items() if not memory.shared or key not in names}
         for row in tx.memories.having("shared", None, [project]):
             asked = not chosen or row.id in chosen or row.replaced_by in chosen
-            if asked and row.id in core.held and core.held[row.id].stem not in unreadable:
+            if asked and row.id in names and names[row.id] not in unreadable:
                 due |= _news(core, tx, row)
         for key, memory in due.items():
-            path = core.held.get(key) or shared_folder.path_of(checkout.root, key)
+            path = shared_folder.path_of(checkout.root, names.get(key, key))
             removed = memory.status == "archived" and not follows_files(memory)
             (result.removed if removed else result.written).append(path)
             if not dry_run:
@@ -59,11 +60,13 @@ def share(core: Core, keys: Sequence[str] = (), *, dry_run: bool = False) -> Sha
 def _news(core: Core, tx: Transaction, row: Memory) -> dict[str, Memory]:
     """A replacement goes with what it replaced, or teammates would be left with neither."""
     if follows_files(row):
-        return {row.id: row} if content(row) != row.shared else {}
-    last = successor(core, tx, row)
+        return {row.id: row} if content_digest(row) != row.shared else {}
+    last = successor(core, tx.seen_through(core.shared), row)
     if last.status != "active" or last.scope == "global":
         return {row.id: replace(row, status="archived")}
-    return {row.id: replace(row, replaced_by=last.id)} | ({} if last.id in core.held else {last.id: last})
+    return {row.id: replace(row, replaced_by=last.id)} | (
+        {} if last.id in core.shared.file_names else {last.id: last}
+    )
 
 
 def _publish(core: Core, tx: Transaction, memory: Memory, path: Path, removed: bool) -> None:
@@ -71,20 +74,22 @@ def _publish(core: Core, tx: Transaction, memory: Memory, path: Path, removed: b
     if removed:
         path.unlink(missing_ok=True)
         return
-    retired = replace(memory, status_code=RETIRED, status_reason=reason_for(RETIRED))
+    retired = replace(
+        memory, status_code="retired_in_shared_file", status_reason=reason_for("retired_in_shared_file")
+    )
     memory = activated(memory) if follows_files(memory) else retired
     written = memory = without_secrets(memory)  # An earlier release knew fewer forms of secret.
-    if theirs := core.withheld.get(memory.id):
+    if theirs := core.shared.unaccepted.get(memory.id):
         # Editing the words must neither accept nor remove a teammate's pin or guard.
         written = replace(
             memory, **{name: getattr(memory, name) or getattr(theirs, name) for name in NO_POWERS}
         )
     elif memory.pinned or memory.guards:
         tx.reviews.answer(acceptance(core, memory), "accept")
-    if written.replaced_by in core.held:
-        written = replace(written, replaced_by=core.held[written.replaced_by].stem)
+    if written.replaced_by in core.shared.file_names:
+        written = replace(written, replaced_by=core.shared.file_names[written.replaced_by])
     shared_folder.write(path.parent.parent, path.stem, written)
-    tx.memories.update(row, replace(memory, shared=content(memory)), cause, "shared")
+    tx.memories.update(row, replace(memory, shared=content_digest(memory)), cause, "shared")
     # No file has this version, so the next look takes whatever is there by then, even after a revert.
     tx.holdings.set(memory.id, core.require_project()[1].place, "written", memory.status)
 
@@ -93,10 +98,12 @@ def unshare(core: Core, keys: Sequence[str], *, dry_run: bool = False) -> Shared
     """Remove the files, and keep the memories as this store's own."""
     with core.write() as tx:
         rows = [row for row in (core.find(tx, key) for key in keys) if row.shared]
-        result = Shared(removed=[core.held[row.id] for row in rows if row.id in core.held])
+        result = Shared(removed=[path for row in rows if (path := core.shared_file(row.id))])
         if not dry_run:
             for row in rows:
-                own = replace(core.view(row) if row.id in core.held else row, shared=None)
+                own = replace(
+                    core.shared.apply(row) if row.id in core.shared.file_names else row, shared=None
+                )
                 tx.memories.update(row, own, core.cause(), "unshared")
                 tx.holdings.drop(row.id)
             for path in result.removed:

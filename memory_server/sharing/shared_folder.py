@@ -2,7 +2,6 @@
 
 import os
 import re
-from functools import lru_cache
 from pathlib import Path
 
 import yaml
@@ -48,13 +47,11 @@ def read_all(root: Path) -> dict[str, Record | BadFile]:
             if len(found) >= _MAX_FILES or not entry.is_file(follow_symlinks=False):
                 found[name] = BadFile(entry.path, f"not a plain file, or beyond the first {_MAX_FILES:,}.")
             else:
-                facts = entry.stat()
-                found[name] = _cached(Path(entry.path), (facts.st_mtime_ns, facts.st_ctime_ns, facts.st_size))
+                found[name] = _record_or_fault(Path(entry.path))
     return found
 
 
-@lru_cache(maxsize=_MAX_FILES)
-def _cached(path: Path, version: object) -> Record | BadFile:
+def _record_or_fault(path: Path) -> Record | BadFile:
     try:
         return _read(path)
     except InvalidInput as error:

@@ -15,18 +15,20 @@ from memory_server.store.meta import Meta
 from memory_server.store.projects import Projects
 from memory_server.store.reviews import Reviews
 from memory_server.store.search import Search
+from memory_server.store.shared_view import AS_STORED, SharedStamp, SharedView
 from memory_server.store.tombstones import Tombstones
 from memory_server.store.upkeep_queries import UpkeepQueries
 
 
 class Transaction:
-    def __init__(self, engine: Engine, connection: Connection) -> None:
-        self.connection = connection
+    def __init__(self, engine: Engine, connection: Connection, view: SharedView = AS_STORED) -> None:
+        self.engine, self.connection = engine, connection
+        self.shared_stamp = SharedStamp(engine, connection)
         self.meta = Meta(engine, connection)
         self.index = Index(engine, connection)
         self.search = Search(engine, connection)
         self.history = History(engine, connection)
-        self.memories = MemoryTable(engine, connection)
+        self.memories = MemoryTable(engine, connection, view)
         self.projects = Projects(engine, connection)
         self.days = WorkingDays(engine, connection)
         self.tombstones = Tombstones(engine, connection)
@@ -34,16 +36,20 @@ class Transaction:
         self.holdings = Holdings(engine, connection)
         self.reviews = Reviews(engine, connection)
 
+    def seen_through(self, view: SharedView) -> "Transaction":
+        """The same transaction, showing shared memories as another checkout has them."""
+        return Transaction(self.engine, self.connection, view)
+
 
 class Store:
     def __init__(self, engine: Engine) -> None:
         self.engine = engine
 
     @contextmanager
-    def read(self) -> Iterator[Transaction]:
-        """One consistent view. It never waits for a writer."""
+    def read(self, view: SharedView = AS_STORED) -> Iterator[Transaction]:
+        """One consistent state of the store. It never waits for a writer."""
         with self.engine.reading() as connection:
-            yield Transaction(self.engine, connection)
+            yield Transaction(self.engine, connection, view)
 
     @contextmanager
     def write(

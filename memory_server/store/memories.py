@@ -1,17 +1,18 @@
 """The table of memories. Every write here takes secrets out, and also writes the history and the indexes."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import ColumnElement, Select, and_, false, func, or_, select
+from sqlalchemy import ColumnElement, Connection, Select, and_, false, func, or_, select
 
 from memory_server.memory import STORED_FIELDS, Memory
-from memory_server.store.engine import Queries
+from memory_server.store.engine import Engine, Queries
 from memory_server.store.history import Change, History
 from memory_server.store.index import Index
 from memory_server.store.rows import COLUMNS, from_row, space_of, to_row, without_secrets
 from memory_server.store.schema import labels, memories
+from memory_server.store.shared_view import SharedStamp, SharedView
 
 _c = memories.c
 _SELECT = select(*COLUMNS, _c.seq)
@@ -32,8 +33,6 @@ class Filter:
     pinned: bool | None = None
     #: Only those that have not expired by this time.
     valid_at: str | None = None
-    #: Ids whose status in this checkout is not the stored one.
-    shown_as: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def narrow(self) -> bool:
@@ -52,16 +51,24 @@ class Cause:
 
 
 class MemoryTable(Queries):
+    def __init__(self, engine: Engine, connection: Connection, view: SharedView) -> None:
+        super().__init__(engine, connection)
+        self.view = view
+
     # Reading.
 
+    def _memory(self, row: Sequence[Any]) -> Memory:
+        """Every memory that is read passes here, which is the one place where a checkout's view is applied."""
+        return self.view.apply(from_row(row))
+
     def _all(self, query: Select[Any]) -> list[Memory]:
-        return [from_row(row) for row in self._execute(query).all()]
+        return [self._memory(row) for row in self._execute(query).all()]
 
     def _conditions(self, wanted: Filter) -> list[ColumnElement[bool]]:
         status = self._among(_c.status, wanted.statuses)
-        if wanted.shown_as:
-            shown = [key for key, value in wanted.shown_as.items() if value in wanted.statuses]
-            status = and_(status, ~self._among(_c.id, wanted.shown_as))
+        if statuses_here := self.view.statuses:
+            shown = [key for key, value in statuses_here.items() if value in wanted.statuses]
+            status = and_(status, ~self._among(_c.id, statuses_here))
             status = or_(status, self._among(_c.id, shown)) if shown else status
         conditions = [self._among(_c.space, wanted.spaces), status]
         if wanted.kind:
@@ -90,10 +97,12 @@ class MemoryTable(Queries):
     def get(self, ids: Iterable[str]) -> dict[str, Memory]:
         wanted = list(ids)
         rows = self._sql(_SELECT_WHERE + "id IN :ids", ids=wanted) if wanted else []
-        return {memory.id: memory for memory in map(from_row, rows)}
+        return {memory.id: memory for memory in map(self._memory, rows)}
 
     def at(self, seqs: Iterable[int]) -> dict[int, Memory]:
-        return {row[-1]: from_row(row) for row in self._sql(_SELECT_WHERE + "seq IN :seqs", seqs=list(seqs))}
+        return {
+            row[-1]: self._memory(row) for row in self._sql(_SELECT_WHERE + "seq IN :seqs", seqs=list(seqs))
+        }
 
     def starting_with(self, prefix: str, spaces: Sequence[str]) -> list[Memory]:
         begins = func.substr(_c.id, 1, len(prefix)) == prefix
@@ -129,7 +138,7 @@ class MemoryTable(Queries):
         query = _SELECT.where(self._among(_c.space + "", spaces)).order_by(_c.seq)
         if status:
             query = _SELECT.where(self._among(_c.space, spaces), _c.status == status)
-        return map(from_row, self._execute(query.execution_options(yield_per=1000)))
+        return map(self._memory, self._execute(query.execution_options(yield_per=1000)))
 
     def having(self, column: str, values: Iterable[str] | None, spaces: Sequence[str]) -> list[Memory]:
         """Of any status, oldest first: with one of these values in an indexed column, or with any value."""
@@ -138,16 +147,23 @@ class MemoryTable(Queries):
         sql = f"{_SELECT_WHERE}{space} IN :spaces AND {_c[column].name} IS NOT NULL"
         sql += "" if values is None else f" AND {column} IN :chosen"
         rows = self._sql(sql, spaces=list(spaces), chosen=list(values or ()))
-        return [from_row(row) for row in sorted(rows, key=lambda row: row[-1])]
+        return [self._memory(row) for row in sorted(rows, key=lambda row: row[-1])]
 
     def origins(self, space: str) -> list[str]:
         query = select(_c.origin).where(_c.space == space, _c.origin.is_not(None)).distinct()
         return list(self._execute(query).scalars())
 
     def pinned_or_guarding(self, spaces: Sequence[str]) -> list[Memory]:
-        """Active and pinned or guarding: what every hook needs."""
-        return list(
-            map(from_row, self._sql(_SELECT_WHERE + "space IN :spaces AND standing", spaces=list(spaces)))
+        """The memories that every hook needs. In a checkout's view they may be others than in the table."""
+        rows = self._sql(_SELECT_WHERE + "space IN :spaces AND standing", spaces=list(spaces))
+        found = {memory.id: memory for memory in map(self._memory, rows)} | self.get(self.view.differences)
+        return [m for m in found.values() if m.status == "active" and (m.pinned or m.guards)]
+
+    def any_shared(self, project: str) -> bool:
+        return bool(
+            self._sql(
+                "SELECT 1 FROM memories WHERE space = :space AND shared IS NOT NULL LIMIT 1", space=project
+            )
         )
 
     def labels(self, spaces: Sequence[str], kind: str) -> list[str]:
@@ -172,6 +188,7 @@ class MemoryTable(Queries):
             self._sql("SELECT id, seq FROM memories WHERE id IN :ids", ids=[memory.id for memory in new])
         )
         Index(self._engine, self._connection).add({seqs[memory.id]: memory for memory in new})
+        self._note_shared(new)
         if action:
             self._log(cause, action, None, [(memory, {}) for memory in new])
         return seqs
@@ -187,14 +204,24 @@ class MemoryTable(Queries):
             statement = memories.update().where(_c.id == old.id).returning(_c.seq)
             seq = self._execute(statement, to_row(self._engine, new)).scalar_one()
             Index(self._engine, self._connection).update(seq, old, new)
+            self._note_shared([old, new])
             self._log(cause, action, reason, [(new, changes)])
         return new
+
+    def _note_shared(self, changed: Iterable[Memory]) -> None:
+        SharedStamp(self._engine, self._connection).renew(
+            m.project for m in changed if m.shared and m.project
+        )
 
     def touch(self, ids: Sequence[str], at: str) -> None:
         """Note a use. That is no change to the memory, so it has no history."""
         self._sql("UPDATE memories SET last_used_at = :at WHERE id IN :ids", at=at, ids=list(ids))
 
     def erase(self, ids: Sequence[str]) -> None:
+        # A file that has the id of an erased memory is read differently from now on, shared or not.
+        SharedStamp(self._engine, self._connection).renew(
+            m.project for m in self.get(ids).values() if m.project
+        )
         gone = (
             self._execute(memories.delete().where(self._among(_c.id, ids)).returning(_c.seq)).scalars().all()
         )

@@ -7,6 +7,7 @@ from sqlalchemy import ColumnElement, select
 
 from memory_server.store.engine import Queries
 from memory_server.store.schema import reviews
+from memory_server.store.shared_view import SharedStamp
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,7 +27,11 @@ class Question:
 class Reviews(Queries):
     def ask(self, questions: Iterable[Question], run: str | None = None) -> None:
         """A question that was asked before, answered or not, stays as it is."""
-        self._insert(reviews, [asdict(each) | {"asked_in": each.asked_in or run} for each in questions])
+        asked = list(questions)
+        self._insert(reviews, [asdict(each) | {"asked_in": each.asked_in or run} for each in asked])
+        SharedStamp(self._engine, self._connection).renew(
+            each.space for each in asked if each.kind == "shared"
+        )
 
     def ask_again(self, question: Question, run: str | None) -> None:
         """Put the question in the place of any earlier one with its id, whatever that one's answer."""

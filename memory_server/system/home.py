@@ -3,6 +3,9 @@
 import os
 import sys
 
+#: In the home folder: what is derived from the store, and may be deleted at any time.
+CACHE_FOLDER = "cache"
+
 
 def home_folder() -> str:
     """The folder that platformdirs would name. Importing that would double the time of a hook."""

@@ -21,7 +21,7 @@ def export(core: Core, *, everything: bool = False, everyone: bool = False) -> I
     """This project's memories; or the whole store, where only `everyone` adds others' global memories."""
     with core.store.read() as tx:
         if not (everything or everyone):
-            yield from map(core.view, _memories(core, tx, [core.require_project()[0]]))
+            yield from _memories(core, tx.seen_through(core.shared), [core.require_project()[0]])
             return
         spaces = core.all_spaces(tx)
         if everyone:

@@ -16,7 +16,7 @@ from memory_server.memories.remember import remember
 from memory_server.memories.replacements import supersede
 from memory_server.memories.staleness import with_references, with_staleness
 from memory_server.memory import GUARD_FIELDS, MAX_CONSTRAINT, Memory, digest, new_id
-from memory_server.sharing.sync import NO_POWERS, acceptance
+from memory_server.sharing.files import NO_POWERS, acceptance
 from memory_server.store.reviews import Question
 from memory_server.text.prompts import firmness, statements
 from memory_server.text.sameness import difference, fingerprint
@@ -71,11 +71,11 @@ class Item:
 
 def queue(core: Core, *, for_agent: bool = False) -> list[Item]:
     """What the user typed, and whether to trust a shared rule, are never the agent's to see or settle."""
-    with core.store.read() as tx:
+    with core.read() as tx:
         asked = tx.reviews.in_spaces(core.spaces)
         stored = tx.memories.get(key for q in asked for key in (q.first, q.second) if key)
         live = {memory.id: memory for memory in with_salience(core, tx, core.live(stored.values()))}
-        shared = tx.memories.get(core.waiting)
+        shared = tx.memories.get(core.shared.waiting)
         marked = core.live(tx.memories.having("stale", None, core.spaces))
         stale = [
             m
@@ -90,14 +90,11 @@ def queue(core: Core, *, for_agent: bool = False) -> list[Item]:
     items += [Item(question(core, "stale", m), m.stale or "", [m]) for m in stale]
     if for_agent:
         return items
+    waiting = (core.shared.unaccepted[key] for key in core.shared.waiting)
     arrived = [
-        Item(acceptance(core, m), f"{m.source} asks to pin or enforce this", [m])
-        for m in core.waiting.values()
-    ]
-    arrived = [
-        item
-        for item in arrived
-        if core.view(shared.get(item.question.first, item.memories[0])).status == "active"
+        Item(acceptance(core, memory), f"{memory.source} asks to pin or enforce this", [memory])
+        for memory in waiting
+        if shared.get(memory.id, memory).status == "active"
     ]
     return [*arrived, *_typed_rules(core), *items]
 
@@ -115,7 +112,7 @@ def _typed_rules(core: Core) -> list[Item]:
                         where[key := fingerprint(said)].add(conversation.id)
                         wording[key] = said
     ids = {key: new_id("typed", core.project, key) for key, seen in where.items() if len(seen) > 1}
-    with core.store.read() as tx:
+    with core.read() as tx:
         known = {fingerprint(m.text) for m in tx.memories.having("fingerprint", ids, core.spaces)}
         answered = tx.reviews.get(ids.values())
     asked = Question(id="", space=core.project, kind="typed", first="", at=core.cause().at)

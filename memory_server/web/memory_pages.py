@@ -40,14 +40,14 @@ def memories(request: PageRequest) -> Response:
     }
     if request["partial"]:
         return request.render("results", projects={}, **values)
-    with core.store.read() as tx:
+    with core.read() as tx:
         tags = sorted(tx.memories.labels(core.spaces, "tag"))[:300]
     return request.render("memories", tags=tags, kinds=KINDS, **values)
 
 
 def memory(request: PageRequest) -> Response:
     core, similar = request.core, request.http.query_params.getlist("similar")
-    with core.store.read() as tx:
+    with core.read() as tx:
         alike = with_salience(core, tx, core.live(tx.memories.get(similar).values()))
     return request.render("memory", shown=browse.show(core, request["id"]), similar=alike)
 

@@ -1,0 +1,90 @@
+"""A checkout's view of the shared memories, kept in a file until .memory/ or the store's side of it changes.
+
+With a cached view, a call only lists the folder. It parses no file, and imports nothing that parsing needs.
+"""
+
+import json
+import os
+from contextlib import suppress
+from dataclasses import asdict
+from pathlib import Path
+
+from memory_server import __version__
+from memory_server.core import Core
+from memory_server.errors import BadFile, StoreError
+from memory_server.memory import SHARED_FOLDER, Memory, digest
+from memory_server.store.shared_view import AS_STORED, SharedView
+from memory_server.system.files import private_folder, replace_file
+from memory_server.system.home import CACHE_FOLDER
+
+_LOCK_SECONDS = 5
+
+
+def shared_view(core: Core) -> SharedView:
+    """The view of this checkout. Unless the core is read-only, changed files are first taken into the store."""
+    if core.project is None or core.checkout is None:
+        return AS_STORED
+    listing = _listing(core.checkout.root / SHARED_FOLDER)
+    with core.store.read() as tx:
+        stamp = tx.shared_stamp.get(core.project)
+        if listing is None and not tx.memories.any_shared(core.project):
+            return AS_STORED
+    return _cached(core, _cache_key(core, listing, stamp)) or _rebuilt(core, listing)
+
+
+def _listing(folder: Path) -> str | None:
+    """A digest of the names, times and sizes in the folder, or None if there is no such folder."""
+    facts = []
+    with suppress(OSError), os.scandir(folder) as entries:
+        for entry in entries:
+            with suppress(FileNotFoundError):
+                status = entry.stat(follow_symlinks=False)
+                facts.append((entry.name, status.st_mtime_ns, status.st_ctime_ns, status.st_size))
+        return digest(sorted(facts), folder.is_symlink())
+    return None
+
+
+def _cache_key(core: Core, listing: str | None, stamp: str | None) -> str:
+    return digest(__version__, core.store.engine.location, core.project, core.author, listing, stamp)
+
+
+def _cache_file(core: Core) -> Path:
+    return core.settings.home / CACHE_FOLDER / f"shared-{digest(core.require_project()[1].place)}.json"
+
+
+def _cached(core: Core, key: str) -> SharedView | None:
+    try:
+        saved = json.loads(_cache_file(core).read_bytes())
+        if saved.pop("key") != key:
+            return None
+        saved["unaccepted"] = {name: Memory(**fields) for name, fields in saved["unaccepted"].items()}
+        return SharedView(**saved)
+    except (OSError, ValueError, LookupError, TypeError):
+        return None
+
+
+def _rebuilt(core: Core, listing: str | None) -> SharedView:
+    from memory_server.sharing import sync
+    from memory_server.sharing.files import read_files
+
+    project = core.require_project()[0]
+    with core.store.read() as tx:
+        stamp, files = tx.shared_stamp.get(project), read_files(core, tx)
+        changed = sync.changed_files(core, tx, files)
+        view = sync.view_of(core, tx, files)
+    if core.read_only:
+        return view
+    if changed:
+        # A store that is busy or read-only is still seen through the files. The next call tries again.
+        with suppress(StoreError), core.store.write(core.spaces, durable=False, wait=_LOCK_SECONDS) as tx:
+            cause = core.cause()
+            for key in changed:
+                sync.take_in(core, tx, key, files.memories.get(key), cause)
+            return sync.view_of(core, tx, files)
+        return view
+    with suppress(OSError, BadFile):
+        private_folder((path := _cache_file(core)).parent)
+        replace_file(
+            path, json.dumps({"key": _cache_key(core, listing, stamp), **asdict(view)}).encode(), private=True
+        )
+    return view

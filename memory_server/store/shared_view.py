@@ -1,0 +1,54 @@
+"""How one checkout sees the shared memories.
+
+Worktrees share one row for each memory, but not one branch. So the row follows the latest change that any
+checkout saw, and each checkout lays its own files over it. sharing/view.py builds the view, and the table of
+memories applies it to every row that it reads for that checkout.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from memory_server.memory import Memory, new_id
+from memory_server.store.engine import Queries
+from memory_server.store.meta import Meta
+
+
+@dataclass(frozen=True)
+class SharedView:
+    #: By id, the fields in which this checkout's version differs from the stored one.
+    differences: dict[str, dict[str, Any]] = field(default_factory=dict)
+    #: By id, the name of the file in .memory/ that holds the memory, without .md.
+    file_names: dict[str, str] = field(default_factory=dict)
+    #: By id, the memories whose pins or guards this user has not accepted, as their files have them.
+    unaccepted: dict[str, Memory] = field(default_factory=dict)
+    #: The ids of those that the user has not declined either.
+    waiting: list[str] = field(default_factory=list)
+    #: A message for each file that was skipped.
+    skipped: list[str] = field(default_factory=list)
+
+    def apply(self, memory: Memory) -> Memory:
+        """The stored memory as it stands in this checkout."""
+        different = self.differences.get(memory.id)
+        return replace(memory, **different) if different else memory
+
+    @property
+    def statuses(self) -> dict[str, str]:
+        """By id, each status that differs from the stored one."""
+        return {key: fields["status"] for key, fields in self.differences.items() if "status" in fields}
+
+
+#: Shows every memory as it is stored.
+AS_STORED = SharedView()
+
+
+class SharedStamp(Queries):
+    """A token for each project that changes with all that its views are built from, so that they can be cached."""
+
+    def get(self, project: str) -> str | None:
+        return Meta(self._engine, self._connection).get(f"shared:{project}")
+
+    def renew(self, projects: Iterable[str]) -> None:
+        # Random and no counter, since a restored backup would count the same numbers again.
+        for project in sorted(set(projects)):
+            Meta(self._engine, self._connection).set(f"shared:{project}", new_id())
