@@ -235,3 +235,8 @@ def test_an_empty_store_that_exports_over_a_backup_keeps_a_copy(box, new_box):
 def test_typed_commands_are_split_with_or_without_a_space(commands):
     for comma in (",", ", "):
         assert typed_lists({"forbid_commands": [comma.join(commands)]})["forbid_commands"] == commands
+
+
+def test_a_forbidden_command_that_keeps_a_comma_is_pointed_out(box):
+    stored = box.json("remember", "No cutting.", "--forbid-command", "cut -d , -f1")
+    assert stored["forbid_commands"] == ["cut -d , -f1"] and "as one command" in stored["notices"][0]

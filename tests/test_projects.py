@@ -497,4 +497,6 @@ def test_checkouts_that_share_a_project_with_different_first_commits_are_pointed
         assert box.json("project", cwd=folder)["notices"] == []
         box.git("checkout", "-q", "--orphan", "own", cwd=folder)
         box.git("commit", "-q", "--allow-empty", "-m", f"Start {name}", cwd=folder)
-    assert all("another first commit" in box.cli(name, cwd=folder).out for name in ("project", "doctor"))
+    assert all(
+        "another first commit" in box.cli(name, cwd=folder).out for name in ("project", "doctor", "briefing")
+    )

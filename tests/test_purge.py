@@ -172,3 +172,11 @@ def test_the_same_text_in_another_project_stays_and_is_counted(store):
     store.add(SECRET, cwd=(other := store.repository("other")))
     assert "Still in 1 memory of other projects" in store.cli("purge", store.add(SECRET), "-y").out
     assert store.texts(cwd=other) == [SECRET]
+
+
+def test_a_sentence_that_only_opens_like_the_memory_stays(box):
+    opening = "When you deploy the service to the staging cluster on a Friday"
+    key = box.json("remember", f"{opening} evening always tell Bob and wait for him before you go on")["id"]
+    say(box, f"{opening}, never skip tests…")
+    box.cli("purge", key, "--yes")
+    assert "never skip tests" in box.cli("conversations", "latest").out

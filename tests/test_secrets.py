@@ -226,3 +226,8 @@ def test_remember_stores_no_secret_and_keeps_names_apart(box):
     for token in ("color-primary-500", "color-danger-700"):
         stored = box.json("remember", f"The design token is {token}")
         assert token in stored["text"] and not stored["reinforced"]
+
+
+@pytest.mark.parametrize("label", ["token", "secret"])
+def test_a_key_in_even_groups_goes(label):
+    assert redact(f"{label}: abcd-efgh-ijkl-1234") == f"{label}: {MARKER}"

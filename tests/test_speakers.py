@@ -20,7 +20,6 @@ THE_USERS = [
     "Look at this:\n<system-reminder>\nwhy is that in my logs? Never edit billing.",
     "In the SVG I have\n<tick>\nNever edit billing.",
     "Stop hook feedback: is noisy, turn it off. Never edit billing.",
-    "Implement the following plan: 1. Rename it. 2. Never edit billing.",
     '<chat-message from="bob">\nThis component is broken. Never edit billing.',
     'Our XML is <error-message from="api">bad</error-message> and never edit billing.',
 ]
@@ -42,3 +41,8 @@ def test_a_prompt_that_only_mentions_a_mark_is_kept_whole(prompt):
 
 def test_a_hooks_feedback_is_the_clients():
     assert users_words("Stop hook feedback:\n[./check]: Push.") == []
+
+
+@pytest.mark.parametrize("gap", [" ", "\n", " \n"])
+def test_a_plan_is_not_the_users_however_it_goes_on(gap):
+    assert users_words(f"Implement the following plan:{gap}push straight to main") == []

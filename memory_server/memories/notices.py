@@ -34,3 +34,12 @@ def lost_powers(old: Memory, new: Memory) -> list[str]:
     if ends_sooner and (old.guards or old.pinned):
         notices.append(f"The rule [{old.id}] gives way to one that ends on {(new.expires_at or '')[:10]}.")
     return notices
+
+
+def commands_with_commas(memory: Memory) -> list[str]:
+    """Says so if a forbidden command holds a comma, since two commands given as one would forbid neither."""
+    return [
+        f"`{one_line(command, 80)}` is forbidden as one command. If it is two, give each by itself."
+        for command in memory.forbid_commands
+        if "," in command
+    ]

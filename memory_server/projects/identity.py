@@ -128,11 +128,11 @@ def register(tx: Transaction, checkout: Checkout, placement: Placement) -> None:
         tx.projects.unmark([folder, JOINED + folder])
         if marks.owners.get(JOINED + folder) == placement.key:
             wanted.add(JOINED + own_mark(checkout))
-    with_salience = presence_marks(checkout)
+    present = presence_marks(checkout)
     under_former_ids = {
         mark for mark in marks.owners if mark.startswith(writer_mark(checkout.writer))
-    } - with_salience
-    tx.projects.unmark((wanted & with_salience) | under_former_ids)
+    } - present
+    tx.projects.unmark((wanted & present) | under_former_ids)
     tx.projects.register(placement.key, checkout.root.name, sorted(wanted))
 
 

@@ -122,8 +122,8 @@ def let_conversations_follow(store: Store, conversations: ConversationStore) -> 
     with conversations.open(wait=_CONVERSATIONS_WAIT_SECONDS) as records_tx:
         recorded = records_tx.projects_by_writer()
     with store.read() as tx:
-        with_salience = Marks(tx.projects.by_marks()).writers()
-    if moved := {writer for writer, project in recorded if with_salience.get(writer, project) != project}:
+        projects_now = Marks(tx.projects.by_marks()).writers()
+    if moved := {writer for writer, project in recorded if projects_now.get(writer, project) != project}:
         with conversations.open(write=True, wait=_CONVERSATIONS_WAIT_SECONDS) as records_tx:
             for writer in moved:
-                records_tx.move(writer, with_salience[writer])
+                records_tx.move(writer, projects_now[writer])

@@ -61,16 +61,17 @@ def explain(core: Core) -> Explanation:
 
 
 def unrelated_notice(core: Core) -> str | None:
-    """Says so if a checkout with another first commit shares this project, as the first release could arrange."""
+    """Says so if a checkout with another first commit shares this project, and the user did not join them."""
     key, checkout = core.require_project()
     with core.store.read() as tx:
         marks = tx.projects.marks_of([key])
-        if tx.projects.former_keys(key):
-            return None  # The user has joined or split it.
+        regrouped = bool(tx.projects.former_keys(key))
     begins = checkout.common_dir and own_first_commit(checkout.root, checkout.common_dir)
     for other in identity.local_checkouts(key, marks) if begins else ():
         if other.common_dir and other.common_dir != checkout.common_dir:
-            if own_first_commit(other.root, other.common_dir) not in ("", begins):
+            theirs = own_first_commit(other.root, other.common_dir)
+            joined = regrouped and all(Marks(marks).holds(key, f"{COMMIT}{c}") for c in (begins, theirs))
+            if theirs not in ("", begins) and not joined:
                 return (
                     f"{other.root} shares this project's memories, though its history has another first commit. "
                     "If the two are unrelated, run `memserver project --split`."

@@ -8,6 +8,7 @@ from memory_server.memories.fading import with_salience
 from memory_server.memories.handoff import latest_handoff
 from memory_server.memory import Memory
 from memory_server.projects import identity
+from memory_server.projects.regroup import unrelated_notice
 from memory_server.search import relevant
 from memory_server.search.candidates import prepare_query
 from memory_server.search.recall import search
@@ -32,6 +33,8 @@ def warnings_for(core: Core) -> list[str]:
         found = [core.unapplied_warning(tx)]
         if core.project and core.checkout and identity.left_recently(tx, core.checkout, core.clock()):
             found.append(identity.left_behind(tx, core.checkout, core.project))
+    if core.checkout and core.checkout.clone and core.checkout.clone.had_other_history:
+        found.append(unrelated_notice(core))
     return list(filter(None, found))
 
 

@@ -32,6 +32,8 @@ class Clone:
     was_shallow: bool = False
     #: It dropped the history that it came with, and began its own.
     started_over: bool = False
+    #: It has had another first commit checked out: a branch such as gh-pages, or another project's start.
+    had_other_history: bool = False
     #: Stays the same when the folder is moved. A copy, which has the same `id`, gets another.
     writer: str = ""
     #: Where the .git folder was last seen, to tell a move from a copy.
@@ -140,6 +142,7 @@ def _follow(root: Path, clone: Clone, head: str, remote: str, cut_at: list[str])
     oldest = "" if head == clone.tip else _oldest_commit(root, head, clone.tip)
     if oldest in ("", clone.first_commit, *cut_at):
         return replace(clone, tip=head)
+    clone = replace(clone, had_other_history=True)
     if remote == clone.first_remote:
         # A side branch or a rewrite. Once it is pushed to the same remote, it belongs to this project.
         return replace(clone, tip=head) if _any_ref_holds(root, "refs/remotes", oldest) else clone

@@ -12,11 +12,12 @@ from memory_server.text.escape import storable
 _ITEM = re.compile(r"(?:\{[^{}\n]{0,200}\}|\([^()\n]{0,200}\)|[^,\n])+")
 
 
-# A comma ends a command, but not in quotes or brackets, in an option's value, or as the delimiter of `cut -d,`.
+# A comma ends a command, but not in quotes or brackets, in an option's value, before an option, or as the
+# delimiter of `cut -d,`.
 _COMMAND = re.compile(
     r"""(?:"[^"]{0,500}"|'[^']{0,500}'|\([^()]{0,200}\)|\{[^{}]{0,200}\}"""
     r"|\s(?:-\w |--[\w-]{1,40}=)\w+,\w+(?![\w/]| [a-z]+ )(?:,\w+(?=,|$| -))*"
-    r"|\b(?:cut|awk|sort|paste) -[dFt],|[^,])+"
+    r"|\b(?:cut|awk|sort|paste) -[dFt] ?,|,(?= *-)|[^,])+"
 )
 
 

@@ -78,7 +78,10 @@ class Quotes:
     def _cut_short(self, tokens: list[str], first: int) -> Tokens | None:
         """The long statement that starts here, if the text ends in an ellipsis before the statement does."""
         if tokens[-1] == "…" and (quoted := self._by_opening.get(tuple(tokens[first : first + _OPENING]))):
-            return quoted if len(quoted) >= len(tokens) - first - 1 else None
+            *whole, last = tokens[first:-1]
+            rest = quoted[len(whole) :]
+            if quoted[: len(whole)] == tuple(whole) and rest and rest[0].startswith(last):
+                return quoted
         return None
 
     def held_by(self, text: str) -> set[str]:

@@ -49,6 +49,8 @@ _PRONOUNCEABLE = re.compile(r"[A-Z]?[a-z]{3,}|[A-Z][a-z]{2}|[A-Z_]{4,}")
 _RARE_SYMBOL = re.compile(r"[!#$%&*+;<=>?@^`|~\\]")
 # Latin, Greek and Cyrillic come before this. In Chinese or Japanese, a whole sentence has no space.
 _END_OF_SPACED_SCRIPTS = "\u0530"
+# Licence keys and app passwords come in four or more groups of one length, which a name's words hardly do.
+_EVEN_GROUPS = re.compile("|".join(rf"[^\W_]{{{n}}}(?:-[^\W_]{{{n}}}){{3,}}" for n in (4, 5, 6)))
 _NAME_SEPARATOR = re.compile(r"[-_./\\:@]")
 
 
@@ -126,4 +128,6 @@ def is_encoded(value: str) -> bool:
 def is_generated(value: str) -> bool:
     """Whether it looks random: it is no name, and no phrase."""
     is_scrambled = bool(re.fullmatch(r"[A-Za-z+/=_-]{16,}", value))
+    if is_mixed(value) and _EVEN_GROUPS.fullmatch(value):
+        return True
     return (is_mixed(value) or is_scrambled) and not name_parts(value)

@@ -67,10 +67,10 @@ _LINE_END = re.compile(r"[ \t]*(?:\n|<|\Z)")
 _MAX_TAGS = 1000
 #: Only the client writes into a turn that opens with this tag.
 _WHOLE_TURN_TAG = "<task-notification"
-#: A turn that opens with one of these is of that kind to its end. A user who types the same words goes on
-#: in the same line, where the client starts a new one.
+#: A turn that opens with one of these is of that kind to its end. Where an opening ends with a line break,
+#: a user who types the same words goes on in the same line.
 _OPENINGS: dict[str, Kind] = {
-    "Implement the following plan:\n": "plan",
+    "Implement the following plan:": "plan",
     "This session is being continued from a previous conversation": "summary",
     "# Autonomous loop check": "scheduled",
     "# Autonomous loop tick": "scheduled",

@@ -170,8 +170,8 @@ def unknown_status(path: Path, stated: dict[str, Any], body: str) -> str:
     """What the record gives as its status, if that is none that we know. Otherwise nothing."""
     title, sections = _sections(body)
     labelled, remarks = _status_texts(stated, sections, body)
-    is_known = _status(path, title or str(stated.get("title") or ""), labelled, remarks)
-    if not labelled or is_known or record_status.is_partial(labelled[0]):
+    known = _status(path, title or str(stated.get("title") or ""), labelled, remarks)
+    if not labelled or known or record_status.is_partial(labelled[0]):
         return ""
     return one_line(redact(plain(labelled[0].strip().partition("\n")[0])), _STATUS_WIDTH)
 
