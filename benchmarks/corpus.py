@@ -11,7 +11,7 @@ import sysconfig
 from functools import cache
 from pathlib import Path
 
-from harness import REPOSITORY
+from support.harness import REPOSITORY
 
 _AREAS = "billing search auth cart export mailer gateway ledger catalog reports sync media admin quota audit".split()  # noqa: SIM905
 _PARTS = "worker client cache queue handler schema router job adapter store parser view".split()  # noqa: SIM905

@@ -4,11 +4,9 @@ The tests run the same functions with small counts.
 """
 
 import argparse
-import ctypes
 import multiprocessing
 import os
 import random
-import resource
 import signal
 import subprocess
 import time
@@ -18,7 +16,8 @@ from contextlib import closing
 from itertools import count
 from threading import Barrier
 
-from harness import ids_in, machine, print_table, sandbox, write_lines
+from support.harness import ids_in, machine, print_table, sandbox, write_lines
+from support.stores import BACK_TO_FIRST_FORMAT
 
 from memory_server import open_memories
 from memory_server.memories import vectors
@@ -26,16 +25,6 @@ from memory_server.store.driver import connect
 from memory_server.upkeep import health
 
 OPERATIONS = ("remember", "import", "upkeep", "reindex", "migration")
-BACK_TO_FIRST_FORMAT = """
-    BEGIN;
-    INSERT INTO days SELECT space, day FROM imported_days WHERE true ON CONFLICT DO NOTHING;
-    DROP TABLE imported_days;
-    ALTER TABLE memories DROP COLUMN status_code;
-    ALTER TABLE reviews DROP COLUMN asked_in;
-    ALTER TABLE reviews DROP COLUMN answered_in;
-    DROP TABLE holdings;
-    UPDATE alembic_version SET version_num = '0001';
-    COMMIT;"""
 
 
 def fact(chance):
@@ -110,7 +99,7 @@ def _victim(env, project, operation, seed, pipe):
 def kills(box, rounds, seed=0):
     """Gives, for each operation, counts of rounds, acknowledged writes, lost ones and inconsistencies."""
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["memory_server.api", "alembic.command", "harness"])
+    context.set_forkserver_preload(["memory_server.api", "alembic.command", "support.harness"])
     chance, acknowledged, counts = random.Random(seed), set(), Counter()
     box.run("remember", "The store exists.")
     for n in range(rounds):
@@ -140,17 +129,6 @@ def kills(box, rounds, seed=0):
             )
         counts[operation, "rounds"] += 1
     return counts
-
-
-def without_room():
-    """For preexec_fn: no file may grow, as under a quota."""
-    resource.setrlimit(resource.RLIMIT_FSIZE, (40_000, 40_000))
-
-
-def without_root_privilege():
-    """For preexec_fn: root would write through any permission. Drops CAP_DAC_OVERRIDE."""
-    if os.geteuid() == 0:
-        ctypes.CDLL(None).prctl(24, 1, 0, 0, 0)
 
 
 def full_disk():

@@ -8,8 +8,8 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from guard_cases import RULE
-from harness import machine
+from support.guard_cases import RULE
+from support.harness import machine
 
 from memory_server.clients import adapters, transcript
 from memory_server.conversation.state import Conversation

@@ -12,8 +12,8 @@ from pathlib import Path
 from statistics import median
 
 from corpus import memories
-from guard_cases import DENIED, PASSED, RULE
-from harness import machine, print_table, read_lines, sandbox, told
+from support.guard_cases import DENIED, PASSED, RULE
+from support.harness import machine, print_table, read_lines, sandbox, told
 
 from memory_server.memory import tokens
 

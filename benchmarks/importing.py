@@ -5,7 +5,7 @@ import re
 import shutil
 from pathlib import Path
 
-from harness import machine, print_table, sandbox, unpacked
+from support.harness import machine, print_table, sandbox, unpacked
 
 
 def words(text):

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 import numpy as np
 import psutil
 from corpus import memories
-from harness import REPOSITORY, Sandbox, sandbox, write_lines
+from support.harness import REPOSITORY, Sandbox, sandbox, write_lines
 
 from memory_server.app import App
 from memory_server.memories import vectors

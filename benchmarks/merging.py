@@ -9,7 +9,7 @@ import re
 from collections import Counter, defaultdict
 from pathlib import Path
 
-from harness import machine, print_table, sandbox, unpacked
+from support.harness import machine, print_table, sandbox, unpacked
 
 TYPES = ("paraphrase", "negation", "changed number or name", "added exception", "swapped roles")
 

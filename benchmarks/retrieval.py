@@ -12,7 +12,7 @@ from contextlib import nullcontext
 from pathlib import Path
 from statistics import mean, median
 
-from harness import ids_in, machine, print_table, read_lines, sandbox
+from support.harness import ids_in, machine, print_table, read_lines, sandbox
 
 
 def ask(folder, settings):
@@ -52,7 +52,7 @@ def main():
     options = parser.parse_args()
     pooled = defaultdict(list)
     if options.postgres:
-        from postgres_server import postgres_server
+        from support.postgres_server import postgres_server
     with postgres_server() if options.postgres else nullcontext() as server:
         for folder in options.folders:
             settings = {"rerank": options.rerank} | (

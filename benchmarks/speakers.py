@@ -11,7 +11,7 @@ import sys
 from collections import Counter
 from pathlib import Path
 
-from harness import print_table
+from support.harness import print_table
 
 from memory_server.text.prompts import PASTED, own_words
 

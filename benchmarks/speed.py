@@ -18,7 +18,16 @@ import large
 import numpy as np
 import psutil
 from corpus import memories, queries
-from harness import MEMSERVER, MODEL_CACHE, connect, ids_in, machine, print_table, sandbox, write_lines
+from support.harness import (
+    MEMSERVER,
+    MODEL_CACHE,
+    connect,
+    ids_in,
+    machine,
+    print_table,
+    sandbox,
+    write_lines,
+)
 
 from memory_server.embedding import onnx
 from memory_server.settings import DEFAULT_MODELS

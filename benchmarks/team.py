@@ -8,8 +8,8 @@ from threading import Barrier
 
 import large
 from corpus import memories, queries
-from harness import MEMSERVER, connect, ids_in, machine, print_table, sandbox
-from postgres_server import postgres_server
+from support.harness import MEMSERVER, connect, ids_in, machine, print_table, sandbox
+from support.postgres_server import postgres_server
 
 SERVERS, SECONDS = 32, 30
 

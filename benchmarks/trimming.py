@@ -7,7 +7,7 @@ import argparse
 import json
 from pathlib import Path
 
-from harness import machine, print_table, sandbox, unpacked
+from support.harness import machine, print_table, sandbox, unpacked
 
 BUDGET = 4000
 

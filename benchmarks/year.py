@@ -8,7 +8,7 @@ import random
 from datetime import UTC, datetime, timedelta
 
 from corpus import sentences
-from harness import machine, print_table, sandbox
+from support.harness import machine, print_table, sandbox
 
 from memory_server import open_memories
 

@@ -6,14 +6,15 @@ import sys
 from contextlib import redirect_stderr, redirect_stdout
 from datetime import UTC, datetime, timedelta
 from functools import cache
+from pathlib import Path
 from types import SimpleNamespace
 from unittest.mock import patch
 
 import pytest
 import typer
 from filelock import FileLock
-from harness import MODEL_CACHE, REPOSITORY, Sandbox, told
 from hypothesis import HealthCheck, settings
+from support.harness import MODEL_CACHE, REPOSITORY, Sandbox, told
 
 from memory_server import open_memories
 from memory_server.app import App
@@ -175,7 +176,7 @@ def box(new_box, template):
 
 @pytest.fixture(scope="session")
 def postgres():
-    from postgres_server import postgres_server
+    from support.postgres_server import postgres_server
 
     with postgres_server() as server:
         yield server
@@ -187,6 +188,12 @@ def store(request, box):
     if request.param == "postgres":
         box.set(database_url=request.getfixturevalue("postgres").new_database())
     return box
+
+
+@pytest.fixture
+def model_copy(box):
+    source = next(Path(MODEL_CACHE).glob("hub/models--Xenova--all-MiniLM-L6-v2/snapshots/*"))
+    return shutil.copytree(source, box.folder / "model")
 
 
 @pytest.fixture

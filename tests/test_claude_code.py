@@ -2,7 +2,7 @@ import json
 import subprocess
 
 import pytest
-from claude_code import ASKS, SUMMARY, environment, session
+from support.claude_code import ASKS, SUMMARY, environment, session
 
 pytestmark = pytest.mark.full
 PINNED = "Keep money as integer cents, except in the CSV export."

@@ -58,7 +58,7 @@ def test_kill_9_loses_nothing(box):
 
 @linux
 def test_a_full_or_read_only_disk_is_named_and_costs_nothing(box):
-    from faults import without_room, without_root_privilege
+    from support.disks import without_room, without_root_privilege
 
     box.add("Before.")
     assert "full" in box.run("remember", "long " * 6000, check=False, preexec_fn=without_room).stderr

@@ -1,5 +1,5 @@
 import pytest
-from guard_cases import DENIED, PASSED, RULE
+from support.guard_cases import DENIED, PASSED, RULE
 
 
 def test_commands_are_told_apart(box):

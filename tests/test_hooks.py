@@ -5,7 +5,8 @@ import sys
 from contextlib import closing
 
 import pytest
-from harness import ids_in, told
+from support.conversation import compact, say
+from support.harness import ids_in, told
 
 from memory_server.store.driver import connect
 from memory_server.text.signature import signature
@@ -15,14 +16,6 @@ TRACE = """Exit code 1
 Traceback (most recent call last):
   File "/tmp/run-{line}/cart.py", line {line}, in total
 KeyError: '{key}' at 0x7f3a{line}bc0"""
-
-
-def say(box, prompt, **fields):
-    return box.told("UserPromptSubmit", prompt=prompt, **fields)[1]
-
-
-def compact(box, **fields):
-    return box.told("SessionStart", source="compact", **fields)[1]
 
 
 def fail(box, key="qty", line=10):

@@ -2,7 +2,7 @@ import json
 import os
 
 import pytest
-from test_upkeep import working_days
+from support.stores import working_days
 
 RULES = """\
 # CLAUDE.md

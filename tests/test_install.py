@@ -4,9 +4,9 @@ import subprocess
 import tomllib
 
 import pytest
-from harness import REPOSITORY, connect
 from hypothesis import given
 from hypothesis import strategies as st
+from support.harness import REPOSITORY, connect
 
 from memory_server.clients import jsonc
 

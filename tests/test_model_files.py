@@ -11,8 +11,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
-from harness import MODEL_CACHE
-from test_store import sql
+from support.harness import MODEL_CACHE
+from support.stores import sql
 
 QUESTION, ANSWER = "which database holds purchases?", "Orders are stored in PostgreSQL."
 

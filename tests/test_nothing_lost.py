@@ -5,9 +5,8 @@ from contextlib import closing
 from datetime import UTC, datetime
 
 import pytest
-from harness import MEMSERVER
-from test_store import model_copy, sql  # noqa: F401
-from test_upkeep import statuses, working_days
+from support.harness import MEMSERVER
+from support.stores import sql, statuses, working_days
 
 from memory_server import MemoryServerError
 from memory_server.store.driver import connect
@@ -136,7 +135,7 @@ def test_a_dry_run_changes_nothing_though_a_shared_file_has_arrived(box, command
     assert (box.home / "memory.db").read_bytes() == before
 
 
-def test_python_recall_has_the_notices_of_the_tool(box, model_copy):  # noqa: F811
+def test_python_recall_has_the_notices_of_the_tool(box, model_copy):
     box.add("Orders are stored in PostgreSQL.")
     with box.open(model=str(model_copy)) as memories:
         hits = memories.recall("which database holds purchases?")

@@ -3,7 +3,7 @@ import sys
 import sysconfig
 
 import pytest
-from harness import REPOSITORY
+from support.harness import REPOSITORY
 
 pytestmark = pytest.mark.full
 

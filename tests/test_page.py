@@ -4,7 +4,7 @@ import shutil
 from urllib.parse import urlsplit
 
 import pytest
-from test_web import page_of
+from support.page import page_of
 
 pytestmark = pytest.mark.full
 

@@ -66,8 +66,8 @@ def test_two_replacements_at_once_both_stand_and_go_to_review(team):
 
 
 def test_the_documented_roles(team, postgres):
-    from harness import REPOSITORY
-    from postgres_server import PASSWORD
+    from support.harness import REPOSITORY
+    from support.postgres_server import PASSWORD
 
     one, two, url = team
     one.add("Orders are stored in PostgreSQL.")
@@ -84,7 +84,7 @@ def test_the_documented_roles(team, postgres):
 
 
 def test_a_missing_extension_and_a_newer_schema_are_explained(team, postgres):
-    from postgres_server import PASSWORD
+    from support.postgres_server import PASSWORD
 
     one, two, url = team
     postgres.sql(url, f"CREATE ROLE plain LOGIN PASSWORD '{PASSWORD}'")
@@ -96,7 +96,7 @@ def test_a_missing_extension_and_a_newer_schema_are_explained(team, postgres):
 
 
 def test_an_outage_is_told_hooks_go_on_and_all_recovers(team, postgres):
-    from postgres_server import PASSWORD
+    from support.postgres_server import PASSWORD
 
     one, _, _ = team
     one.add("No npm.", "--forbid-command", "npm")
@@ -239,7 +239,7 @@ def test_another_applications_tables_are_left_alone(team, postgres, table, value
 
 
 def test_what_cannot_be_worked_round_is_named(team, postgres):
-    from postgres_server import PASSWORD
+    from support.postgres_server import PASSWORD
 
     one, two, url = team
     postgres.sql(url, f"CREATE TABLE projects (id int); CREATE ROLE guest LOGIN PASSWORD '{PASSWORD}'")

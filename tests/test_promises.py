@@ -12,8 +12,8 @@ from pathlib import Path
 
 import pytest
 import typer
-from harness import REPOSITORY
-from test_audit import write_transcript
+from support.harness import REPOSITORY
+from support.transcripts import write_transcript
 
 import memory_server
 from memory_server.cli.main import cli

@@ -3,7 +3,7 @@
 import subprocess
 
 import pytest
-from test_hooks import compact, say
+from support.conversation import compact, say
 
 SECRET = "The vault opens with the word quokka"
 

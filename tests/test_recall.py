@@ -2,7 +2,7 @@ import random
 import re
 
 import pytest
-from harness import ids_in
+from support.harness import ids_in
 
 FILLER = "The meeting covered budgets and hiring. Lunch was late again. Someone repainted the hallway. "
 

@@ -1,4 +1,4 @@
-"""A home folder that a release wrote keeps working. released_home.py makes the fixtures."""
+"""A home folder that a release wrote keeps working. support/released_home.py makes the fixtures."""
 
 import json
 import shlex
@@ -8,7 +8,7 @@ from pathlib import Path
 from unittest.mock import patch
 
 import pytest
-from harness import MEMSERVER, connect, told
+from support.harness import MEMSERVER, connect, told
 
 RELEASES = sorted(Path(__file__).with_name("fixtures").glob("home-*.tar.gz"))
 

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import mcp_types
 import pytest
-from harness import REPOSITORY, connect, ids_in
+from support.harness import REPOSITORY, connect, ids_in
 
 HELLO = {
     "jsonrpc": "2.0",

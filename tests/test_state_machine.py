@@ -7,7 +7,7 @@ from datetime import date, timedelta
 from itertools import count
 
 import pytest
-from harness import write_lines
+from support.harness import write_lines
 
 WORDINGS = {
     wording.format(thing): thing

@@ -2,7 +2,6 @@
 
 import os
 import shutil
-from contextlib import closing
 from datetime import UTC, datetime
 from pathlib import Path
 from types import SimpleNamespace
@@ -10,21 +9,10 @@ from types import SimpleNamespace
 import platformdirs
 import psutil
 import pytest
-from harness import MODEL_CACHE
+from support.harness import MODEL_CACHE
+from support.stores import sql
 
-from memory_server.store.driver import connect
 from memory_server.system.home import home_folder
-
-
-def sql(box, *statements):
-    with closing(connect(box.home / "memory.db")) as connection:
-        return [connection.execute(statement).fetchall() for statement in statements][-1]
-
-
-@pytest.fixture
-def model_copy(box):
-    source = next(Path(MODEL_CACHE).glob("hub/models--Xenova--all-MiniLM-L6-v2/snapshots/*"))
-    return shutil.copytree(source, box.folder / "model")
 
 
 def test_a_newer_store_is_refused_and_left_alone(box):

@@ -1,10 +1,8 @@
 """`undo` leaves the store as it was before the run, but for what somebody has changed since."""
 
-import sys
 from contextlib import closing
 
-import pytest
-from test_upkeep import statuses, working_days
+from support.stores import BACK_TO_FIRST_FORMAT, statuses, working_days
 
 from memory_server.store.driver import connect
 
@@ -78,10 +76,7 @@ def test_the_latest_run_is_the_latest_whatever_the_clock_said(store, clock):
     assert store.texts() == ["First."]
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="benchmarks/faults.py is for POSIX")
 def test_an_import_made_before_the_upgrade_gives_its_days_back_too(store, request):
-    from faults import BACK_TO_FIRST_FORMAT
-
     store.cli("forget", store.add("Written today."), "--reason", "removed from its file")
     store.load(
         [*working_days(30), {"text": "Used", "created_at": "2021-01-01", "last_used_at": "2021-02-02"}]

@@ -1,26 +1,12 @@
 import time
-from datetime import date, timedelta
 
 import pytest
-from harness import ids_in
-from test_store import sql
+from support.harness import ids_in
+from support.stores import sql, statuses, working_days
 
 from memory_server.text.sameness import canonical, difference
 
 OLD = {"created_at": "2020-01-01"}
-
-
-def working_days(count):
-    """Rules, which never fade, written on consecutive days."""
-    days = (date(2020, 1, 2) + timedelta(n) for n in range(count))
-    return [
-        {"text": f"Marker {day}", "kind": "constraint", "pinned": False, "created_at": str(day)}
-        for day in days
-    ]
-
-
-def statuses(box):
-    return {memory["text"]: memory["status"] for memory in box.json("list", "--all")}
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ import threading
 from contextlib import closing
 
 import pytest
-from harness import write_lines
+from support.harness import write_lines
 
 from memory_server.store.conversation_schema import _create_tables
 from memory_server.store.conversations import ConversationStore

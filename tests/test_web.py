@@ -1,25 +1,14 @@
 import http.client
 import shutil
-import subprocess
-from contextlib import contextmanager
 from urllib.parse import urlsplit
 
 import pytest
-from test_audit import write_transcript
+from support.page import page_of
+from support.transcripts import write_transcript
 
 from memory_server.web import activity_pages, memory_pages
 
 HOSTILE = "<img src=x onerror=alert(1)> </textarea> {{ 7 * 7 }}"
-
-
-@contextmanager
-def page_of(box, *options):
-    process = box.spawn("ui", *options, stdout=subprocess.PIPE, text=True)
-    try:
-        yield process.stdout.readline().strip()
-    finally:
-        process.terminate()
-        process.wait()
 
 
 def fetch(address, method, path, token=True, body="", **headers):

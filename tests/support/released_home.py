@@ -1,6 +1,6 @@
 """Make the fixture of a release: a user's home folder, with a project in it, as that release leaves it.
 
-    python tests/released_home.py /home/dev tests/fixtures/home-VERSION.tar.gz
+    python tests/support/released_home.py /home/dev tests/fixtures/home-VERSION.tar.gz
 
 The folder must be empty but for `venv`, which has the release installed. Its path and the machine's name end
 up in the fixture, so use a container. `expected.json` in the archive holds what the release itself read back.

@@ -1,4 +1,4 @@
-"""A throwaway PostgreSQL on loopback, from the programs on PATH. The tests use this too."""
+"""A throwaway PostgreSQL on loopback, from the programs on PATH."""
 
 import os
 import shutil

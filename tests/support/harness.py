@@ -1,4 +1,4 @@
-"""The product in a throwaway home, driven as users drive it. The tests use this too."""
+"""The product in a throwaway home, driven as users drive it."""
 
 import json
 import os
@@ -18,7 +18,7 @@ from mcp import Client, StdioServerParameters
 
 from memory_server.clients.install import command
 
-REPOSITORY = Path(__file__).resolve().parent.parent
+REPOSITORY = Path(__file__).resolve().parents[2]
 MODEL_CACHE = os.environ.get("HF_HOME") or str(REPOSITORY / ".cache" / "huggingface")
 MEMSERVER = command()
 # What a download needs on this machine, and what Windows needs to start anything.

@@ -1,4 +1,4 @@
-"""Commands that a guard must deny and must let pass. Model-labelled. The tests use them too."""
+"""Commands that a guard must deny and must let pass. Model-labelled."""
 
 RULE = {
     "text": "Use pnpm, keep history, and leave applied migrations alone.",

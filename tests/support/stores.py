@@ -1,0 +1,35 @@
+"""Filling a sandbox's store, looking into it, and putting it back into an earlier format."""
+
+from contextlib import closing
+from datetime import date, timedelta
+
+from memory_server.store.driver import connect
+
+BACK_TO_FIRST_FORMAT = """
+    BEGIN;
+    INSERT INTO days SELECT space, day FROM imported_days WHERE true ON CONFLICT DO NOTHING;
+    DROP TABLE imported_days;
+    ALTER TABLE memories DROP COLUMN status_code;
+    ALTER TABLE reviews DROP COLUMN asked_in;
+    ALTER TABLE reviews DROP COLUMN answered_in;
+    DROP TABLE holdings;
+    UPDATE alembic_version SET version_num = '0001';
+    COMMIT;"""
+
+
+def sql(box, *statements):
+    with closing(connect(box.home / "memory.db")) as connection:
+        return [connection.execute(statement).fetchall() for statement in statements][-1]
+
+
+def working_days(count):
+    """Rules, which never fade, written on consecutive days."""
+    days = (date(2020, 1, 2) + timedelta(n) for n in range(count))
+    return [
+        {"text": f"Marker {day}", "kind": "constraint", "pinned": False, "created_at": str(day)}
+        for day in days
+    ]
+
+
+def statuses(box):
+    return {memory["text"]: memory["status"] for memory in box.json("list", "--all")}
