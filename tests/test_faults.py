@@ -25,15 +25,14 @@ def test_parsers_give_a_result_or_a_clear_refusal(name, text):
 
 
 def test_any_query_is_text(memories):
-    memories.remember("The quokka naps.")
+    memories.remember("The `quokka_id` column is unique.")
+    memories.remember("Deploys need the VPN.")
 
     @settings(max_examples=40)
     @given(TEXTS)
     def still_finds(noise):
-        assert [hit.memory.text for hit in memories.recall(f"quokka_id {noise}", tags=[])] in (
-            [],
-            ["The quokka naps."],
-        )
+        found = [hit.memory.text for hit in memories.recall(f"quokka_id {noise}")]
+        assert "The `quokka_id` column is unique." in found
 
     still_finds()
 

@@ -2,9 +2,11 @@ import json
 import os
 import subprocess
 import sys
+import venv
 from contextlib import closing
 
 import pytest
+from support import payloads
 from support.conversation import compact, say
 from support.harness import ids_in, told
 
@@ -256,20 +258,43 @@ def test_the_hook_stays_light_with_a_server_and_loads_no_model_without(box, padd
 
 
 @pytest.mark.skipif(os.name == "nt", reason="runs the command in sh")
-def test_a_moved_program_does_not_exit_with_2(box):
+def test_the_installed_command_denies_and_blocks_nothing_once_the_package_is_gone(box):
+    """Exit code 2 blocks the tool call, and Python itself exits with 2 when it is given a missing script."""
+    box.add("No npm.", "--forbid-command", "npm")
     box.cli("install", "claude-code")
     hooks = json.loads((box.user_home / ".claude/settings.json").read_text())["hooks"]
-    command = hooks["PreToolUse"][0]["hooks"][0]["command"].replace(sys.prefix, "/moved")
-    assert (
-        subprocess.run(command, shell=True, input=b"{}", capture_output=True, env=box.env).returncode == 127
-    )
+    command = hooks["PreToolUse"][0]["hooks"][0]["command"]
+    event = json.dumps(box.event("PreToolUse", tool_name="Bash", tool_input={"command": "npm ci"}))
+
+    def run(command):
+        options = {"env": box.env, "cwd": box.project, "capture_output": True, "text": True}
+        return subprocess.run(command, shell=True, input=event, **options)
+
+    assert told(run(command).stdout)[0] == "deny"
+    venv.create(empty := box.folder / "empty", symlinks=True)
+    assert sys.prefix in command
+    for prefix in (empty, box.folder / "moved"):
+        done = run(command.replace(sys.prefix, str(prefix)))
+        assert done.returncode not in (0, 2) and done.stdout == ""
 
 
-def test_every_recorded_payload_is_understood(box, shared):
-    for path in (shared / "clients" / "hook_payloads").glob("*.json"):
-        event = json.loads(path.read_text().replace("/home/dev/shop", box.project.as_posix()))
-        assert '"allow"' not in box.hook(event.pop("hook_event_name"), **event)
-    assert box.json("conversations")["conversations"]
+def test_every_kind_of_payload_gets_its_answer(box):
+    box.load([payloads.RULE, payloads.FILE_NOTE, payloads.FAILURE])
+    box.set(recall_on_prompt=False)
+    common = {"transcript_path": str(box.folder / "absent.jsonl"), "permission_mode": "default"}
+    events = payloads.conversation(box.project)
+    for name, fields, expected in events:
+        output = box.hook(name, **common, **fields)
+        assert expected in output if expected else output == "", (name, fields, output)
+    restored = compact(box)
+    assert all(part in restored for part in ("invoice.py: late_fee", "fees.py: Fee", "`pytest`: KeyError"))
+    assert [r["text"] for r in box.json("conversations", "s1", "--summaries")["records"]] == [
+        payloads.SUMMARY
+    ]
+
+    box.cli("install", "claude-code")
+    installed = json.loads((box.user_home / ".claude/settings.json").read_text())["hooks"]
+    assert installed.keys() <= {name for name, _, _ in events}
 
 
 def test_a_rule_that_looks_like_a_log_and_its_loosely_worded_lifting_both_survive(box):

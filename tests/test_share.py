@@ -159,3 +159,17 @@ def test_a_cached_view_parses_no_file_and_follows_every_change(box):
     assert box.texts() == ["No NPM."]
     box.cli("purge", "rule", "-y")
     assert box.texts() == [] and b"No NPM" not in box.stored_bytes()
+
+
+def test_remove_deletes_the_file_and_keeps_the_memory_here_alone(pair):
+    one, two = pair
+    send(one, two, key := one.add("Port 80."), one.add("Use Celery."))
+    path = one.project / ".memory" / f"{key}.md"
+    assert one.cli("share", "--remove", key, "--dry-run").out == f"Would remove {path}\n" and path.exists()
+    assert one.json("share", "--remove", key)["removed"] == [str(path)]
+    send(one, two)
+    assert not path.exists() and two.texts() == ["Use Celery."]
+    assert {m["text"]: bool(m["shared"]) for m in one.json("list")} == {
+        "Port 80.": False,
+        "Use Celery.": True,
+    }
