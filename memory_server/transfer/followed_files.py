@@ -19,10 +19,17 @@ from memory_server.transfer.records import Document, Entry
 _OUTSIDE = "outside:"
 #: A memory with one of these codes comes back when a file says it. What the user forgot or replaced stays so.
 _MAY_RETURN = ("removed_from_file", "changed_in_file", "undone")
+#: The share of their terms that two wordings have in common if one is an edit of the other.
 _SAME_RULE = 0.4
+#: With more pairs of old and new wordings than this, none is taken for an edit.
+_MAX_PAIRS = 250_000
+_COMPARED_CHARS = 2000
+_MAX_HEADING_CHARS = 400
 
 
 class Sources:
+    """The rule files and decision records of one import. `read` each, then `store` them together."""
+
     def __init__(self, importer: Importer) -> None:
         self._importer, self._core, self._report = importer, importer.core, importer.report
         self._project, self._checkout = self._core.require_project()
@@ -36,7 +43,7 @@ class Sources:
         return FROM_FILE + inside if inside else _OUTSIDE + path.resolve().as_posix()
 
     def read(self, document: Document) -> int:
-        """Raises before anything of a bad file is kept. Gives how many entries it has."""
+        """Read one file for `store`, and return how many entries it has. A bad file raises, and none of it is kept."""
         origin, said = self._origin(document.path), dict[str, Memory]()
         for entry in (item for item in document.read() if isinstance(item, Entry)):
             memory = self._importer.memory(document, entry, origin)
@@ -52,7 +59,10 @@ class Sources:
         return len(said)
 
     def store(self, folders: Sequence[Path]) -> None:
-        """`folders` were searched whole, so a file that is missing from them was deleted."""
+        """Store what the files say, and retire what they have stopped saying.
+
+        `folders` were searched whole, so a file that is missing from them was deleted.
+        """
         searched = tuple(
             self._origin(folder).removesuffix(":.")
             + (":" if folder.resolve() == self._checkout.root else "/")
@@ -92,34 +102,31 @@ class Sources:
         return stored[-1].id if stored else None
 
     def _follow(self, tx: Transaction, origin: str, said: dict[str, Memory]) -> list[Memory]:
-        """Update what was imported before. Gives what is new."""
+        """Bring the memories from one file in step with what it says, which is `said`, by id.
+
+        Returns the memories that are new. The caller adds them once every file has been followed.
+        """
         stored = {memory.id: memory for memory in tx.memories.having("origin", [origin], [self._project])}
         stored |= tx.memories.get(said.keys() - stored.keys())
-        arrived = [
-            m for key, m in said.items() if key not in stored or stored[key].status_code in _MAY_RETURN
-        ]
-        went = [m for key, m in stored.items() if key not in said and m.status == "active"]
-        pairs = _pair_up(went, arrived, lone=len(said) == 1 and next(iter(said.values())).kind == "decision")
-        at, replacing = self._importer.cause.at, {new.id: old for old, new in pairs}
+        went = [old for old in stored.values() if old.id not in said and old.status == "active"]
+        arrived = [m for m in said.values() if m.id not in stored or stored[m.id].status_code in _MAY_RETURN]
+        is_decision_record = [memory.kind for memory in said.values()] == ["decision"]
+        edits = _pair_up(went, arrived, lone=is_decision_record)
+
+        reworded = {old.id for old, _ in edits}
         for old in went:
-            if old not in replacing.values():
-                self._importer.update(
-                    tx,
-                    old,
-                    replace(archived(old, "removed_from_file"), updated_at=at),
-                    "archived",
-                )
-                self._report.count("archived", old.text)
+            if old.id not in reworded:
+                self._archive_removed(tx, old)
+
+        old_wordings = {new.id: old for old, new in edits}
         fresh = []
-        for key, memory in said.items():
-            if old_wording := replacing.get(key):
-                retired = replace(superseded(old_wording, "changed_in_file", key), updated_at=at)
-                self._importer.update(tx, old_wording, retired, "replaced")
-                # A pin or a guard that the user added goes on with the rule.
-                carried = ("pinned", *(GUARD_FIELDS if memory.kind == "constraint" else ()))
-                memory = replace(memory, **{name: getattr(old_wording, name) for name in carried})
-            if key in stored:
-                self._report.count(self._refresh(tx, stored[key], memory, key in replacing), memory.text)
+        for memory in said.values():
+            old_wording = old_wordings.get(memory.id)
+            if old_wording:
+                memory = self._supersede(tx, old_wording, memory)
+            if memory.id in stored:
+                outcome = self._refresh(tx, stored[memory.id], memory, replaces=old_wording is not None)
+                self._report.count(outcome, memory.text)
             elif old_wording:
                 self._importer.add(tx, [memory])
                 self._report.count("changed", memory.text)
@@ -127,7 +134,21 @@ class Sources:
                 fresh.append(memory)
         return fresh
 
+    def _archive_removed(self, tx: Transaction, old: Memory) -> None:
+        """Archive a memory that was taken out of its file."""
+        removed = replace(archived(old, "removed_from_file"), updated_at=self._importer.cause.at)
+        self._importer.update(tx, old, removed, "archived")
+        self._report.count("archived", old.text)
+
+    def _supersede(self, tx: Transaction, old: Memory, new: Memory) -> Memory:
+        """Retire a rule's old wording. Returns the new one, with any pin or guard that the user had added."""
+        retired = replace(superseded(old, "changed_in_file", new.id), updated_at=self._importer.cause.at)
+        self._importer.update(tx, old, retired, "replaced")
+        carried = ("pinned", *(GUARD_FIELDS if new.kind == "constraint" else ()))
+        return replace(new, **{name: getattr(old, name) for name in carried})
+
     def _refresh(self, tx: Transaction, old: Memory, memory: Memory, replaces: bool) -> str:
+        """Update a stored memory that its file says again. Returns the outcome to count."""
         if old.status != "active" and old.status_code not in (*_MAY_RETURN, "ended_by_record"):
             return "skipped"
         new = with_status_of(old, memory)
@@ -143,6 +164,8 @@ class Sources:
         return outcome
 
     def _add(self, tx: Transaction, fresh: list[Memory]) -> None:
+        """Add the memories, except those that were purged or that another file has already said."""
+
         def key(memory: Memory) -> tuple[str, ...]:
             return fingerprint(memory.text), memory.kind, memory.why or "", *memory.paths
 
@@ -176,13 +199,13 @@ def _pair_up(went: list[Memory], arrived: list[Memory], lone: bool) -> list[tupl
     """Which new wording is an edit of which old one. Words under a shared heading do not count."""
     if lone:
         return list(zip(went, arrived, strict=False))
-    if len(went) * len(arrived) > 250_000:
+    if len(went) * len(arrived) > _MAX_PAIRS:
         return []
-    words = {m.id: terms(m.text[:2000]) for m in (*went, *arrived)}
+    words = {m.id: terms(m.text[:_COMPARED_CHARS]) for m in (*went, *arrived)}
     likeness = []
     for old in went:
         for new in arrived:
-            lead = old.text[: old.text.find(": ", 0, 400) + 1]
+            lead = old.text[: old.text.find(": ", 0, _MAX_HEADING_CHARS) + 1]
             heading = len(terms(lead)) if new.text.startswith(lead) else 0
             one, other = set(words[old.id][heading:]), set(words[new.id][heading:])
             likeness.append((len(one & other) / max(len(one | other), 1), old, new))

@@ -21,11 +21,16 @@ from memory_server.transfer import whole_store
 from memory_server.transfer.records import Document, Entry, Extra, Imported
 
 T = TypeVar("T")
+#: Each line as the file gives it, with the memory that it would be stored as.
+_Entries = list[tuple[Record, Memory]]
+#: How many lines are stored in one transaction.
 _BATCH = 250
+#: The fields that the product otherwise sets, and that are kept if a file gives them.
 _KEPT = [name for name in Record.model_fields if name not in Fields.model_fields]
 
 
 def batches(items: Iterable[T], count: int) -> Iterator[list[T]]:
+    """Yield the items in lists of at most `count`."""
     iterator = iter(items)
     while batch := list(islice(iterator, count)):
         yield batch
@@ -36,6 +41,11 @@ def _content_id(space: str, memory: Memory, record: Record, origin: str | None) 
         return new_id(space, origin, memory.kind, memory.parts, memory.paths)
     said = memory.kind, memory.text.strip(), memory.parts[1:], [getattr(memory, n) for n in LIST_FIELDS]
     return new_id(space, said, record.source and memory.source)
+
+
+def _is_anonymous(record: Record) -> bool:
+    """Whether the record has neither an id nor a source, so that only its words identify it."""
+    return not (record.id or record.source)
 
 
 class Importer:
@@ -52,6 +62,7 @@ class Importer:
         self._pretended: set[str] = set()
 
     def transaction(self) -> AbstractContextManager[Transaction]:
+        """Open a transaction for this import. A dry run's only reads."""
         if self.dry_run:
             return self.core.store.read()
         return self.core.store.write(None if self.keep_projects else self.core.spaces)
@@ -107,10 +118,12 @@ class Importer:
         return next((key for key in ids if key in known), ids[0])
 
     def label(self, document: Document) -> str:
+        """The file's path within the project, or its name if it is outside."""
         inside = self.core.checkout and self.core.checkout.relative(str(document.path))
         return inside or document.path.name
 
     def add(self, tx: Transaction, new: Sequence[Memory], *, logged: bool = True) -> None:
+        """Store new memories. Without `logged` they get no entry in the history. A dry run stores nothing."""
         if self.dry_run or not new:
             return
         tx.memories.add(new, self.cause, "imported" if logged else None)
@@ -130,6 +143,7 @@ class Importer:
         self._spaces.update(map(self.core.space_of, new))
 
     def update(self, tx: Transaction, old: Memory, new: Memory, action: str = "updated") -> None:
+        """Change a stored memory, and record that in the history. A dry run changes nothing."""
         if not self.dry_run:
             tx.memories.update(old, new, self.cause, action, new.status_reason)
             self.note_run(tx)
@@ -148,6 +162,7 @@ class Importer:
         tx.days.add_imported(self.cause.run, (pair for pair in dates if pair[1] <= self.cause.at[:10]))
 
     def note_run(self, tx: Transaction) -> None:
+        """Record this import as a run, so that `undo` can find it. Safe to repeat."""
         self.report.run = self.cause.run
         run = Run(id=self.cause.run, kind="import", at=self.cause.at, project=self.core.project)
         tx.history.add_run(replace(run, author=self.cause.author))
@@ -174,59 +189,84 @@ class Importer:
             progress(done, total)
         return total
 
-    def _store(self, tx: Transaction, entries: list[tuple[Record, Memory]], logged: bool) -> None:
-        space_of = self.core.space_of
-        stored = tx.memories.get(key for _, m in entries for key in (m.id, m.replaced_by) if key)
-        for _, memory in entries:
-            # The id belongs to another project of this store, so the copy gets one of its own.
-            if memory.id in stored and space_of(stored[memory.id]) != space_of(memory):
-                memory.id, memory.shared = new_id(memory.id, space_of(memory)), None
-            if (other := stored.get(memory.replaced_by or "")) and other.scope != "global":
-                if space_of(other) != space_of(memory):
-                    memory.replaced_by = new_id(other.id, space_of(memory))
-        stored |= tx.memories.get(memory.id for _, memory in entries if memory.id not in stored)
-        nameless = [memory for record, memory in entries if not (record.id or record.source)]
-        twins = tx.memories.having("fingerprint", [fingerprint(m.text) for m in nameless], self.core.spaces)
-        purged = tx.tombstones.purged(
-            (space_of(m), m.id, [] if record.id and not logged else [m.text]) for record, m in entries
-        )
+    def _store(self, tx: Transaction, entries: _Entries, logged: bool) -> None:
+        """Add, update or pass over each memory of one batch, and count what happened to it."""
+        self._separate_from_other_projects(tx, [memory for _, memory in entries])
+        stored = tx.memories.get(memory.id for _, memory in entries)
+        purged = self._purged_ids(tx, entries, logged)
+        fingerprints = [fingerprint(memory.text) for record, memory in entries if _is_anonymous(record)]
+        same_words = tx.memories.having("fingerprint", fingerprints, self.core.spaces)
         new: dict[str, Memory] = {}
         for record, memory in entries:
-            holder = new.get(memory.id) or stored.get(memory.id)
-            if holder and record.id and holder.parts != memory.parts:
-                # Where two lines of one import claim an id, the second gets another, then and ever after.
-                stored |= tx.memories.get([spare := new_id(memory.id, memory.parts)])
-                if spare in stored or holder.id in new or holder.created_at == self.cause.at:
-                    memory.id = spare
+            if record.id:
+                self._settle_contested_id(tx, memory, stored, new)
             if memory.id in stored:
-                outcome = self._again(tx, record, stored[memory.id], memory)
+                outcome = self._update_stored(tx, record, stored[memory.id], memory)
             elif memory.id in purged:
                 outcome = "skipped"
-            elif (
-                memory.id in new
-                or memory.id in self._pretended
-                or (not (record.id or record.source) and any(self._repeats(memory, twin) for twin in twins))
-            ):
+            elif memory.id in new or memory.id in self._pretended:
+                outcome = "unchanged"  # This import has said it before.
+            elif _is_anonymous(record) and any(self._repeats(memory, other) for other in same_words):
                 outcome = "unchanged"
             else:
-                outcome, new[memory.id] = "added", memory
+                outcome = "added"
+                new[memory.id] = memory
             self.report.count(outcome, memory.text)
         self.add(tx, list(new.values()), logged=logged)
         if self.dry_run:
             self._pretended.update(new)
 
+    def _separate_from_other_projects(self, tx: Transaction, memories: list[Memory]) -> None:
+        """Give a memory whose id belongs to another project an id of its own, and do so for its successor."""
+        space_of = self.core.space_of
+        stored = tx.memories.get(key for m in memories for key in (m.id, m.replaced_by) if key)
+        for memory in memories:
+            space = space_of(memory)
+            if memory.id in stored and space_of(stored[memory.id]) != space:
+                memory.id = new_id(memory.id, space)
+                memory.shared = None
+            successor = stored.get(memory.replaced_by or "")
+            if successor and successor.scope != "global" and space_of(successor) != space:
+                memory.replaced_by = new_id(successor.id, space)
+
+    def _purged_ids(self, tx: Transaction, entries: _Entries, logged: bool) -> set[str]:
+        """The ids of the entries that the user has purged, recognised by their id or by their text."""
+        candidates = []
+        for record, memory in entries:
+            # A whole store may hold a text that was purged and then remembered again under a new id.
+            by_id_only = record.id and not logged
+            candidates.append((self.core.space_of(memory), memory.id, [] if by_id_only else [memory.text]))
+        return tx.tombstones.purged(candidates)
+
+    def _settle_contested_id(
+        self, tx: Transaction, memory: Memory, stored: dict[str, Memory], new: dict[str, Memory]
+    ) -> None:
+        """Where two lines of one import claim an id, give the second another, then and in every later import.
+
+        If an earlier import stored the memory under that other id, it is added to `stored`.
+        """
+        holder = new.get(memory.id) or stored.get(memory.id)
+        if holder is None or holder.parts == memory.parts:
+            return
+        spare_id = new_id(memory.id, memory.parts)
+        stored.update(tx.memories.get([spare_id]))
+        claimed_in_this_import = holder.id in new or holder.created_at == self.cause.at
+        if claimed_in_this_import or spare_id in stored:
+            memory.id = spare_id
+
     def _repeats(self, memory: Memory, twin: Memory) -> bool:
+        """Whether the memory adds nothing to a stored one with the same words."""
         same = (twin.kind, twin.parts, twin.paths) == (memory.kind, memory.parts, memory.paths)
         return same and not memory.guards and self.core.space_of(twin) == self.core.space_of(memory)
 
-    def _again(self, tx: Transaction, record: Record, old: Memory, new: Memory) -> str:
-        """The file's version wins unless the store's has changed since."""
+    def _update_stored(self, tx: Transaction, record: Record, old: Memory, new: Memory) -> str:
+        """Take the file's version unless the store's has changed since. Returns the outcome to count."""
         undone = old.status_code == "undone"
         if not (record.id or undone):
             return "unchanged" if old.status == new.status else "skipped"
         unstated = [n for n in ("created_at", "updated_at", "fades_from") if getattr(record, n) is None]
-        used = max(old.last_used_at or "", new.last_used_at or "") or None
-        new = replace(new, last_used_at=used, **{name: getattr(old, name) for name in unstated})
+        last_use = max(old.last_used_at or "", new.last_used_at or "") or None
+        new = replace(new, last_used_at=last_use, **{name: getattr(old, name) for name in unstated})
         if replace(new, last_used_at=old.last_used_at) == old:
             return "unchanged"
         if not undone and parse_time(old.updated_at) > parse_time(record.updated_at or old.created_at):
@@ -235,6 +275,7 @@ class Importer:
         return "added" if undone else "changed"
 
     def embed(self, progress: Progress = no_progress) -> None:
+        """Compute the vectors that are missing. If the model is unavailable, the report says so."""
         try:
             # The lease only keeps running servers from embedding the same memories.
             with self.core.store.engine.lease("vectors"):

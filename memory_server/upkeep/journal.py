@@ -10,6 +10,9 @@ from memory_server.store import Transaction
 from memory_server.store.history import Run
 from memory_server.store.reviews import Question
 
+#: How much of a memory's text the report shows.
+ACTION_TEXT_WIDTH = 100
+
 
 @dataclass(frozen=True)
 class Action:
@@ -46,6 +49,7 @@ class Report:
     problems: list[str] = field(default_factory=list)
 
     def to_json(self) -> dict[str, Any]:
+        """The report as `upkeep --json` prints it."""
         rest = {name: value for name, value in vars(self).items() if name != "counts"}
         return rest | self.counts | {"actions": [vars(action) for action in self.actions]}
 
@@ -58,6 +62,7 @@ class Journal:
         self.retired: set[str] = set()
 
     def write(self, space: str, steps: list[Step]) -> None:
+        """Apply and count the steps, but for those whose memories changed meanwhile. A dry run only counts."""
         if self.report.dry_run:
             for step in steps:
                 self._count(space, step)

@@ -15,14 +15,24 @@ from memory_server.text.escape import one_line
 from memory_server.text.sameness import canonical, fingerprint
 from memory_server.text.signature import signature
 from memory_server.upkeep import duplicates
-from memory_server.upkeep.journal import Action, Journal, Step
+from memory_server.upkeep.journal import ACTION_TEXT_WIDTH, Action, Journal, Step
 from memory_server.upkeep.neighbours import Neighbours, neighbours
 
+#: The most memories, or pairs of wordings, that one memory is compared with.
 _MAX_RIVALS = 20
+#: How far the chain of wordings that were merged into a memory is followed.
+_MAX_WORDINGS = 1000
+_MARKED_AT_ONCE = 200
+
+
+def _survivor(merge: Step) -> Memory:
+    """The memory that a merge keeps, with what it inherited."""
+    _, survivor, _ = merge.changes[0]
+    return survivor
 
 
 class Merger:
-    """For one space: so never across projects or scopes."""
+    """Merges within one space, and so never across projects or scopes."""
 
     def __init__(self, journal: Journal, space: str, entailer: Entailer | None) -> None:
         self.journal, self.core, self.space, self.entailer = journal, journal.core, space, entailer
@@ -30,6 +40,7 @@ class Merger:
             self.asked = {q.id: q for q in tx.reviews.in_spaces([space], answered=None)}
 
     def run(self) -> None:
+        """Merge equal texts and equal errors, then compare each new memory with its nearest neighbours."""
         self._merge_equal("fingerprint", lambda m: fingerprint(m.text), lambda a, b: True, "the same words")
         self._merge_equal(
             "signature", lambda m: signature(m.error or "").key, duplicates.repeats_failure, "the same error"
@@ -47,12 +58,13 @@ class Merger:
                 # If entailment broke down, these are owed another look.
                 if not self.journal.report.dry_run and (self.entailer or not self.core.settings.entailment):
                     seqs = [each.seq for each in block]
-                    parts = (seqs[n : n + 200] for n in range(0, len(seqs), 200))
+                    parts = (seqs[n : n + _MARKED_AT_ONCE] for n in range(0, len(seqs), _MARKED_AT_ONCE))
                     in_short_transactions(
                         self.core, [self.space], parts, lambda tx, part: tx.upkeep.mark_compared(part)
                     )
 
     def _candidate(self, memory: Memory) -> bool:
+        """Whether the memory is in force and of a sort that may be merged or asked about."""
         live = memory.status == "active" and not memory.expired(self.core.clock())
         return live and not (memory.damage or memory.kind == "handoff" or memory.id in self.journal.retired)
 
@@ -64,11 +76,13 @@ class Merger:
         )
 
     def _mergeable(self, first: Memory, second: Memory) -> bool:
+        """Whether a merge would lose nothing and go against no answer of the user's."""
         # A file owns its entries: an import or a pull may remove the survivor, and the other with it.
         owned = any(m.shared or m.rule_file for m in (first, second))
         return not (owned or self._settled(first, second) or duplicates.clash(first, second))
 
     def _merged(self, survivor: Memory, other: Memory, reason: str) -> Step:
+        """The step that merges `other` into `survivor`."""
         at = self.journal.cause.at
         retired = replace(superseded(other, "merged", survivor.id), updated_at=at)
         changes = [
@@ -76,7 +90,13 @@ class Merger:
             (other, retired, "merged"),
         ]
         return Step(
-            Action("merged", other.id, f"{reason} as {survivor.id}", one_line(other.text, 100), survivor.id),
+            Action(
+                "merged",
+                other.id,
+                f"{reason} as {survivor.id}",
+                one_line(other.text, ACTION_TEXT_WIDTH),
+                survivor.id,
+            ),
             changes,
         )
 
@@ -95,55 +115,71 @@ class Merger:
                 for n, survivor in enumerate(survivors[:_MAX_RIVALS]):
                     if self._mergeable(survivor, memory) and same(survivor, memory):
                         steps.append(self._merged(survivor, memory, reason))
-                        survivors[n] = steps[-1].changes[0][1]
+                        survivors[n] = _survivor(steps[-1])
                         break
                 else:
                     survivors.append(memory)
         self.journal.write(self.space, steps)
 
     def _compare(self, block: list[Neighbours], base: float) -> None:
+        """Merge each new memory with its paraphrases, and queue the doubtful pairs for review.
+
+        `base` is the cosine that the model gives unrelated texts.
+        """
         close = base + duplicates.CLOSE * (1 - base)
-        block = [each for each in block if each.nearest and each.nearest[0][0] >= close]
+        block = [new for new in block if new.nearest and new.nearest[0][0] >= close]
+        seqs = {new.seq for new in block} | {seq for new in block for _, seq in new.nearest}
         with self.core.store.read() as tx:
-            held = tx.memories.at({seq for each in block for _, seq in [(0, each.seq), *each.nearest]})
-        queued = []
-        for each in block:
-            rivals = [((cosine - base) / (1 - base), seq) for cosine, seq in each.nearest if seq in held]
-            rivals = [(cosine, seq) for cosine, seq in rivals if self._candidate(held[seq])]
-            for n, (cosine, seq) in enumerate(rivals):
-                if cosine < duplicates.CLOSE or not all(
-                    s in held and self._candidate(held[s]) for s in (each.seq, seq)
-                ):
-                    break
-                older, newer = sorted((each.seq, seq), key=lambda s: (held[s].created_at, s))
-                first, second = held[older], held[newer]
-                if self._settled(first, second) or (first.rule_file and first.origin == second.origin):
-                    continue
-                if (
-                    cosine >= duplicates.PARAPHRASE
-                    and self._mergeable(first, second)
-                    and self._paraphrases(first, second)
-                ):
-                    step = self._merged(first, second, "the same meaning")
-                    self.journal.write(self.space, [step])
-                    held[older] = step.changes[0][1]
-                elif n == 0 and pair_id(first.id, second.id) not in self.asked:
-                    if duplicates.suspicious(first, second, cosine, [other for other, _ in rivals[1:]]):
-                        found = duplicates.verdict(first, second)
-                        asked = self.asked[pair_id(first.id, second.id)] = question(
-                            self.core, found[0], first, second
-                        )
-                        action = Action(
-                            "queued",
-                            second.id,
-                            f"{found[0]} with {first.id}? {found[1]}",
-                            one_line(second.text, 100),
-                            first.id,
-                        )
-                        queued.append(Step(action, question=asked))
+            memories = tx.memories.at(seqs)
+        questions = []
+        for new in block:
+            rivals = [
+                ((cosine - base) / (1 - base), seq)
+                for cosine, seq in new.nearest
+                if seq in memories and self._candidate(memories[seq])
+            ]
+            questions += self._compare_with_rivals(new.seq, rivals, memories)
+        # A later merge may have retired one side of an earlier question.
         retired = self.journal.retired
-        self.journal.write(
-            self.space, [s for s in queued if retired.isdisjoint([s.action.id, s.action.other])]
+        still_open = [step for step in questions if retired.isdisjoint([step.action.id, step.action.other])]
+        self.journal.write(self.space, still_open)
+
+    def _compare_with_rivals(
+        self, seq: int, rivals: list[tuple[float, int]], memories: dict[int, Memory]
+    ) -> list[Step]:
+        """Merge one memory with the rivals that mean the same. Returns the question on the nearest, if any.
+
+        `rivals` are cosines and seqs, the nearest first. A merge's survivor is updated in `memories`.
+        """
+        questions = []
+        for rank, (cosine, rival) in enumerate(rivals):
+            both_live = all(each in memories and self._candidate(memories[each]) for each in (seq, rival))
+            if cosine < duplicates.CLOSE or not both_live:
+                break
+            older_seq, newer_seq = sorted((seq, rival), key=lambda each: (memories[each].created_at, each))
+            older, newer = memories[older_seq], memories[newer_seq]
+            from_one_file = older.rule_file and older.origin == newer.origin
+            if from_one_file or self._settled(older, newer):
+                continue
+            may_merge = cosine >= duplicates.PARAPHRASE and self._mergeable(older, newer)
+            if may_merge and self._paraphrases(older, newer):
+                step = self._merged(older, newer, "the same meaning")
+                self.journal.write(self.space, [step])
+                memories[older_seq] = _survivor(step)
+            elif rank == 0 and pair_id(older.id, newer.id) not in self.asked:
+                next_cosines = [other for other, _ in rivals[1:]]
+                if duplicates.suspicious(older, newer, cosine, next_cosines):
+                    questions.append(self._ask(older, newer))
+        return questions
+
+    def _ask(self, older: Memory, newer: Memory) -> Step:
+        """Note the pair as asked about, and return the step that queues it for review."""
+        kind, reason = duplicates.verdict(older, newer)
+        asked = question(self.core, kind, older, newer)
+        self.asked[pair_id(older.id, newer.id)] = asked
+        text = one_line(newer.text, ACTION_TEXT_WIDTH)
+        return Step(
+            Action("queued", newer.id, f"{kind} with {older.id}? {reason}", text, older.id), question=asked
         )
 
     def _paraphrases(self, first: Memory, second: Memory) -> bool:
@@ -168,7 +204,7 @@ class Merger:
     def _wordings(self, memory: Memory) -> list[Memory]:
         found, edge = [memory], [memory]
         with self.core.store.read() as tx:
-            while edge and len(found) < 1000:
+            while edge and len(found) < _MAX_WORDINGS:
                 earlier = tx.memories.having("replaced_by", [m.id for m in edge], [self.space])
                 found += (edge := [m for m in earlier if m.status_code == "merged"])
         return found
