@@ -13,7 +13,9 @@ from memory_server.embedding import Entailer, hub, transformer
 from memory_server.embedding.lazy import LazyModel, announce_download
 from memory_server.errors import ModelUnavailable
 
+#: The probability of entailment that the model must give, in both directions.
 _SURE = 0.9
+_CAUSE_CHARS = 150
 
 
 class _Child:
@@ -46,7 +48,7 @@ class _Child:
 
 @contextmanager
 def entailer(name: str) -> Iterator[Entailer]:
-    """The child starts with the first question, so a run with nothing to ask costs nothing."""
+    """Provide an entailer, and end its process afterwards. The process starts with the first question."""
     child = _Child(name)
     try:
         yield child
@@ -79,7 +81,7 @@ def _answer(name: str) -> None:
                 json.dumps((chances.reshape(-1, 2).min(axis=1) >= _SURE).tolist()), file=answers, flush=True
             )
     except Exception as error:  # noqa: BLE001 - the process's edge
-        print(json.dumps(f"{type(error).__name__}: {str(error)[:150]}"), file=answers, flush=True)
+        print(json.dumps(f"{type(error).__name__}: {str(error)[:_CAUSE_CHARS]}"), file=answers, flush=True)
         threading.Event().wait()
 
 

@@ -49,7 +49,7 @@ def download_progress(name: str) -> tuple[int, int]:
 
 
 def write_downloads_steadily() -> None:
-    """By default a download reaches the disk in steps of 10 MB or more, and a slow one looks stalled."""
+    """Make downloads reach the disk in small steps. In the usual 10 MB steps, a slow one looks stalled."""
     from huggingface_hub import constants
 
     constants.DOWNLOAD_CHUNK_SIZE = _CHUNK_BYTES

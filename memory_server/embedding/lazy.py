@@ -13,13 +13,15 @@ from memory_server.errors import ModelUnavailable
 T = TypeVar("T")
 _RETRY_SECONDS = 60
 _LOAD_SECONDS = 25
-#: A patient caller gives up on a download from which nothing has arrived for so long.
+#: A caller that waits for a download gives up on one from which nothing has arrived for so long.
 _STALL_SECONDS = 10
 _POLL_SECONDS = 0.25
+_CAUSE_CHARS = 160
 log = logging.getLogger(__name__)
 
 
 def announce_download(repository: str) -> None:
+    """Tell the user on stderr that a model is being fetched."""
     print(f"Fetching the model {repository}, which is needed once ...", file=sys.stderr, flush=True)
 
 
@@ -42,16 +44,18 @@ class LazyModel(Generic[T]):
 
     @property
     def ready(self) -> bool:
+        """Whether the model is loaded."""
         return self._model is not None
 
     def start(self) -> None:
+        """Begin to load in the background, unless that is done, under way, or failed a moment ago."""
         with self._changed:
             if not (self.ready or self._loading) and time.monotonic() >= self._retry_at:
                 self._loading = True
                 threading.Thread(target=self._run, daemon=True, name="load-model").start()
 
     def start_if_cached(self) -> None:
-        """For a process too short-lived to finish a download."""
+        """Begin to load, but never download: for a process too short-lived to finish that."""
         self._may_download = False
         self.start()
 
@@ -62,7 +66,10 @@ class LazyModel(Generic[T]):
         return self.ready
 
     def get(self, *, wait_for_download: bool = False) -> T:
-        """Wait for a model that is on disk. A patient caller also waits while a download makes progress."""
+        """Return the model once it has loaded from disk, or raise ModelUnavailable.
+
+        With `wait_for_download`, also wait for as long as a download makes progress.
+        """
         if self._model is not None:
             return self._model
         self.start()
@@ -106,7 +113,7 @@ class LazyModel(Generic[T]):
         except Exception as error:  # noqa: BLE001 - the thread's edge; model libraries raise anything
             cause = (
                 (str(error).strip().splitlines() or [type(error).__name__])[0]
-                .split(". ")[0][:160]
+                .split(". ")[0][:_CAUSE_CHARS]
                 .rstrip(".")
             )
             failure = f"The model {self.name} cannot be loaded ({cause}). Run `memserver doctor`."

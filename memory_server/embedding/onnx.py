@@ -18,7 +18,11 @@ from tokenizers import Tokenizer  # noqa: E402
 _WEIGHTS = ("onnx/model_quantized.onnx", "model_quantized.onnx", "onnx/model.onnx", "model.onnx")
 _POOLING = "1_Pooling/config.json"
 _MAX_TOKENS = 256
+#: Text beyond this would be cut off anyway, so it is not tokenized.
+_MAX_CHARS = _MAX_TOKENS * 12
 _BATCH_TOKENS = 512
+_MAX_THREADS = 4
+_LOG_ONLY_FATAL = 4
 log = logging.getLogger(__name__)
 
 
@@ -30,8 +34,8 @@ class OnnxEmbedder:
         self._tokenizer.enable_truncation(_MAX_TOKENS)
         onnxruntime.disable_telemetry_events()
         options = onnxruntime.SessionOptions()
-        options.log_severity_level = 4
-        options.intra_op_num_threads = min(os.cpu_count() or 1, 4)
+        options.log_severity_level = _LOG_ONLY_FATAL
+        options.intra_op_num_threads = min(os.cpu_count() or 1, _MAX_THREADS)
         # Threads that spin between calls would warm an idle laptop.
         options.add_session_config_entry("session.force_spinning_stop", "1")
         self._session = onnxruntime.InferenceSession(str(weights), options, ["CPUExecutionProvider"])
@@ -40,7 +44,8 @@ class OnnxEmbedder:
         self._first_token = bool(pooling.get("pooling_mode_cls_token"))
 
     def embed(self, texts: Sequence[str], *, query: bool = False) -> Vectors:
-        encoded = [self._tokenizer.encode(text[: _MAX_TOKENS * 12]).ids for text in texts]
+        """One row of unit length for each text. Queries and memories are embedded alike."""
+        encoded = [self._tokenizer.encode(text[:_MAX_CHARS]).ids for text in texts]
         # Texts of like length go together, since padding costs as much as text.
         waiting = sorted(range(len(texts)), key=lambda n: -len(encoded[n]))
         rows: dict[int, Vectors] = {}
@@ -65,6 +70,7 @@ class OnnxEmbedder:
 
 
 def load(name: str, before_download: Callable[[], None]) -> OnnxEmbedder:
+    """Load the model from its folder or the cache, and download it if it is missing or damaged."""
     own_folder = Path(name).expanduser().is_dir()
     damaged = False
     if (folder := hub.local_folder(name)) and (folder / "tokenizer.json").is_file():

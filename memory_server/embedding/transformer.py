@@ -8,8 +8,12 @@ from typing import Any
 from memory_server.embedding import Vectors, hub
 from memory_server.errors import ModelUnavailable
 
+_RERANK_QUERY_CHARS = 600
+_RERANK_BATCH = 8
+
 
 def require_extra() -> None:
+    """Raise ModelUnavailable if sentence-transformers is not installed."""
     if find_spec("sentence_transformers") is None:
         raise ModelUnavailable(
             "This setting needs sentence-transformers. Install memory-server[models], or turn it off."
@@ -17,7 +21,7 @@ def require_extra() -> None:
 
 
 def load(class_name: str, name: str, before_download: Callable[[], None]) -> Any:
-    """From disk when the files are there, so that a cached model needs no network."""
+    """Load a model as this class of sentence-transformers. A cached model needs no network."""
     require_extra()
     hub.quieten()
     if folder := hub.local_folder(name):
@@ -44,6 +48,7 @@ class TransformerEmbedder:
         self._model = load("SentenceTransformer", name, before_download)
 
     def embed(self, texts: Sequence[str], *, query: bool = False) -> Vectors:
+        """One row of unit length for each text, with the model's prompt for queries or for documents."""
         encode = self._model.encode_query if query else self._model.encode_document
         vectors: Vectors = encode(list(texts), normalize_embeddings=True, show_progress_bar=False)
         return vectors.astype("float32")
@@ -54,10 +59,11 @@ class TransformerReranker:
         self._model = load("CrossEncoder", name, before_download)
 
     def score(self, query: str, texts: Sequence[str]) -> list[float]:
+        """How well each text answers the query, from 0 to 1."""
         import torch
 
-        pairs = [(query[:600], text) for text in texts]
+        pairs = [(query[:_RERANK_QUERY_CHARS], text) for text in texts]
         scores = self._model.predict(
-            pairs, batch_size=8, activation_fn=torch.nn.Sigmoid(), show_progress_bar=False
+            pairs, batch_size=_RERANK_BATCH, activation_fn=torch.nn.Sigmoid(), show_progress_bar=False
         )
         return [float(score) for score in scores]

@@ -19,6 +19,11 @@ from memory_server.text.terms import terms
 # An alternative often carries its reason: "MongoDB (no transactions)".
 _REASON = re.compile(r"\s[(—–-]|[:;,]\s|\s(?:because|since|as it)\s")
 _FILLER = set(terms("use using keep switch option plain just"))
+#: The most memories of each sort that a check names.
+_MAX_OF_A_SORT = 4
+_MAX_QUOTED_COMMANDS = 20
+#: A step names an alternative if it holds this share of its terms, and at least two if it has so many.
+_NAMED_SHARE = 0.6
 
 
 @dataclass(frozen=True)
@@ -31,6 +36,7 @@ class Checked:
 
 
 def check(core: Core, step: Step, cwd: Path | None = None) -> Checked:
+    """Find the guards that a step would break, and the rules, failures and decisions that bear on it."""
     if not (step.plan or step.command or step.paths):
         raise InvalidInput("Give a `plan`, a `command` or `paths` to check.")
     root = core.checkout.root if core.checkout else None
@@ -43,12 +49,19 @@ def check(core: Core, step: Step, cwd: Path | None = None) -> Checked:
 
     related = [m for path in dict.fromkeys(c.path for c in changes) for m in relevant.about_file(core, path)]
     # A plan may name a command in order to avoid it, so that only brings the rule up.
-    related += [v.rule for v in guard.violations(rules, [c for q in quoted[:20] for c in calls(q)], [], root)]
+    related += [
+        v.rule
+        for v in guard.violations(
+            rules, [c for q in quoted[:_MAX_QUOTED_COMMANDS] for c in calls(q)], [], root
+        )
+    ]
     reopened = []
     if text := "\n".join(filter(None, [step.plan, step.command])):
         query = prepare_query(core, text)
         related += [
-            m for kind in ("constraint", "failure") for m in relevant.strong_matches(core, query, 4, kind)
+            m
+            for kind in ("constraint", "failure")
+            for m in relevant.strong_matches(core, query, _MAX_OF_A_SORT, kind)
         ]
         mentioned = set(terms(text))
         for decision in relevant.by_keywords(core, text, "decision"):
@@ -59,14 +72,16 @@ def check(core: Core, step: Step, cwd: Path | None = None) -> Checked:
     mark_used(core, denying)
     return Checked(
         violations,
-        reopened[:4],
+        reopened[:_MAX_OF_A_SORT],
         [m for m in others if m.kind == "constraint"],
-        [m for m in others if m.kind == "failure"][:4],
+        [m for m in others if m.kind == "failure"][:_MAX_OF_A_SORT],
     )
 
 
 def _named(option: str, decision: Memory, mentioned: set[str]) -> bool:
-    """By the words that tell it from what was chosen."""
+    """Whether the step mentions a rejected option, by the words that tell it from what was chosen."""
     words = set(terms(_REASON.split(option)[0])) - _FILLER
     telling = words - set(terms(decision.text)) or words
-    return bool(telling) and len(telling & mentioned) >= max(len(telling) * 0.6, min(len(telling), 2))
+    return bool(telling) and len(telling & mentioned) >= max(
+        len(telling) * _NAMED_SHARE, min(len(telling), 2)
+    )

@@ -20,6 +20,13 @@ from memory_server.text.escape import one_line
 from memory_server.text.globs import alternatives, covers, inclusions, split_exception
 
 _MAX_WRITES = 500
+_MAX_PATH_CHARS = 4000
+_MAX_OPERAND_CHARS = 1000
+#: A glob in a command is expanded if it has no more stars than this, and to no more files than that.
+_MAX_STARS, _MAX_EXPANDED = 3, 50
+_MAX_FILE_BYTES = 5_000_000
+#: How much of a pattern, and of a path, a denial quotes.
+_PATTERN_WIDTH, _PATH_WIDTH = 100, 200
 
 
 @dataclass(frozen=True)
@@ -32,14 +39,14 @@ class Violation:
 
 
 def locate(changes: Iterable[Write], cwd: Path, checkout: Checkout | None) -> list[Write]:
-    """With paths from the project's root, or absolute where they are outside it."""
+    """The changes with paths from the project's root, or absolute paths where they are outside it."""
     located = []
     for change in islice(changes, _MAX_WRITES):
-        path = change.path.replace("\x00", "")[:4000]
+        path = change.path.replace("\x00", "")[:_MAX_PATH_CHARS]
         for variable, value in (("$PWD", str(cwd)), ("${PWD}", str(cwd)), ("$HOME", "~"), ("${HOME}", "~")):
             path = path.replace(variable, value)
         full = os.path.normpath(os.path.join(cwd, os.path.expanduser(path)))
-        expanded = list(islice(glob.iglob(full), 50)) if 0 < full.count("*") <= 3 else []
+        expanded = list(islice(glob.iglob(full), _MAX_EXPANDED)) if 0 < full.count("*") <= _MAX_STARS else []
         # A symlink is another name for the same file.
         for name in dict.fromkeys([full, os.path.realpath(full), *expanded]):
             inside = checkout.relative(name) if checkout else None
@@ -48,13 +55,17 @@ def locate(changes: Iterable[Write], cwd: Path, checkout: Checkout | None) -> li
 
 
 def shell_writes(found: Sequence[Call], cwd: Path, checkout: Checkout | None) -> list[Write]:
+    """The changes to files that these calls would make, with their paths resolved by `locate`."""
+
     def placed(call: Call, change: Write) -> Write:
         rooted = change.path.startswith(("~", "$"))
         return change if rooted else replace(change, path=os.path.join(call.folder, change.path))
 
     spelt = ((call, change) for call in found for change in writes(call))
     changes = (
-        placed(call, replace(c, path=path)) for call, c in spelt for path in alternatives(c.path[:1000])
+        placed(call, replace(c, path=path))
+        for call, c in spelt
+        for path in alternatives(c.path[:_MAX_OPERAND_CHARS])
     )
     return locate((change for change in changes if not change.path.startswith("/dev/")), cwd, checkout)
 
@@ -92,7 +103,9 @@ def _removed(change: Write, root: Path | None) -> str:
         return change.removed
     try:
         return (
-            read_source(root / change.path, 5_000_000) if root and os.path.isfile(root / change.path) else ""
+            read_source(root / change.path, _MAX_FILE_BYTES)
+            if root and os.path.isfile(root / change.path)
+            else ""
         )
     except BadFile:
         return ""
@@ -101,17 +114,21 @@ def _removed(change: Write, root: Path | None) -> str:
 def violations(
     rules: Iterable[Memory], found: Sequence[Call], changes: Sequence[Write], root: Path | None
 ) -> list[Violation]:
-    """At most one for each rule. `changes` come from `locate`."""
+    """The rules that the calls or changes would break, each with one reason. `changes` come from `locate`."""
     broken = []
     for memory in rules:
-        reasons = [f"the command `{one_line(p, 100)}`" for p in memory.forbid_commands if forbids(p, found)]
+        reasons = [
+            f"the command `{one_line(p, _PATTERN_WIDTH)}`"
+            for p in memory.forbid_commands
+            if forbids(p, found)
+        ]
         for change in changes if memory.forbid_paths or memory.forbid_content else ():
-            name = one_line(change.path, 200)
+            name = one_line(change.path, _PATH_WIDTH)
             if _reaches(memory.forbid_paths, change, root):
                 reasons.append(f"changing {name}")
             if not os.path.isabs(change.path) or memory.scope == "global":
                 reasons += [
-                    f"adding `{one_line(text, 100)}` to {name}"
+                    f"adding `{one_line(text, _PATTERN_WIDTH)}` to {name}"
                     for text in memory.forbid_content
                     if text in change.added
                     and (not memory.paths or covers(memory.paths, change.path))

@@ -41,6 +41,7 @@ def _spaces(core: Core, tx: Transaction) -> list[str]:
 
 
 def runs(core: Core, limit: int = 20) -> list[tuple[Run, dict[str, int]]]:
+    """The latest upkeep runs and imports, each with a count of its changes by action."""
     with core.store.read() as tx:
         return [(run, tx.history.actions(run.id)) for run in tx.history.runs(_spaces(core, tx), limit)]
 
@@ -67,6 +68,7 @@ def changes(core: Core, run: str | None, limit: int) -> list[tuple[Change, Memor
 
 
 def kept_memories(core: Core, undone: Undone) -> list[Memory]:
+    """The memories that an undo left as they were, because they had been changed since."""
     with core.store.read() as tx:
         return list(tx.memories.get(undone.kept).values())
 
@@ -117,7 +119,7 @@ class _Reverter:
         self._staying: set[str] = set()
 
     def revert(self, tx: Transaction, made: list[Change]) -> None:
-        """`made` are the run's changes to one memory, in order."""
+        """Take back `made`, the run's changes to one memory, which are in order."""
         current = tx.memories.get([made[0].memory]).get(made[0].memory)
         if current is None or not self.core.may_see(self.core.space_of(current)):
             return

@@ -12,19 +12,33 @@ from memory_server.text.escape import one_line
 if TYPE_CHECKING:
     from memory_server.guard.check import Checked
 
+# Sizes are in bytes.
 _ROOM = 4800
+_DECISION_ROOM = 600
+_FAILURE_ROOM = 550
+#: What the rules leave, so that one failure still fits.
+_KEPT_FOR_FAILURES = 600
+_LEFT_OUT_ROOM = 40
+_OPTION_WIDTH = 100
 
 
 def check_text(checked: Checked, now: datetime) -> str:
+    """The result of a check: denials, reopened alternatives, rules, then failures."""
     reply = BudgetedText(_ROOM)
-    added = reply.section("Denied.", map(str, checked.violations), keep=40)
+    added = reply.section("Denied.", map(str, checked.violations), keep=_LEFT_OUT_ROOM)
     if checked.violations and not any(added):
         reply.add(f"Denied by {checked.violations[0].rule.id}; recall it by id.")
     for decision, option in checked.reopened:
-        title = f"This reopens a rejected alternative, {one_line(option, 100)}:"
-        added += reply.section(title, [shortened(decision, now, 600)], keep=40)
-    reply.add_rules(checked.rules, keep=600 if checked.failures else 40, title="Rules that apply:")
-    added += reply.section("Related failures:", (shortened(m, now, 550) for m in checked.failures), keep=40)
+        title = f"This reopens a rejected alternative, {one_line(option, _OPTION_WIDTH)}:"
+        added += reply.section(title, [shortened(decision, now, _DECISION_ROOM)], keep=_LEFT_OUT_ROOM)
+    reply.add_rules(
+        checked.rules,
+        keep=_KEPT_FOR_FAILURES if checked.failures else _LEFT_OUT_ROOM,
+        title="Rules that apply:",
+    )
+    added += reply.section(
+        "Related failures:", (shortened(m, now, _FAILURE_ROOM) for m in checked.failures), keep=_LEFT_OUT_ROOM
+    )
     if not all(added):
         reply.add(f"{added.count(False)} more left out.")
     return reply.text or "Nothing remembered speaks against this."

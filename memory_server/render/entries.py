@@ -10,17 +10,24 @@ from memory_server.text.passages import Span
 from memory_server.text.terms import terms
 
 _SENTENCE = re.compile(r"[^\n]{1,240}?(?:[.!?]\s+|[。！？]|\n+|$)|[^\n]{1,240}\s|[^\n]{1,240}")
+#: Each unit of age, its length in minutes, and how many of it must have passed for it to be used.
+_AGE_UNITS = (("y", 525_600, 2), ("mo", 43_800, 2), ("d", 1440, 1), ("h", 60, 1), ("min", 1, 1))
+_ID_WIDTH = 64
+_NOTE_WIDTH = 80
+#: A pointer shows a constraint whole up to so many times its width, and only names a longer one.
+_CONSTRAINT_WIDTHS = 3
+#: The bytes for the label of each part of an excerpt, and the least for its text.
+_LABEL_ROOM, _MIN_PART_ROOM = 16, 20
+#: The passage nearest in meaning is worth a little more than a term that only one sentence has.
+_FOCUS_WORTH = 1.1
+#: An excerpt ends with a whole word if a space stands within so many characters of its end.
+_WORD_CHARS = 20
 
 
 def age(moment: str, now: datetime) -> str:
+    """How long ago the moment was, such as "3d ago"."""
     minutes = max((now - parse_time(moment)).total_seconds(), 0) / 60
-    for unit, length, least in (
-        ("y", 525_600, 2),
-        ("mo", 43_800, 2),
-        ("d", 1440, 1),
-        ("h", 60, 1),
-        ("min", 1, 1),
-    ):
+    for unit, length, least in _AGE_UNITS:
         if minutes >= length * least:
             return f"{int(minutes / length)}{unit} ago"
     return "just now"
@@ -44,17 +51,18 @@ def states(memory: Memory, now: datetime) -> list[str]:
 
 
 def heading(memory: Memory, now: datetime, marks: Sequence[str] = ()) -> str:
+    """The start of a memory's entry: its id, kind, age, state and any further marks."""
     notes = [memory.kind, age(memory.created_at, now)]
     if memory.scope == "global":
         notes.append("global")
     if memory.status == "superseded":
-        notes.append(f"superseded by {one_line(memory.replaced_by or '?', 64)}")
+        notes.append(f"superseded by {one_line(memory.replaced_by or '?', _ID_WIDTH)}")
     elif memory.status == "archived":
-        notes.append(f"archived ({one_line(memory.status_reason or 'no reason given', 80)})")
+        notes.append(f"archived ({one_line(memory.status_reason or 'no reason given', _NOTE_WIDTH)})")
     elif memory.expires_at:
         notes.append(f"{'expired' if memory.expired(now) else 'until'} {memory.expires_at[:10]}")
     if memory.stale:
-        notes.append(f"stale ({one_line(memory.stale, 80)})")
+        notes.append(f"stale ({one_line(memory.stale, _NOTE_WIDTH)})")
     return f"[{memory.id}] {', '.join([*notes, *marks])}:"
 
 
@@ -80,16 +88,17 @@ def rule(memory: Memory) -> str:
 
 
 def named(memory: Memory, now: datetime) -> str:
+    """A memory's heading, with a note that its text did not fit."""
     return f"{heading(memory, now)} (too long for this reply; recall it by id)"
 
 
 def pointer(memory: Memory, now: datetime, width: int = 110) -> str:
-    """One line. A constraint is never cut: without its exception it is another rule."""
+    """The memory in one line. A constraint is never cut: without its exception it is another rule."""
     if memory.kind != "constraint":
         return f"{heading(memory, now)} {one_line(memory.text, width)}"
-    if len(memory.text) > width * 3:
+    if len(memory.text) > width * _CONSTRAINT_WIDTHS:
         return named(memory, now)
-    where = f" (paths: {one_line(', '.join(memory.paths), 80)})" if memory.paths else ""
+    where = f" (paths: {one_line(', '.join(memory.paths), _NOTE_WIDTH)})" if memory.paths else ""
     return f"{heading(memory, now)} {indented(memory.text)}{where}"
 
 
@@ -101,23 +110,31 @@ def shortened(
     wanted: Collection[str] = (),
     focus: Span | None = None,
 ) -> str:
-    """In about `room` bytes: whole if it fits, else the passages that matter, visibly cut."""
+    """The memory in about `room` bytes: whole if it fits, else an excerpt that is marked as one.
+
+    The excerpt favours sentences with the `wanted` terms, and those within `focus`.
+    """
     if size(whole := entry(memory, now, marks)) <= room:
         return whole
     if memory.kind == "constraint":
         return named(memory, now)
     head, parts = heading(memory, now, [*marks, "excerpt"]), memory.parts
-    shares = fair_shares([size(value) for _, value in parts], room - size(head) - 16 * len(parts))
+    shares = fair_shares([size(value) for _, value in parts], room - size(head) - _LABEL_ROOM * len(parts))
     cut, offset = [], 0
     for (name, value), share in zip(parts, shares, strict=True):
         inside = (focus[0] - offset, focus[1] - offset) if focus else None
-        cut.append((name, _excerpt(value, max(share - 2 * value[:share].count("\n"), 20), wanted, inside)))
+        cut.append(
+            (
+                name,
+                _excerpt(value, max(share - 2 * value[:share].count("\n"), _MIN_PART_ROOM), wanted, inside),
+            )
+        )
         offset += len(value) + 1
     return _joined(head, cut)
 
 
 def fair_shares(needs: Sequence[int], room: int) -> list[int]:
-    """Small needs are met in full, and the large ones split the rest evenly."""
+    """Divide the room: small needs are met in full, and the large ones split the rest evenly."""
     shares = [0] * len(needs)
     for served, n in enumerate(sorted(range(len(needs)), key=needs.__getitem__)):
         shares[n] = min(needs[n], max(room, 0) // (len(needs) - served))
@@ -134,7 +151,7 @@ def _excerpt(text: str, room: int, wanted: Collection[str], focus: Span | None) 
     def worth(span: Span, found: set[str]) -> float:
         # A term counts by how well it singles out a sentence. With no such term, meaning decides.
         close = focus is not None and span[0] < focus[1] and span[1] > focus[0] + 1
-        return sum(1 / spread[term] for term in found) + (1.1 if close else 0)
+        return sum(1 / spread[term] for term in found) + (_FOCUS_WORTH if close else 0)
 
     (start, stop), _ = max(held, key=lambda item: worth(*item), default=((0, 0), set()))
     if size(text[:stop]) <= room:
@@ -143,5 +160,5 @@ def _excerpt(text: str, room: int, wanted: Collection[str], focus: Span | None) 
         start = next(a for (a, _), _ in held if len(text) - a <= room and size(text[a:]) <= room)
     piece = clip(text[start:], room)
     if start + len(piece) < len(text):
-        piece = (piece.rsplit(" ", 1)[0] if " " in piece[-20:] else piece).rstrip() + " …"
+        piece = (piece.rsplit(" ", 1)[0] if " " in piece[-_WORD_CHARS:] else piece).rstrip() + " …"
     return ("… " if start else "") + piece

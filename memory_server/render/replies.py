@@ -17,6 +17,13 @@ if TYPE_CHECKING:
 
 #: A hit gets at least so many bytes. Fewer hits that say something beat many that do not.
 _LEAST = 300
+#: Excerpts can overshoot their room, so the hits are tried in each of these shares of it.
+_ROOM_SHARES = (1, 0.9, 0.7)
+_SIMILAR_WIDTH = 160
+#: The least bytes of a memory that a page shows, and the bytes for the line that closes a page.
+_MIN_PAGE_ROOM, _CONTINUE_ROOM = 8, 40
+#: A page ends with a whole word if a space stands within so many characters of its end.
+_WORD_CHARS = 40
 REDACTED = "A secret was replaced by [REDACTED]."
 
 
@@ -30,6 +37,7 @@ class Reply:
 def remembered(
     result: Remembered, now: datetime, how_to_replace: str = "remember it again with replaces"
 ) -> str:
+    """The reply of `remember`: what was stored, any notices, and similar memories."""
     memory = result.memory
     traits = [
         trait for trait, has in (("global", memory.scope == "global"), ("pinned", memory.pinned)) if has
@@ -43,21 +51,24 @@ def remembered(
     lines += [f"Note: {notice}" for notice in result.notices]
     if result.similar:
         lines.append(f"Similar, and still active. If yours corrects one, {how_to_replace} and that id:")
-        lines += [pointer(other, now, 160) for other in result.similar]
+        lines += [pointer(other, now, _SIMILAR_WIDTH) for other in result.similar]
     return "\n".join(lines)
 
 
 def handed_off(result: Remembered) -> str:
+    """The reply of `handoff`."""
     text = f"[{result.memory.id}] Handoff stored. It leads the next briefing on this branch."
     return f"{text} {REDACTED}" if result.redacted else text
 
 
 def marks(hit: Hit) -> list[str]:
+    """The notes for a hit's heading: what it replaces, and what it may conflict with."""
     notes = [f"replaces {hit.replaces}"] if hit.replaces else []
     return notes + [f"may conflict with {key}" for key in hit.conflicts]
 
 
 def nothing_found(found: Recalled) -> str:
+    """The reply to a search without hits. It names an archived or expired match, if there is one."""
     if found.archived:
         state = "archived" if found.archived.status == "archived" else "expired"
         return f"No live memory matches, but {state} {found.archived.id} does; recall it by id."
@@ -70,6 +81,7 @@ def notices(found: Recalled) -> list[str]:
 
 
 def recalled(found: Recalled, now: datetime) -> Reply:
+    """The reply of `recall`: as many hits as fit the query's budget, with long ones cut to excerpts."""
     room = found.query.max_tokens * BYTES_PER_TOKEN
     if found.query.ids:
         return _page(found, now, room)
@@ -93,7 +105,7 @@ def recalled(found: Recalled, now: datetime) -> Reply:
         wishes = [0 if rigid[n] else needs[n] - least[n] for n in range(count)]
         extra = fair_shares(wishes, free - sum(least[:count]))
         hits = found.hits[:count]
-        for slack in (1, 0.9, 0.7):
+        for slack in _ROOM_SHARES:
             rooms = [
                 least[n] if rigid[n] else min(int((least[n] + extra[n]) * slack), free) for n in range(count)
             ]
@@ -137,14 +149,14 @@ def _page(found: Recalled, now: datetime, room: int) -> Reply:
             lines.append(head + body[skipped:])
         elif lines:
             return Reply("\n".join([*lines, f"Continue with offset={start}."]), shown)
-        elif memory.kind == "constraint" or room - size(head) < 8:
+        elif memory.kind == "constraint" or room - size(head) < _MIN_PAGE_ROOM:
             following = f" Continue with offset={position}." if memory is not found.hits[-1].memory else ""
-            needed = (size(whole) + 40) // BYTES_PER_TOKEN
+            needed = (size(whole) + _CONTINUE_ROOM) // BYTES_PER_TOKEN
             text = f"[{memory.id}] needs max_tokens={needed}.{following}"
             return Reply(clip(text, found.query.max_tokens * BYTES_PER_TOKEN), [])
         else:
             piece = clip(body[skipped:], room - size(head))
-            piece = piece[: piece.rindex(" ")] if " " in piece[1:][-40:] else piece
+            piece = piece[: piece.rindex(" ")] if " " in piece[1:][-_WORD_CHARS:] else piece
             return Reply(f"{head}{piece}\nContinue with offset={start + skipped + len(piece)}.", [memory.id])
         shown.append(memory.id)
         room -= size(lines[-1]) + 1

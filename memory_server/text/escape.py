@@ -9,17 +9,17 @@ _POSING = re.compile(r"(?<=\n)([ \t]*)(?=\[[\w.-]{4,64}\])")
 
 
 def storable(text: str) -> str:
-    """Without NUL and lone surrogates, which no database holds as text."""
+    """The text with U+FFFD for NUL and lone surrogates, which no database holds as text."""
     return _UNSTORABLE.sub("\ufffd", text)
 
 
 def visible(text: str) -> str:
-    """With control characters spelt out, so that they cannot move the cursor or restyle a terminal."""
+    """The text with control characters spelt out, so that they cannot move the cursor or restyle a terminal."""
     return _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
 
 
 def indented(text: str) -> str:
-    """For a reply, where only the start of a memory may open a line with [id]."""
+    """The text indented for a reply, and escaped so that none of its lines poses as a memory's [id]."""
     return _POSING.sub(r"\1\\", visible(text.strip())).replace("\n", "\n  ")
 
 
@@ -29,11 +29,13 @@ def clip(text: str, room: int) -> str:
 
 
 def one_line(text: str, width: int) -> str:
+    """The text on one line of at most `width` characters, ending in … if it was cut."""
     line = " ".join(visible(text.strip()[: width * 4]).split())
     return line if len(line) <= width else line[: width - 1].rstrip() + "…"
 
 
 def plural(count: int, noun: str) -> str:
+    """The count with its noun, such as "1 memory" or "2 memories"."""
     if count != 1:
         noun = noun[:-1] + "ies" if noun.endswith("ry") else noun + "s"
     return f"{count:,} {noun}"

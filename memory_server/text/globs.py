@@ -18,18 +18,22 @@ _MAX_WILDCARDS = 6
 
 
 def is_glob(path: str) -> bool:
+    """Whether the path has a wildcard, a bracket or a brace."""
     return any(mark in path for mark in "*?[{")
 
 
 def is_exception(pattern: str) -> bool:
+    """Whether the pattern starts with `!`, and so takes paths out of a list."""
     return pattern.startswith("!")
 
 
 def exceptions(patterns: Iterable[str]) -> set[str]:
+    """The patterns that start with `!`."""
     return set(filter(is_exception, patterns))
 
 
 def inclusions(patterns: Iterable[str]) -> list[str]:
+    """The patterns that do not start with `!`, in order."""
     return [pattern for pattern in patterns if not is_exception(pattern)]
 
 

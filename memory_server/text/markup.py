@@ -21,6 +21,9 @@ _CALL_TAGS = ("parameter", "invoke", "function_calls")
 _LAST_VALUE = re.compile(r"\s*[\w.-]*\w\s*(?:<|\Z)|\s*\[")
 _PROSE_GOES_ON = re.compile(r"[ ,;:)'…]|\.(?!\w)|\"(?:\W|\Z)")
 _SHOWN = 60
+_NAME_WIDTH = 40
+#: How far before a tag the start of its sentence is looked for.
+_LOOKBACK_CHARS = 200
 
 
 def refuse_leaked_markup(arguments: Mapping[str, Any], known: Collection[str]) -> None:
@@ -30,7 +33,7 @@ def refuse_leaked_markup(arguments: Mapping[str, Any], known: Collection[str]) -
             if isinstance(text, str) and (start := _leak_start(text[:MAX_TEXT], name, known)) is not None:
                 markup = one_line(redacted_start(text[start:], _SHOWN), _SHOWN)
                 raise InvalidInput(
-                    f"Nothing was stored: `{one_line(name, 40)}` runs on into tool-call markup ({markup}), "
+                    f"Nothing was stored: `{one_line(name, _NAME_WIDTH)}` runs on into tool-call markup ({markup}), "
                     "so the arguments after it did not arrive. Call again with each argument on its own. "
                     "To store such markup on purpose, put it in backticks."
                 )
@@ -73,6 +76,8 @@ def _is_mentioned(text: str, tag: re.Match[str], next_argument: re.Match[str] | 
     if _PROSE_GOES_ON.match(text, after) and not _LAST_VALUE.match(text, after):
         return True
     # Tags that touch each other are mentioned together.
-    before = re.sub(r"(?:</[\w:]{1,30}>){1,5}\Z", "", text[max(tag.start() - 200, 0) : tag.start()])
+    before = re.sub(
+        r"(?:</[\w:]{1,30}>){1,5}\Z", "", text[max(tag.start() - _LOOKBACK_CHARS, 0) : tag.start()]
+    )
     in_mid_sentence = re.search(r"(?:[^.!?\s] +|(?:^|\s)[\"'(])\Z", before)
     return bool(in_mid_sentence) and not _LAST_VALUE.match(text, after)

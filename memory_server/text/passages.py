@@ -2,6 +2,7 @@
 
 import re
 
+#: A text of up to so many characters is one passage.
 _WHOLE = 600
 _PASSAGE = 400
 _BREAK = re.compile(r"(?<=[.!?:;])\s+|\n\s*|(?<=[。！？])")

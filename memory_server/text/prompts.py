@@ -56,6 +56,15 @@ _PREFERS = re.compile(
     r"|ha(?:s|ve) to|needs? to (?:be|stay)|i (?:want|like|hate)|we use|wrong|without|at (?:most|least)|rule|cannot|can['’]t)\b"
     r"|^(?:please )?use\b|, not\b"
 )
+#: How much of a line's start decides what sort of line it is.
+_LINE_HEAD_CHARS = 300
+#: A line over this length, with under this share of letters and spaces, is a machine's.
+_MACHINE_LINE_CHARS, _MIN_PROSE_SHARE = 40, 0.55
+_LOOKAHEAD_CHARS = 60
+_MAX_STATEMENT_CHARS = 1500
+_SHORT_PROMPT_CHARS = 200
+#: The grades of `firmness`.
+RULE, PREFERENCE, REMARK = 2, 1, 0
 
 
 def own_words(prompt: str) -> str:
@@ -64,6 +73,7 @@ def own_words(prompt: str) -> str:
 
 
 def users_text(passages: Iterable[Passage]) -> str:
+    """The passages that the user wrote, as one text."""
     return "\n".join(passage.text for passage in passages if passage.speaker == "user")
 
 
@@ -89,7 +99,7 @@ def _without_pasted(prompt: str) -> str:
     prompt = prompt.replace("\r\n", "\n").strip()
     if (
         "\n" not in prompt
-        and len(prompt) < 200
+        and len(prompt) < _SHORT_PROMPT_CHARS
         and not (prompt.startswith(BANNER) or _OUR_ENTRY.match(prompt))
     ):
         return prompt
@@ -103,7 +113,7 @@ def _without_pasted(prompt: str) -> str:
             dropping = (
                 continued or line.startswith(BANNER) or bool(_OUR_ENTRY.match(line)) or _is_machine(line)
             )
-        if not dropping or (fenced and _ITEM.match(line) and _instructs(line[:300])):
+        if not dropping or (fenced and _ITEM.match(line) and _instructs(line[:_LINE_HEAD_CHARS])):
             kept.append(line)
         elif PASTED not in kept[-2:] or kept[-1].strip() not in ("", PASTED):
             kept.append(PASTED)
@@ -121,7 +131,7 @@ def _instructs(line: str) -> bool:
 
 
 def _is_machine(line: str) -> bool:
-    head = line[:300].rstrip()
+    head = line[:_LINE_HEAD_CHARS].rstrip()
     if _instructs(head):
         return False
     if _MACHINE.match(head):
@@ -129,8 +139,8 @@ def _is_machine(line: str) -> bool:
     if line.startswith(("    ", "\t")) and not _ITEM.match(head):
         return bool(re.search(r"[=(){};^]", head)) and not firmness(head)
     return (
-        len(head) > 40
-        and sum(c.isalpha() or c == " " for c in head) < len(head) * 0.55
+        len(head) > _MACHINE_LINE_CHARS
+        and sum(c.isalpha() or c == " " for c in head) < len(head) * _MIN_PROSE_SHARE
         and not firmness(head)
     )
 
@@ -140,25 +150,30 @@ def statements(text: str) -> Iterator[str]:
     start = position = 0
     listing = False
     for end, following in [*(found.span() for found in _SENTENCE_END.finditer(text)), (len(text), len(text))]:
-        rest = text[following : following + 60]
+        rest = text[following : following + _LOOKAHEAD_CHARS]
         listing = (listing or text[position:end].endswith(":")) and not rest.startswith(PASTED)
         listing = listing and (
             bool(_ITEM.match(rest)) or "\n" not in text[end:following] or text[end - 1] == ":"
         )
         numbered = text[position:end].strip(" .").isdigit()
         position = following
-        if not rest or not (listing or numbered or _QUALIFIES.match(rest)) or end - start > 1500:
+        if (
+            not rest
+            or not (listing or numbered or _QUALIFIES.match(rest))
+            or end - start > _MAX_STATEMENT_CHARS
+        ):
             if (piece := text[start:end].strip()) and piece != PASTED:
                 yield piece
             start = following
 
 
 def is_lasting_rule(statement: str) -> bool:
+    """Whether the statement sets a rule beyond the present task, as "From now on, use tabs" does."""
     return bool(_LASTING.search(_DESCRIBES.sub("", statement))) and not statement.endswith(("?", "？"))
 
 
 def firmness(statement: str) -> int:
-    """2 for a rule or the lifting of one, 1 for a preference, else 0."""
+    """Grade a statement: RULE for a rule or the lifting of one, PREFERENCE, or else REMARK."""
     if is_lasting_rule(statement) or _FORBIDS_OR_LIFTS.search(statement):
-        return 2
-    return 1 if _PREFERS.search(statement) or _LASTING.search(statement) else 0
+        return RULE
+    return PREFERENCE if _PREFERS.search(statement) or _LASTING.search(statement) else REMARK

@@ -63,6 +63,8 @@ _LIGHT_WORDS = set(
 )
 _MAX_WORDS = 120
 NEGATION, NAME = "a negation", "a number, name or identifier"
+#: Every three of the shared words are compared, so their number is capped.
+_MAX_ORDERED_WORDS = 60
 
 
 def _spelt_out(found: re.Match[str]) -> str:
@@ -85,6 +87,7 @@ def canonical(text: str) -> str:
 
 
 def fingerprint(text: str) -> str:
+    """A digest that is equal for texts with the same `canonical` form."""
     return digest(canonical(text))
 
 
@@ -134,7 +137,7 @@ def _roles_swapped(first: str, second: str) -> bool:
         return places == sorted(places)
     return any(
         a > b > c and (shared[middle].startswith("via") or sorted(one) == sorted(other))
-        for (_, a), (middle, b), (_, c) in combinations(enumerate(places[:60]), 3)
+        for (_, a), (middle, b), (_, c) in combinations(enumerate(places[:_MAX_ORDERED_WORDS]), 3)
     )
 
 

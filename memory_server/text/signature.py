@@ -10,6 +10,11 @@ ANSI = re.compile(
 )
 _MAX_LINE = 400
 _MAX_LINES = 8
+#: How many lines are read from the start, and from the end, of a long output.
+_HEAD_LINES, _TAIL_LINES = 100, 300
+#: If no line states an error, so many of the last lines stand for it.
+_LAST_LINES = 3
+_MIN_WORDS = 3
 
 # What differs between two runs of one failure. Other numbers stay: a 404 is not a 500.
 _VOLATILE = [
@@ -59,6 +64,7 @@ class Signature:
 
     @property
     def key(self) -> str:
+        """A digest of the lines that state the error, in whatever order they came."""
         return digest(sorted(self.lines))
 
     def matches(self, seen: "Signature") -> bool:
@@ -68,27 +74,29 @@ class Signature:
         if self.key == seen.key:
             return True
         # An exception's type alone, or a word or two, would match far too much.
-        if sum(len(line.split()) for line in self.lines) < 3 and not _SPECIFIC.search(self.lines[0]):
+        if sum(len(line.split()) for line in self.lines) < _MIN_WORDS and not _SPECIFIC.search(self.lines[0]):
             return False
         whole = "\n".join(seen.everything)
         return all(re.search(rf"(?<!\w){re.escape(line)}(?![\w-]|\.\w)", whole) for line in self.lines)
 
 
 def steady(line: str) -> str:
+    """The line without what changes from run to run, such as times, addresses and line numbers."""
     for pattern, mark in _VOLATILE:
         line = pattern.sub(mark, line)
     return " ".join(_TEST_PREFIX.sub("", line.strip()).split())
 
 
 def signature(output: str) -> Signature:
+    """Pick out the lines of an output that state its error."""
     printed = [line.strip()[:_MAX_LINE] for line in ANSI.sub("", output).splitlines() if line.strip()]
-    if len(printed) > 400:
-        printed = printed[:100] + printed[-300:]
+    if len(printed) > _HEAD_LINES + _TAIL_LINES:
+        printed = printed[:_HEAD_LINES] + printed[-_TAIL_LINES:]
     lines = [(line, steady(line)) for line in printed]
     said = [(line, calm) for line, calm in lines if calm and not _SAYS_NOTHING.match(calm)]
     telling = [
         (line, calm) for line, calm in said if _STATES_ERROR.search(line) or _STATES_ERROR.search(calm)
-    ] or said[-3:]
+    ] or said[-_LAST_LINES:]
     named = [line for line, calm in telling if re.match(r"[\w.]*(?:Error|Exception)\b", calm)]
     headline = named[-1] if named else telling[0][0] if telling else "".join(printed[:1])
     unique = list(dict.fromkeys(calm for _, calm in telling))

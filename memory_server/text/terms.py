@@ -63,11 +63,12 @@ def _groups(text: str) -> Iterator[Sequence[str]]:
 
 
 def terms(text: str) -> list[str]:
+    """The text's search terms in order: stems, identifiers with their parts, and pairs of CJK characters."""
     return [term for group in _groups(text) for term in group]
 
 
 def weighted_terms(text: str) -> dict[str, float]:
-    """For a query. A word's terms share one vote, or a single long path would outvote the question."""
+    """A query's terms with their weights. A word's terms share one vote, or a long path would outvote the rest."""
     votes: dict[str, float] = {}
     for group in _groups(text):
         for term in group:
@@ -82,4 +83,5 @@ def identifiers(text: str) -> set[str]:
 
 
 def is_cjk(term: str) -> bool:
+    """Whether the term is Chinese, Japanese or Korean."""
     return re.match(f"[{CJK}]", term) is not None

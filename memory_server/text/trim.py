@@ -35,17 +35,42 @@ _VARIES = re.compile(r"\b[0-9a-f]{7,}\b|\d+")
 # A line is unusual from this score on. A few such lines rank just under errors, and many only fill spare room.
 _UNUSUAL, _UNUSUAL_WORTH, _FEW_UNUSUAL = 0.3, 9, 8
 _LEAST_WORTH = 0.5
+# What a line is worth showing, by what it is.
+_FAILURE_WORTH, _HINT_WORTH, _ODD_WORTH = 10, 4, 3
+_LAST_LINE_WORTH, _CI_TITLE_WORTH = 12, 9
+_ENDING_WORTH, _OPENING_WORTH = 8, 3
+# Factors on that worth.
+_OUTSIDE_FAILED_STEP, _IN_LIBRARY, _NAMES_LOCATION = 0.35, 0.4, 1.25
+#: Each further error of one sort is worth this share of the one before, down to the floor.
+_REPEAT_DECAY, _REPEAT_FLOOR = 0.93, 0.4
+#: So many characters at the start of an error tell its sort.
+_SORT_CHARS = 12
+#: So many lines after a CI runner's last error mark still belong to the failed step.
+_STEP_TAIL_LINES = 5
+# How worth spreads from a line: the share that each next line keeps, and over how many lines.
+_AFTER_FAILURE, _AFTER_HINT, _BEFORE_ERROR = (0.86, 12), (0.6, 12), (0.65, 4)
+_BEFORE_END, _AFTER_OPENING = (0.94, 80), (0.7, 6)
+#: Among so many like lines or more, one in so many may be odd, up to the most.
+_ODD_ONE_IN, _MAX_ODD = 10, 5
+#: Of a very long line, its start is kept, and this much before the error in it.
+_START_CHARS, _BEFORE_ERROR_CHARS = 80, 40
+#: In bytes: the least room for another line, the room for a count of repeats, and the mark of a gap.
+_MIN_ROOM, _COUNT_ROOM, _GAP_BYTES = 20, 25, 4
 
 
 def clean(output: str) -> list[str]:
-    """As a terminal would end up showing it, without colour, progress bars and leading times."""
+    """The output's lines as a terminal would show them, without colour, progress bars and leading times."""
     lines = []
     for raw in output.split("\n"):
         line = _TIME.sub("", ANSI.sub("", raw.rstrip("\r").rpartition("\r")[2])).rstrip()
         if len(line) > 2 * _WIDTH and not _FAILS.search(line[:_WIDTH]):
             # What a very long line has to say may stand anywhere in it.
-            start = found.start() - 40 if (found := _FAILS.search(line)) else len(line) - _WIDTH // 2
-            line = f"{line[:80]} … {line[start : start + _WIDTH]}"
+            start = (
+                found.start() - _BEFORE_ERROR_CHARS
+                if (found := _FAILS.search(line))
+                else len(line) - _WIDTH // 2
+            )
+            line = f"{line[:_START_CHARS]} … {line[start : start + _WIDTH]}"
         head = line[:_WIDTH]
         if line and (not _PROGRESS.search(head) or _FAILS.search(head) or _HINTS.search(head)):
             lines.append(line)
@@ -55,7 +80,7 @@ def clean(output: str) -> list[str]:
 def _own_worth(line: str) -> float:
     if _IS_FINE.search(line):
         return 0
-    return 10 if _FAILS.search(line) else 4 if _HINTS.search(line) else 0
+    return _FAILURE_WORTH if _FAILS.search(line) else _HINT_WORTH if _HINTS.search(line) else 0
 
 
 def _worth(lines: list[str]) -> list[float]:
@@ -76,21 +101,22 @@ def _worth(lines: list[str]) -> list[float]:
     for n, value in enumerate(own):
         if value:
             # The first errors are the cause, and the fortieth of one sort says little.
-            sort = _VARIES.sub("", heads[n].strip())[:12]
-            value *= (1 if step <= n <= end + 5 else 0.35) * max(0.93 ** seen[sort], 0.4)
+            sort = _VARIES.sub("", heads[n].strip())[:_SORT_CHARS]
+            place = 1 if step <= n <= end + _STEP_TAIL_LINES else _OUTSIDE_FAILED_STEP
+            value *= place * max(_REPEAT_DECAY ** seen[sort], _REPEAT_FLOOR)
             seen[sort] += 1
-            offer(n, 1, value, 0.86 if own[n] == 10 else 0.6, 12)
-            offer(n, -1, value, 0.65, 4)
-    offer(end, -1, 8, 0.94, 80)
-    offer(end, 0, 12, 1, 1)
-    offer(step, 1, 9 if marked else 3, 0.7, 6)
+            offer(n, 1, value, *(_AFTER_FAILURE if own[n] == _FAILURE_WORTH else _AFTER_HINT))
+            offer(n, -1, value, *_BEFORE_ERROR)
+    offer(end, -1, _ENDING_WORTH, *_BEFORE_END)
+    offer(end, 0, _LAST_LINE_WORTH, 1, 1)
+    offer(step, 1, _CI_TITLE_WORTH if marked else _OPENING_WORTH, *_AFTER_OPENING)
     for n, line in enumerate(heads):
         if line.startswith("Complete job name:"):
-            worth[n] = 9
+            worth[n] = _CI_TITLE_WORTH
         elif _LIBRARY.search(line) or _IS_FINE.search(line):
-            worth[n] *= 1 if own[n] == 10 else 0.4
+            worth[n] *= 1 if own[n] == _FAILURE_WORTH else _IN_LIBRARY
         elif _LOCATION.search(line):
-            worth[n] *= 1.25
+            worth[n] *= _NAMES_LOCATION
     return worth
 
 
@@ -101,10 +127,10 @@ def _shapes(lines: list[str]) -> tuple[list[str], set[int]]:
     groups, odd = defaultdict(list), set[int]()
     for n, shape in enumerate(shapes):
         groups[shape].append(n)
-    for group in (group for group in groups.values() if len(group) >= 10):
+    for group in (group for group in groups.values() if len(group) >= _ODD_ONE_IN):
         for column in zip(*(_VARIES.findall(lines[n][:_WIDTH]) for n in group), strict=False):
             usual, count = Counter(column).most_common(1)[0]
-            if len(group) - count <= min(5, len(group) // 10):
+            if len(group) - count <= min(_MAX_ODD, len(group) // _ODD_ONE_IN):
                 odd.update(n for n, value in zip(group, column, strict=True) if value != usual)
     return [lines[n] if n in odd else shape for n, shape in enumerate(shapes)], odd
 
@@ -122,25 +148,28 @@ def _raise_unusual(worth: list[float], shapes: list[str]) -> None:
 
 
 def trim(output: str, room: int) -> str:
-    """In at most `room` bytes. A repeat is shown once with its count, and a gap as …"""
+    """The lines that best explain the output, in at most `room` bytes.
+
+    A repeat is shown once with its count, and a gap as …
+    """
     lines = clean(output)
     worth = _worth(lines)
     shapes, odd = _shapes(lines)
     for n in odd:
-        worth[n] = max(worth[n], 3)
+        worth[n] = max(worth[n], _ODD_WORTH)
     _raise_unusual(worth, shapes)
     identical = Counter(lines)
     counts, chosen, shown = Counter(shapes), dict[int, str](), set[str]()
     for n in sorted(range(len(lines)), key=lambda n: (-worth[n], -n)):
-        if room < 20 or (worth[n] < _LEAST_WORTH and chosen):
+        if room < _MIN_ROOM or (worth[n] < _LEAST_WORTH and chosen):
             break
         if shapes[n] not in shown:
-            width = min(_WIDTH, room - 25) if not chosen else _WIDTH
+            width = min(_WIDTH, room - _COUNT_ROOM) if not chosen else _WIDTH
             text = visible(re.sub(r"(?<=\S) {4,}|(?<=^ {4}) +", "  ", lines[n]))
             text = text if size(text) <= width else clip(text, width) + "…"
             if (count := counts[shapes[n]]) > 1:
                 text += f"  (×{count})" if identical[lines[n]] == count else f"  (+{count - 1} similar)"
-            cost = size(text) + 1 + 4 * (1 - (n - 1 in chosen) - (n + 1 in chosen))
+            cost = size(text) + 1 + _GAP_BYTES * (1 - (n - 1 in chosen) - (n + 1 in chosen))
             if cost <= room:
                 chosen[n], room = text, room - cost
                 shown.add(shapes[n])

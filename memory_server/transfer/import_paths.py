@@ -21,7 +21,10 @@ def import_paths(
     keep_projects: bool = False,
     dry_run: bool = False,
 ) -> Imported:
-    """A bad file is reported and imports nothing of itself. The others go on."""
+    """Import these files and folders as one run.
+
+    A bad file is reported and imports nothing of itself. The others go on.
+    """
     finder = Finder(core.checkout.root if core.checkout else None)
     for path in paths:
         finder.add(path)

@@ -7,6 +7,9 @@ from typing import Any
 
 from memory_server.inputs import Record
 
+_PREVIEW_ENTRIES = 200
+_PREVIEW_CHARS = 200
+
 
 @dataclass(frozen=True)
 class Entry:
@@ -54,6 +57,7 @@ class Imported:
     preview: list[tuple[str, str]] = field(default_factory=list)
 
     def count(self, outcome: str, text: str) -> None:
+        """Count one entry under its outcome, and add it to the preview unless it was unchanged."""
         setattr(self, outcome, getattr(self, outcome) + 1)
-        if outcome != "unchanged" and len(self.preview) < 200:
-            self.preview.append((outcome, text[:200]))
+        if outcome != "unchanged" and len(self.preview) < _PREVIEW_ENTRIES:
+            self.preview.append((outcome, text[:_PREVIEW_CHARS]))

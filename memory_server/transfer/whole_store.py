@@ -45,6 +45,7 @@ def export(core: Core, *, everything: bool = False, everyone: bool = False) -> I
 
 
 def has_memories(core: Core, *, everything: bool) -> bool:
+    """Whether this project, or with `everything` the whole store, holds any memory."""
     with core.store.read() as tx:
         return bool(tx.search.shelves(None if everything else [core.require_project()[0]]))
 
@@ -57,7 +58,10 @@ def _memories(core: Core, tx: Transaction, spaces: list[str]) -> Iterator[Memory
 
 
 def restore(core: Core, tx: Transaction, extras: Sequence[Extra]) -> None:
-    """Safe to repeat. A change or an answer is kept only if its memory is already stored."""
+    """Store the projects, history, review answers and purges of a whole-store export.
+
+    Safe to repeat. A change or an answer is kept only if its memory is already stored.
+    """
 
     def of(kind: str) -> list[dict[str, Any]]:
         return [extra.values for extra in extras if extra.kind == kind]

@@ -15,10 +15,32 @@ from memory_server.text.terms import terms
 PARAPHRASE, CLOSE, NEARBY = 0.68, 0.5, 0.2
 _SENTENCE = re.compile(r"[A-Z][\w ,;.'-]{8,70}\.")
 _SOURCE_FILE = re.compile(r"(?<![\w-])[\w-]{1,80}\.(?:py|[jt]sx?|go|rs|rb|java|kt|cs|c|cpp|php|exs?)\b")
+#: The characters of each text that the entailment model can read.
 _MAX_JUDGED = 600
+#: With so many letters outside ASCII, a pair is taken not to be English.
+_FOREIGN_LETTERS = 5
+_COMPARED_CHARS = 2000
+#: A shorter error, such as "Killed", says nothing about which failure it was.
+_MIN_ERROR_CHARS = 16
+#: Neighbours whose cosines differ by less than this are equally near.
+_TIE = 0.03
+#: With so many other neighbours, all equally near, a pair is part of a family of like statements.
+_FAMILY = 3
+_VERY_CLOSE = 0.8
+#: A pair mostly shares its terms with so many in common, and these shares of the shorter text and of both.
+_MIN_SHARED_TERMS, _SHARE_OF_SHORTER, _SHARE_OF_BOTH = 3, 0.75, 0.5
+
+# How far a pair's cosine must lead that of the next neighbour for it to be reviewed, by the sort of pair.
+_LEAD_NUMBER_OR_NEGATION_ONLY = 0.05
+_LEAD_OPPOSED_SENTENCES = 0.12
+_LEAD_SENTENCES = 0.2
+_LEAD_MOSTLY_SHARED = 0.28
+_LEAD_VERY_CLOSE = 0.38
+_LEAD_OTHERWISE = 0.45
 
 
 def same_error(first: Memory, second: Memory) -> bool:
+    """Whether both memories have an error, with the same text or the same signature."""
     if not (first.error and second.error):
         return False
     one, other = signature(first.error), signature(second.error)
@@ -26,8 +48,8 @@ def same_error(first: Memory, second: Memory) -> bool:
 
 
 def repeats_failure(first: Memory, second: Memory) -> bool:
-    # "Error" or "Killed" alone says nothing about which failure it was.
-    telling = sum(len(line) for line in signature(first.error or "").lines) >= 16
+    """Whether two failures have the same specific error, in the same source files."""
+    telling = sum(len(line) for line in signature(first.error or "").lines) >= _MIN_ERROR_CHARS
     telling = telling and not all(
         re.search(r"assert (?:False|0|None)$", line) for line in signature(first.error or "").lines
     )
@@ -68,7 +90,10 @@ def clash(first: Memory, second: Memory) -> str | None:
 def may_be_judged(first: Memory, second: Memory) -> bool:
     """Whether entailment may decide. The model reads only so much, and only English."""
     texts = first.text + second.text
-    readable = len(texts) <= 2 * _MAX_JUDGED and sum(not c.isascii() and c.isalpha() for c in texts) < 5
+    readable = (
+        len(texts) <= 2 * _MAX_JUDGED
+        and sum(not c.isascii() and c.isalpha() for c in texts) < _FOREIGN_LETTERS
+    )
     return readable and difference(first.text, second.text) is None
 
 
@@ -100,32 +125,40 @@ def suspicious(first: Memory, second: Memory, cosine: float, others: Sequence[fl
     next. A restatement or a correction stands out, and the more words it shares, the less it needs to.
     """
     lead = cosine - next(
-        (other for other in others if other < cosine - 0.03), NEARBY if len(others) < 3 else cosine
+        (other for other in others if other < cosine - _TIE), NEARBY if len(others) < _FAMILY else cosine
     )
-    one, other = (set(terms(memory.text[:2000])) for memory in (first, second))
-    shared, differs = len(one & other), difference(first.text[:2000], second.text[:2000])
+    one, other = (set(terms(memory.text[:_COMPARED_CHARS])) for memory in (first, second))
+    shared, differs = (
+        len(one & other),
+        difference(first.text[:_COMPARED_CHARS], second.text[:_COMPARED_CHARS]),
+    )
     if one == other:
         return bool(one)
     if all(term[0].isdigit() for term in one ^ other) or (
         differs == NEGATION and len(one ^ other) <= 2 <= shared
     ):
-        return lead >= 0.05 and shared > 0
+        return lead >= _LEAD_NUMBER_OR_NEGATION_ONLY and shared > 0
     # That a project's files repeat each other is usual, and not for the store to settle.
     if first.rule_file and second.rule_file:
         return False
     # Short prose is mostly its subject. Two such sentences that are close at all are about one thing.
     if all(_SENTENCE.fullmatch(memory.text) for memory in (first, second)) and shared:
-        return lead >= (0.12 if differs in (NEGATION, NAME) else 0.2)
-    mostly_shared = shared >= max(3, 0.75 * min(len(one), len(other)), 0.5 * len(one | other))
-    return cosine >= PARAPHRASE and lead >= (0.28 if mostly_shared else 0.38 if cosine >= 0.8 else 0.45)
+        return lead >= (_LEAD_OPPOSED_SENTENCES if differs in (NEGATION, NAME) else _LEAD_SENTENCES)
+    if cosine < PARAPHRASE:
+        return False
+    shorter, both = min(len(one), len(other)), len(one | other)
+    if shared >= max(_MIN_SHARED_TERMS, _SHARE_OF_SHORTER * shorter, _SHARE_OF_BOTH * both):
+        return lead >= _LEAD_MOSTLY_SHARED
+    return lead >= (_LEAD_VERY_CLOSE if cosine >= _VERY_CLOSE else _LEAD_OTHERWISE)
 
 
 def verdict(first: Memory, second: Memory) -> tuple[str, str]:
-    if differs := difference(first.text[:2000], second.text[:2000]):
+    """Whether a pair for review is a "duplicate" or a "conflict", and the reason to show."""
+    if differs := difference(first.text[:_COMPARED_CHARS], second.text[:_COMPARED_CHARS]):
         return "conflict", f"they differ in {differs}"
     if field := clash(first, second):
         return "duplicate" if field in ("why", "kind") else "conflict", f"they differ in `{field}`"
-    one, other = (set(canonical(memory.text[:2000]).lower().split()) for memory in (first, second))
+    one, other = (set(canonical(memory.text[:_COMPARED_CHARS]).lower().split()) for memory in (first, second))
     if len(one - other) == len(other - one) == 1 or one < other or other < one:
         return "conflict", "they differ in a few words"
     return "duplicate", "they seem to say the same"

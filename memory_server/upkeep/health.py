@@ -21,6 +21,7 @@ class Finding:
 
 
 def check_store(core: Core, *, repair: bool = False) -> list[Finding]:
+    """Check the indexes, and look for damaged memories and secrets. `repair` rebuilds the indexes."""
     with core.store.read() as tx:
         problems = tx.index.problems()
     findings = [
@@ -65,6 +66,7 @@ def _secrets_in_shared_files(core: Core) -> list[Finding]:
 
 
 def check_model(core: Core, *, repair: bool = False) -> list[Finding]:
+    """Check that the models load and every memory has vectors. `repair` computes the missing ones."""
     try:
         vectors.embedder(core)
         if repair:

@@ -2,6 +2,7 @@
 
 import socket
 from contextlib import ExitStack
+from datetime import timedelta
 
 from memory_server.core import Core, Progress, no_progress
 from memory_server.embedding.entailment import entailer
@@ -23,15 +24,17 @@ def _own_stamp(core: Core) -> str:
 
 
 def is_due(core: Core) -> bool:
+    """Whether upkeep is on and has not run on this machine within `upkeep_hours`."""
     with core.store.read() as tx:
         last = tx.meta.get(_own_stamp(core))
-    hours = abs((core.clock() - parse_time(last)).total_seconds()) / 3600 if last else None
+    hours = abs(core.clock() - parse_time(last)) / timedelta(hours=1) if last else None
     return core.settings.upkeep and (hours is None or hours >= core.settings.upkeep_hours)
 
 
 def upkeep(
     core: Core, progress: Progress = no_progress, *, dry_run: bool = False, if_due: bool = False
 ) -> Report:
+    """Back up, fill in vectors, then merge and prune each space. With `if_due`, only when it is due."""
     if not core.settings.upkeep:
         return Report(
             dry_run=dry_run,

@@ -6,7 +6,9 @@ from dataclasses import dataclass
 from memory_server.core import Core
 from memory_server.embedding import Vectors
 
+#: How many vectors are multiplied at once.
 _BLOCK = 2048
+#: How many neighbours are kept for each memory.
 _KEPT = 4
 
 
@@ -29,6 +31,7 @@ def _vectors(core: Core, seqs: list[int]) -> tuple[list[int], Vectors]:
 
 
 def neighbours(core: Core, shelf: int, least: float) -> Iterator[list[Neighbours]]:
+    """Yield, in blocks, each new memory of a shelf with its nearest others above the cosine `least`."""
     with core.store.read() as tx:
         new = tx.upkeep.seqs(shelf, new=True)
         everyone = tx.upkeep.seqs(shelf, new=False) if new else []

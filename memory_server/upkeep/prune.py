@@ -11,7 +11,7 @@ from memory_server.memory import MIN_SALIENCE, Memory, StatusCode
 from memory_server.store import Transaction
 from memory_server.store.reviews import Question
 from memory_server.text.escape import one_line
-from memory_server.upkeep.journal import Action, Journal, Step
+from memory_server.upkeep.journal import ACTION_TEXT_WIDTH, Action, Journal, Step
 
 #: An imported text opens with its headings, so only its last words are looked for in its file.
 _WORDS_COMPARED = 40
@@ -19,6 +19,7 @@ _SHARE_HELD = 0.8
 
 
 def prune(journal: Journal, space: str, tree: WorkingTree | None) -> None:
+    """Archive a space's faded and expired memories, and set or clear their stale marks."""
     core, steps = journal.core, []
     with core.store.read() as tx:
         fading = fading_in(core, tx, space)
@@ -34,7 +35,7 @@ def prune(journal: Journal, space: str, tree: WorkingTree | None) -> None:
 
 
 def _step(old: Memory, new: Memory, action: str, reason: str) -> Step:
-    return Step(Action(action, old.id, reason, one_line(old.text, 100)), [(old, new, action)])
+    return Step(Action(action, old.id, reason, one_line(old.text, ACTION_TEXT_WIDTH)), [(old, new, action)])
 
 
 def _archived(journal: Journal, memory: Memory, fading: Fading, answers: dict[str, Question]) -> Step | None:

@@ -18,7 +18,7 @@ from memory_server.memories.staleness import with_references, with_staleness
 from memory_server.memory import GUARD_FIELDS, MAX_CONSTRAINT, Memory, digest, new_id
 from memory_server.sharing.files import NO_POWERS, acceptance
 from memory_server.store.reviews import Question
-from memory_server.text.prompts import firmness, statements
+from memory_server.text.prompts import RULE, firmness, statements
 from memory_server.text.sameness import difference, fingerprint
 from memory_server.upkeep.duplicates import absorbed, verdict
 
@@ -30,6 +30,8 @@ CHOICES = {
     "typed": ("accept", "decline"),
     "shared": ("accept", "decline"),
 }
+#: A typed statement that is shorter, such as "never mind", is not offered as a rule.
+_MIN_RULE_WORDS = 3
 
 
 @dataclass(frozen=True)
@@ -43,7 +45,7 @@ class Item:
 
     @property
     def version(self) -> str:
-        """Changes when one of its memories does."""
+        """A digest that changes when one of the item's memories does."""
         return digest([memory.updated_at for memory in self.memories])
 
     @property
@@ -61,6 +63,7 @@ class Item:
         return {choice: notices for choice, notices in found.items() if notices}
 
     def to_json(self) -> dict[str, Any]:
+        """The item as `review --json` prints it."""
         about = {"id": self.question.id, "kind": self.question.kind, "reason": self.reason, "text": self.text}
         return about | {
             "choices": CHOICES[self.question.kind],
@@ -70,7 +73,10 @@ class Item:
 
 
 def queue(core: Core, *, for_agent: bool = False) -> list[Item]:
-    """What the user typed, and whether to trust a shared rule, are never the agent's to see or settle."""
+    """The open review items of this project and the user's global memories.
+
+    `for_agent` leaves out typed rules and shared rules, which only the user may see and settle.
+    """
     with core.read() as tx:
         asked = tx.reviews.in_spaces(core.spaces)
         stored = tx.memories.get(key for q in asked for key in (q.first, q.second) if key)
@@ -108,7 +114,11 @@ def _typed_rules(core: Core) -> list[Item]:
         for conversation in records_tx.overviews(core.project):
             for record in records_tx.records(conversation.id, "prompt"):
                 for said in statements(record.text):
-                    if len(said) <= MAX_CONSTRAINT and len(said.split()) > 2 and firmness(said) == 2:
+                    if (
+                        len(said) <= MAX_CONSTRAINT
+                        and len(said.split()) >= _MIN_RULE_WORDS
+                        and firmness(said) == RULE
+                    ):
                         where[key := fingerprint(said)].add(conversation.id)
                         wording[key] = said
     ids = {key: new_id("typed", core.project, key) for key, seen in where.items() if len(seen) > 1}
@@ -124,6 +134,7 @@ def _typed_rules(core: Core) -> list[Item]:
 
 
 def find_item(core: Core, key: str) -> Item:
+    """The one open item whose id starts with `key`. Raises NotFound if there is none, or several."""
     found = [item for item in queue(core) if item.question.id.startswith(key)]
     if len(found) != 1:
         raise NotFound(

@@ -36,6 +36,12 @@ _RUNNERS = {(tool, "run") for tool in ("uv", "poetry", "pipenv", "pdm", "hatch",
 _RUNNERS |= {(tool, verb) for tool in ("npm", "pnpm", "yarn", "bundle") for verb in ("exec", "dlx")}
 _PIPED = re.compile(rb"(?<!\|)\|\s*$")
 _ASSIGNMENT = re.compile(r"[A-Za-z_]\w*=")
+#: The parser gets a fixed time and more for each byte. The time is checked after each chunk that it reads.
+_PARSE_SECONDS, _PARSE_SECONDS_PER_BYTE, _CHUNK_BYTES = 0.02, 1e-5, 512
+_MAX_EXPANSION_CHARS = 1000
+_MAX_FOLDER_CHARS = 2000
+#: How far before a command the pipe that feeds it is looked for.
+_PIPE_LOOKBACK_BYTES = 40
 
 
 @dataclass(frozen=True)
@@ -54,11 +60,12 @@ class Call:
 
     @property
     def program(self) -> str:
+        """The program's name, without its folder or `.exe`."""
         return self.words[0].replace("\\", "/").rpartition("/")[2].removesuffix(".exe") if self.words else ""
 
     @property
     def family(self) -> str:
-        """python3.12 is python, and prisma@latest is prisma."""
+        """The program's name without a version: python3.12 is python, and prisma@latest is prisma."""
         return re.sub(r"^(python|pip)[\d.]+$", r"\1", self.program.partition("@")[0])
 
 
@@ -79,10 +86,10 @@ def _language() -> Language:
 def _tree(source: bytes) -> Node:
     """The parser's recovery from errors is quadratic. Text that keeps it busy so long ends there: no shell
     would run it either."""
-    deadline = time.thread_time() + 0.02 + len(source) * 1e-5
+    deadline = time.thread_time() + _PARSE_SECONDS + len(source) * _PARSE_SECONDS_PER_BYTE
 
     def read(offset: int, _: object) -> bytes:
-        return source[offset : offset + 512] if time.thread_time() < deadline else b""
+        return source[offset : offset + _CHUNK_BYTES] if time.thread_time() < deadline else b""
 
     root = Parser(_language()).parse(read).root_node
     deadline = math.inf  # Nodes get their text through the same function.
@@ -104,7 +111,7 @@ def _literal(node: Node) -> str:
         return text[2:-1].replace("\\n", "\n")
     if node.type == "string":
         return re.sub(r'\\([$`"\\])', r"\1", text[1:-1])
-    return re.sub(r"\\(.)", r"\1", text) if node.type == "word" else text[:1000]
+    return re.sub(r"\\(.)", r"\1", text) if node.type == "word" else text[:_MAX_EXPANSION_CHARS]
 
 
 def _redirections(nodes: list[Node]) -> Call:
@@ -165,14 +172,14 @@ def _command(shell: _Shell, node: Node, around: Call, nesting: int) -> None:
     if (
         not call.fed
         and shell.calls
-        and _PIPED.search(shell.source[max(node.start_byte - 40, 0) : node.start_byte])
+        and _PIPED.search(shell.source[max(node.start_byte - _PIPE_LOOKBACK_BYTES, 0) : node.start_byte])
     ):
         call = replace(call, fed=printed(shell.calls[-1]))
     elif (
         not call.fed and shell.calls and call.family in (*_SHELLS, "tee") and shell.calls[-1].program == "cat"
     ):
         call = replace(call, fed=shell.calls[-1].fed)
-    if call.program in ("cd", "pushd", "popd") and len(shell.folder) < 2000:
+    if call.program in ("cd", "pushd", "popd") and len(shell.folder) < _MAX_FOLDER_CHARS:
         _move(shell, call)
     waiting = [call]
     for _ in range(_MAX_WRAPPERS):

@@ -82,6 +82,6 @@ def _parsed(pattern: str) -> tuple[Call, ...]:
 
 
 def forbids(pattern: str, found: Sequence[Call]) -> bool:
-    """A pattern of several commands, such as `curl | sh`, needs them all."""
+    """Whether the calls match the pattern. One of several commands, such as `curl | sh`, needs them all."""
     parts = _parsed(pattern)
     return bool(parts) and all(any(call.words and _matches(part, call) for call in found) for part in parts)

@@ -11,6 +11,7 @@ _REMOVERS = {"rm", "rmdir", "unlink", "shred"}
 _COPIERS = {"cp", "mv", "ln", "rsync"}
 _IN_PLACE = re.compile(r"-[nErsuzpl0w]{0,4}i.*|--in-place.*")
 _SUBSTITUTION = re.compile(r"\bs([/|#,@])((?:(?!\1)[^\\]|\\.){0,500})\1((?:(?!\1)[^\\]|\\.){0,500})\1")
+_MAX_SCRIPT_CHARS = 4000
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,7 @@ def _operands(arguments: tuple[str, ...], valued: tuple[str, ...] = ()) -> list[
 
 
 def writes(call: Call) -> Iterator[Write]:
-    """Paths are as the command gives them: relative to `call.folder`, and maybe globs."""
+    """Yield the changes that the call makes to files. Paths are relative to `call.folder`, and may be globs."""
     yield from (Write(path, printed(call)) for path in call.outputs)
     program, arguments = call.program, call.words[1:]
     if program == "git" and arguments[:1] in (("rm",), ("mv",)) and "--cached" not in arguments:
@@ -52,7 +53,7 @@ def writes(call: Call) -> Iterator[Write]:
     elif program in ("sed", "gsed", "perl") and any(map(_IN_PLACE.fullmatch, arguments)):
         scripted = ("-e", "-f", "--expression", "-pe", "-ne")
         paths = _operands(arguments, scripted)[0 if set(scripted) & set(arguments) else 1 :]
-        changes = _SUBSTITUTION.findall(" ".join(arguments)[:4000])
+        changes = _SUBSTITUTION.findall(" ".join(arguments)[:_MAX_SCRIPT_CHARS])
         removed, added = (" ".join(change[n].replace("\\", "") for change in changes) for n in (1, 2))
         yield from (Write(path, added, removed) for path in paths)
     elif program == "dd":

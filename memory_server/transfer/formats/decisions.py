@@ -39,14 +39,23 @@ _AMENDS = re.compile(
 # How far into a file its status may stand for it to count as a record.
 _HEAD = 2500
 _STATUS_WIDTH = 60
+#: How much of the decision is searched for the name of the chosen option.
+_CHOICE_CHARS = 300
+#: The share of an option's terms that the decision must hold for it to be the chosen one.
+_MIN_LIKENESS = 0.5
+_MAX_REJECTED = 50
+#: Room for the note that a text was cut.
+_CUT_MARGIN = 100
 
 
 def is_template(path: Path) -> bool:
+    """Whether the file's name marks it as a template or an index, and not a decision record."""
     # A numbered record may well be about templates.
     return bool(_NO_RECORD.search(path.stem)) and not re.match(r"0*[1-9]\d*-\w+-", path.stem)
 
 
 def is_record(stated: dict[str, Any], body: str) -> bool:
+    """Whether the text is a decision record: it has two of a status, a context and a decision."""
     headings = re.findall(r"(?m)^#{1,3} +(.+)", body) + re.findall(r"(?m)^(.{1,40})\n[-=]{3,}$", body)
     titles = set(map(_section_name, headings))
     status = "status" in stated or "status" in titles or any(field_values("status", body[:_HEAD]))
@@ -94,14 +103,14 @@ def _rejected(options: str, decision: str, includes_choice: bool) -> list[str]:
     chosen = re.search(r"(?is)chosen options?\W{0,4}:(.{0,400}?)(?:,? because|\n\n|$)", decision)
     if not (chosen or includes_choice):
         return [name for name in names if not name.endswith(":")]
-    words = set(terms(chosen[1] if chosen else decision[:300]))
+    words = set(terms(chosen[1] if chosen else decision[:_CHOICE_CHARS]))
 
     def likeness(name: str) -> tuple[float, int]:
         own = set(terms(re.sub(r"\]\(\S*\)", "", name)))
         return len(own & words) / max(min(len(own), len(words)), 1), -len(own ^ words)
 
     best = max(map(likeness, names), default=(0, 0))
-    return [name for name in names if likeness(name) < best] if best[0] >= 0.5 else []
+    return [name for name in names if likeness(name) < best] if best[0] >= _MIN_LIKENESS else []
 
 
 def _successor(path: Path, status: str, body: str) -> Path | int | None:
@@ -206,7 +215,7 @@ def read(path: Path) -> Iterator[Entry]:
         "kind": "decision",
         "text": _fitted(f"{title}{' (proposed)' * (status in record_status.PROPOSED)}\n{decision}"),
         "why": _fitted("\n\n".join(why)),
-        "rejected": [name[: MAX_ITEM // 4] for name in rejected][:50],
+        "rejected": [name[: MAX_ITEM // 4] for name in rejected][:_MAX_REJECTED],
         "tags": ["adr", word],
         "created_at": _date(path, stated, body),
     }
@@ -220,4 +229,8 @@ def read(path: Path) -> Iterator[Entry]:
 
 
 def _fitted(text: str) -> str:
-    return text.strip() if len(text) < MAX_TEXT else text[: MAX_TEXT - 100] + " … (the rest is in the file)"
+    return (
+        text.strip()
+        if len(text) < MAX_TEXT
+        else text[: MAX_TEXT - _CUT_MARGIN] + " … (the rest is in the file)"
+    )

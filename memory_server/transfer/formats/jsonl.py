@@ -44,16 +44,18 @@ def _adapter(kind: str) -> TypeAdapter[Any]:
 
 
 def snake_keys(given: Mapping[Any, Any]) -> dict[str, Any]:
-    """Text, TEXT, createdAt and created-at all name our fields."""
+    """The mapping with its keys in snake case, so that TEXT, createdAt and created-at name our fields."""
     known = all(key in STORED_FIELDS for key in given)
     return dict(given) if known else {snake_key(str(key)): value for key, value in given.items()}
 
 
 def snake_key(key: str) -> str:
+    """The key in snake case: createdAt becomes created_at."""
     return re.sub(r"(?<=[a-z])(?=[A-Z])|[ -]", "_", key.strip()).lower()
 
 
 def entry(path: Path, line: int | None, fields: Mapping[str, Any]) -> Entry:
+    """Validate one record's fields. Raises BadFile, with the line, if they are not valid."""
     # A spreadsheet writes an empty cell as "", whatever the column's type.
     given = {k: v for k, v in fields.items() if k not in _COMPUTED and (v != "" or k == "text")}
     try:
@@ -63,6 +65,7 @@ def entry(path: Path, line: int | None, fields: Mapping[str, Any]) -> Entry:
 
 
 def read(path: Path) -> Iterator[Entry | Extra]:
+    """Yield each memory of a JSON or JSON Lines file, and each other record of a whole-store export."""
     for line, value in values(path):
         if not isinstance(value, dict):
             raise BadFile(path, 'not a JSON object. Write each memory as {"text": "..."}.', line)
@@ -78,6 +81,7 @@ def read(path: Path) -> Iterator[Entry | Extra]:
 
 
 def to_json(item: Memory | Extra) -> dict[str, Any]:
+    """The object that an export writes as one line."""
     return item.to_json() if isinstance(item, Memory) else {"record": item.kind, **item.values}
 
 

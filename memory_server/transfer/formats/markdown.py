@@ -69,6 +69,7 @@ def _visible(body: str) -> str:
 
 
 def blocks(body: str) -> Iterator[Block]:
+    """Yield the Markdown's top-level blocks in order, with each list item as a block of its own."""
     lines, tokens = body.split("\n"), _PARSER.parse(body)
     for n, token in enumerate(tokens):
         kind = token.type.removesuffix("_open").removeprefix("list_")

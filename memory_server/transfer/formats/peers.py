@@ -7,13 +7,12 @@ from typing import Any, NamedTuple
 
 from memory_server.errors import BadFile, InvalidInput
 from memory_server.inputs import Record
-from memory_server.memory import MAX_CONSTRAINT
 from memory_server.text.lists import split_items
 from memory_server.text.terms import terms
 from memory_server.transfer.formats import markdown
 from memory_server.transfer.formats.json_values import values
 from memory_server.transfer.formats.jsonl import entry, snake_key, snake_keys
-from memory_server.transfer.formats.rules import obliges
+from memory_server.transfer.formats.rules import MAX_RULE_CHARS, obliges
 from memory_server.transfer.records import Entry
 
 # The keys under which an export lists its records, and the fields that give each product away.
@@ -73,7 +72,7 @@ def _fields(text: Any, tags: Any, kind: Any = None, **more: Any) -> dict[str, An
         labels = [tag for tag in split_items(tags or []) if tag != "untagged"]
     except ValueError as error:
         raise InvalidInput(f"`tags`: {error}.") from None
-    kinds = ("decision", "failure", *(["constraint"] if len(str(text)) < MAX_CONSTRAINT - 50 else []))
+    kinds = ("decision", "failure", *(["constraint"] if len(str(text)) < MAX_RULE_CHARS else []))
     kind = next((word for label in (kind, *labels) if (word := str(label).lower()) in kinds), "note")
     return {"text": text, "tags": labels, "kind": kind, "pinned": False, **more}
 
@@ -87,7 +86,10 @@ def _entry(path: Path, text: Any, tags: Any, kind: Any = None, **more: Any) -> E
 
 
 def read_json(path: Path, product: str) -> Iterator[Entry]:
-    """A bad record is named by its place, and its field by the name that the other product gives it."""
+    """Yield the memories in another product's JSON export.
+
+    A bad record is named by its place, and its field by the name that the other product gives it.
+    """
     for item in _items(path):
         try:
             if not isinstance(item.value, dict):
@@ -137,6 +139,7 @@ def _with_subject(subject: str, text: str) -> str:
 
 
 def read_basic_memory(path: Path) -> Iterator[Entry]:
+    """Yield the one memory in a note of basic-memory."""
     stated, body = markdown.load(path)
     title, text = str(stated.get("title") or path.stem), body.strip()
     text = _with_subject(title, text) if text else title

@@ -30,6 +30,7 @@ def _bullet(memory: Memory, lists: Iterable[str], more: Iterable[tuple[str, str]
 
 
 def document(memories: list[Memory]) -> Iterator[str]:
+    """Yield the lines of a Markdown export: active memories by kind, then the others by status."""
     yield f"{BEGIN}\n{_TITLE}"
     groups = {
         f"{kind.title()}s": [m for m in memories if (m.kind, m.status) == (kind, "active")] for kind in KINDS
@@ -80,6 +81,7 @@ def first_foreign_line(lines: Iterable[str]) -> int | None:
 
 
 def block(memories: list[Memory]) -> str:
+    """The constraints and decisions as a marked block for a rule file."""
     lines = [BEGIN, "<!-- Written by `memserver export`. Edits inside this block are overwritten. -->"]
     for kind in ("constraint", "decision"):
         if chosen := [memory for memory in memories if memory.kind == kind]:

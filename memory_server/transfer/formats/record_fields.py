@@ -37,6 +37,8 @@ _BADGE = re.compile(
 )
 _HTML_ROW = re.compile(r"(?is)\s?<tr\b[^<>]{0,200}>((?:(?!<tr\b).){0,4000}?)</tr>[ \t]*")
 _HTML_CELL = re.compile(r"(?i)<t[dh]\b[^<>]{0,200}>")
+#: How far below its label a field's value is looked for.
+_LINES_BELOW = 30
 
 
 def plain(text: str) -> str:
@@ -60,7 +62,7 @@ def field_values(name: str, text: str) -> Iterator[str]:
             if found := labelled.fullmatch(cell):
                 yield " | ".join([found[1], *(other for other in cells[column + 1 :] if ":" not in other)])
             elif is_label(name, cell):
-                yield _value_by_position(lines[index + 1 : index + 30], cells, column)
+                yield _value_by_position(lines[index + 1 : index + _LINES_BELOW], cells, column)
 
 
 def _as_markdown(text: str) -> str:

@@ -32,6 +32,12 @@ _NO_RULE = re.compile(r"(?m)^[ \t]{0,12}(?:</?[\w-]+>|@[\w./~-]+)$")
 _MAX_LEAD = 300
 # How the rule that `install cursor` writes begins. Lines that the user adds to its file are theirs.
 _OUR_OWN_RULE = "Call the memory-server tool `briefing` before you start a task"
+# Redaction can lengthen a text, so both limits keep a margin.
+_MAX_PIECE_CHARS = MAX_TEXT - 4000
+MAX_RULE_CHARS = MAX_CONSTRAINT - 50
+#: A shorter line without closing punctuation is a label, and no statement.
+_MAX_LABEL_CHARS = 60
+_ENDING_CHARS = 200
 
 
 @dataclass
@@ -48,7 +54,7 @@ def imports(path: Path) -> list[Path]:
 
 
 def globs(path: Path, stated: dict[str, Any], folder: str) -> list[str]:
-    """From the front matter, and from the folder that the file belongs to."""
+    """The globs that a rule file applies to, from its front matter and the folder that it belongs to."""
     given: Any = next((stated[key] for key in ("paths", "globs", "applyto") if stated.get(key)), [])
     try:
         found = [] if str(stated.get("alwaysapply")).lower() == "true" else split_items(given)
@@ -120,11 +126,11 @@ def _rules(body: str, file_name: str) -> Iterator[_Rule]:
 
 def _introduces(text: str) -> bool:
     bare = text.rstrip("*_ ")
-    points_on = re.search(r"(?i)\b(?:following|these|below)\b[^.]{0,60}\.?$", bare[-200:])
+    points_on = re.search(r"(?i)\b(?:following|these|below)\b[^.]{0,60}\.?$", bare[-_ENDING_CHARS:])
     return (
         bool(points_on)
         or bare.endswith((":", "："))
-        or (len(text) < 60 and not bare.endswith((".", "。", "!", "?")))
+        or (len(text) < _MAX_LABEL_CHARS and not bare.endswith((".", "。", "!", "?")))
     )
 
 
@@ -141,6 +147,7 @@ def _is_lines(text: str) -> bool:
 
 
 def obliges(context: str, text: str) -> bool:
+    """Whether the text, or the headings above it, state an obligation. Code does not count."""
     prose = re.sub(r"(?s)```.*?(?:```|\Z)", "", text)
     return bool(_OBLIGES.search(context) or _OBLIGES.search(prose) or _COMMANDS.match(prose))
 
@@ -148,6 +155,7 @@ def obliges(context: str, text: str) -> bool:
 def read(
     path: Path, folder: str = "", tags: Sequence[str] = (), inherited: Sequence[str] = ()
 ) -> Iterator[Entry]:
+    """Yield one entry for each rule of a rule file, opened by the headings that it stands under."""
     stated, body, _ = markdown.load_rules(path)
     paths = globs(path, stated, folder) or list(inherited)
     for rule in _rules(body, path.name):
@@ -157,12 +165,9 @@ def read(
             filter(None, (part[:_MAX_LEAD].replace("**", "").strip(" :：.") for part in rule.context))
         )
         joint = ":\n" if rule.text.startswith(("```", "|", "~~~")) else ": "
-        # Redaction can lengthen a text, so both limits keep a margin.
-        for start in range(0, len(rule.text), MAX_TEXT - 4000):
-            text = (context + joint if context else "") + rule.text[start : start + MAX_TEXT - 4000]
-            kind = (
-                "constraint" if len(text) <= MAX_CONSTRAINT - 50 and obliges(context, rule.text) else "note"
-            )
+        for start in range(0, len(rule.text), _MAX_PIECE_CHARS):
+            text = (context + joint if context else "") + rule.text[start : start + _MAX_PIECE_CHARS]
+            kind = "constraint" if len(text) <= MAX_RULE_CHARS and obliges(context, rule.text) else "note"
             yield entry(
                 path, rule.line, {"text": text, "kind": kind, "pinned": False, "paths": paths, "tags": tags}
             )
