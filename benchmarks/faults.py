@@ -88,7 +88,7 @@ def _victim(env, project, operation, seed, pipe):
         if operation == "upkeep":
             memories.upkeep()
         elif operation == "reindex":
-            vectors.reindex(memories._core(), everything=True)
+            vectors.reindex(memories._caller().core, everything=True)
         elif operation == "migration":
             with closing(connect(project.parent / "store" / "memory.db")) as file:
                 file.executescript(BACK_TO_FIRST_FORMAT)
@@ -125,7 +125,7 @@ def kills(box, rounds, seed=0):
                 acknowledged - {memory.text for memory in memories.list(all=True)}
             )
             counts[operation, "inconsistent"] += any(
-                f.level != "ok" for f in health.check_store(memories._core())
+                f.level != "ok" for f in health.check_store(memories._caller().core)
             )
         counts[operation, "rounds"] += 1
     return counts

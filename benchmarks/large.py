@@ -13,6 +13,7 @@ from support.harness import REPOSITORY, Sandbox, sandbox, write_lines
 from memory_server.app import App
 from memory_server.memories import vectors
 from memory_server.memory import Memory, new_id
+from memory_server.operations.caller import Caller
 from memory_server.settings import load_settings
 from memory_server.store.driver import connect
 from memory_server.store.index import Passage
@@ -62,7 +63,7 @@ def stored_vectors(home):
 def fill(box, rows, **settings):
     """Store pairs of text and vector directly, without the time that embedding takes."""
     app = App(load_settings({}, home=box.home, **settings))
-    core, rows = app.core(app.checkout(box.project)), iter(rows)
+    core, rows = Caller(app, app.checkout(box.project), "cli").core, iter(rows)
     while batch := [row for _, row in zip(range(5000), rows, strict=False)]:
         cause = core.cause()
         new = [

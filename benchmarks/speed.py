@@ -185,7 +185,7 @@ def top_ten(box):
         ]
     ids, _, matrix = large.stored_vectors(box.home)
     model = onnx.load(DEFAULT_MODELS["onnx"], lambda: None)
-    from memory_server.search import candidates, recall
+    from memory_server.search import candidates, pipeline
     from memory_server.store.search import Search
 
     def exact_nearest(self, shelf, vector, limit, within):
@@ -196,18 +196,16 @@ def top_ten(box):
         with (
             patch.object(Search, "nearest", exact_nearest),
             patch.object(candidates, "_ROW_BUDGET", 10**9),
-            patch.object(recall, "_DEPTH", 2000),
+            patch.object(pipeline, "_DEPTH", 2000),
         ):
             exact = [{hit.memory.id for hit in opened.recall(query, limit=10)} for query in QUERIES[:40]]
-        core, by_meaning = opened._core(), []
+        core, by_meaning = opened._caller().core, []
         for query in QUERIES[:40]:
             with core.store.read() as tx:
-                prepare_query = candidates.SearchQuery(
-                    query, {}, frozenset(), model.embed([query])[0].tobytes()
-                )
+                by_vector = candidates.SearchQuery(query, {}, frozenset(), model.embed([query])[0].tobytes())
                 found = {
                     ids[seq - 1]
-                    for seq in candidates.find_candidates(core, tx, prepare_query, core.filter(), 60)[0]
+                    for seq in candidates.find_candidates(core, tx, by_vector, core.filter(), 60)[0]
                 }
             by_meaning.append(
                 len(found & {ids[n] for n in np.argsort(-(matrix @ model.embed([query])[0]))[:10]}) / 10

@@ -1,11 +1,8 @@
 """Settings in, a wired core out."""
 
-import logging
 import os
-import sys
 import time
 from collections.abc import Callable
-from contextlib import suppress
 from datetime import datetime
 from importlib.util import find_spec
 from pathlib import Path
@@ -13,22 +10,16 @@ from pathlib import Path
 from memory_server.core import Core, is_placeholder, login_name, named_author
 from memory_server.embedding import Embedder, Reranker, transformer
 from memory_server.embedding.lazy import LazyModel
-from memory_server.errors import GitFailed, InvalidInput, StoreError
+from memory_server.errors import InvalidInput
 from memory_server.memory import utc_now
-from memory_server.projects.identity import resolve_project
-from memory_server.projects.moving import let_conversations_follow
 from memory_server.settings import Settings
-from memory_server.sharing.view import shared_view
 from memory_server.store import Store
 from memory_server.store.conversations import ConversationStore
 from memory_server.store.engine import Engine
 from memory_server.store.sqlite import SqliteEngine
 from memory_server.system.checkout import Checkout, client_folder, find_checkout
-from memory_server.text.escape import visible
 
 _CHECKOUT_SECONDS = 30
-log = logging.getLogger("memory_server")
-log.addHandler(logging.NullHandler())
 
 
 class App:
@@ -53,9 +44,10 @@ class App:
             )
         #: Each with the time until which it holds, and its revision.
         self._checkouts: dict[tuple[str, bool], tuple[float, object, Checkout | None]] = {}
-        self._author_checked = False
+        #: Whether this process has already looked for memories that an anonymous author cannot use.
+        self.author_checked = False
         #: By writer, the project and the marks that a checkout had when conversations last followed it.
-        self._followed: dict[str, tuple[str, tuple[str, ...]]] = {}
+        self.followed: dict[str, tuple[str, tuple[str, ...]]] = {}
 
     def _embedder(self, before_download: Callable[[], None]) -> Embedder:
         if self.settings.backend == "sentence-transformers":
@@ -85,13 +77,10 @@ class App:
     def core(
         self, checkout: Checkout | None, settings: Settings | None = None, *, read_only: bool = False
     ) -> Core:
-        """For one operation. A hook's event brings settings of its own, and a dry run is `read_only`."""
+        """Wire the parts for one operation, with no project yet. This reads no store, and writes nothing."""
         settings = settings or self.settings
         named = named_author(settings, checkout)
-        author, project = named or login_name(), None
-        if checkout:
-            project = resolve_project(self.store, checkout, author, _warn, read_only=read_only)
-        core = Core(
+        return Core(
             settings=settings,
             conversations=self.conversations,
             store=self.store,
@@ -100,42 +89,15 @@ class App:
             clock=self.clock,
             wait_for_download=self.wait_for_download,
             checkout=checkout,
-            project=project,
-            author=author,
+            project=None,
+            author=named or login_name(),
             anonymous=bool(settings.database_url and not settings.author and is_placeholder(named)),
             read_only=read_only,
         )
-        if core.anonymous and not self._author_checked:
-            self._author_checked = True
-            with self.store.read() as tx:
-                if warning := core.unapplied_warning(tx):
-                    _warn(warning)
-        if checkout and core.project:
-            if not read_only:
-                self._follow_moves(checkout, core.project)
-            core.shared = shared_view(core)
-        if checkout and checkout.superproject:
-            with suppress(GitFailed):
-                parent = self.core(self.checkout(checkout.superproject), settings, read_only=read_only)
-                core.parent = parent if parent.project not in (None, core.project) else None
-        return core
-
-    def _follow_moves(self, checkout: Checkout, project: str) -> None:
-        """Move conversations if the checkout may have changed projects. After a failure the next call tries."""
-        if self._followed.get(checkout.writer) != (project, checkout.marks):
-            with suppress(StoreError):
-                let_conversations_follow(self.store, self.conversations)
-                self._followed[checkout.writer] = project, checkout.marks
 
     def close(self) -> None:
         self.store.engine.close()
         self.conversations.close()
-
-
-def _warn(message: str) -> None:
-    """For whoever is at a terminal, and for the log that servers and hooks keep."""
-    print(visible(message), file=sys.stderr)
-    log.warning("%s", message)
 
 
 def _engine(settings: Settings) -> Engine:

@@ -25,7 +25,7 @@ from memory_server.system.checkout import Checkout, git
 from memory_server.text.escape import one_line, storable
 
 if TYPE_CHECKING:
-    from memory_server.memories.staleness import WorkingTree
+    from memory_server.system.working_tree import WorkingTree
 
 # The owner of a global space that stays empty.
 _NOBODY = "(nobody)"
@@ -100,7 +100,7 @@ class Core:
 
     @cached_property
     def tree(self) -> "WorkingTree | None":
-        from memory_server.memories.staleness import WorkingTree
+        from memory_server.system.working_tree import WorkingTree
 
         return WorkingTree(self.checkout) if self.checkout else None
 
@@ -119,6 +119,10 @@ class Core:
     def read(self) -> AbstractContextManager[Transaction]:
         """A read that shows memories as they stand in this checkout. `store.read` shows them as they are stored."""
         return self.store.read(self.shared)
+
+    def with_store(self, store: Store) -> "Core":
+        """The same caller and project in another store, which this checkout's shared files do not change."""
+        return replace(self, store=store, shared=AS_STORED, parent=None)
 
     def shared_file(self, key: str) -> Path | None:
         """The file in this checkout that holds the memory, if one does."""

@@ -79,3 +79,7 @@ class ModelMismatch(ModelUnavailable):
                 "run `memserver reindex`",
             )
         super().__init__(f"The store is indexed with {cause}, or {step}.")
+
+
+class EditConflict(InvalidInput):
+    """The memory changed after the person who edits it last saw it."""

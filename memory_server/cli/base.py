@@ -9,7 +9,7 @@ import typer
 
 if TYPE_CHECKING:
     from memory_server.app import App
-    from memory_server.core import Core
+    from memory_server.operations.caller import Caller
     from memory_server.settings import Settings
 
 # Rich's help pages and tracebacks would triple the time of --help.
@@ -58,9 +58,12 @@ def open_app(project: str | None, *, wait_for_download: bool = True) -> "App":
     return _opened[-1]
 
 
-def open_core(project: str | None, *, read_only: bool = False) -> "Core":
+def open_caller(project: str | None, *, dry_run: bool = False) -> "Caller":
+    """The user, in the folder that --project names or else the working one."""
+    from memory_server.operations.caller import Caller
+
     app = open_app(project)
-    return app.core(app.checkout(), read_only=read_only)
+    return Caller(app, app.checkout(), "cli", dry_run=dry_run)
 
 
 def close_apps() -> None:

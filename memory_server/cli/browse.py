@@ -3,7 +3,7 @@
 from typing import Annotated, Any, Literal
 
 from memory_server.cli import output
-from memory_server.cli.base import Id, Json, KindFilter, Paths, Project, Tags, cli, items, open_core, option
+from memory_server.cli.base import Id, Json, KindFilter, Paths, Project, Tags, cli, items, open_caller, option
 from memory_server.text.escape import indented, one_line
 
 _TABLE_ROWS = 50
@@ -28,33 +28,33 @@ def list_memories(
     as_json: Json = False,
 ) -> None:
     """List memories, the newest first."""
-    from memory_server.memories.browse import listing
     from memory_server.memory import STATUSES
+    from memory_server.operations import browsing
 
-    core = open_core(project)
-    conditions: dict[str, Any] = {"statuses": [status] if status else STATUSES if everything else ["active"]}
-    if scope:
-        conditions["spaces"] = [core.global_space if scope == "global" else core.require_project()[0]]
-    if kind or tags or paths:
-        from memory_server.inputs import Query
-
-        asked = Query.read({"kind": kind, "tags": items(tags), "paths": items(paths)})
-        conditions |= {"kind": asked.kind, "tags": asked.tags, "paths": asked.paths}
-    limit = limit or (None if as_json else _TABLE_ROWS)
-    memories, total = listing(core, limit, offset, pinned=pinned, **conditions)
+    caller = open_caller(project)
+    listed = browsing.list_memories(
+        caller,
+        {"kind": kind, "tags": items(tags), "paths": items(paths)} if kind or tags or paths else {},
+        statuses=[status] if status else STATUSES if everything else ["active"],
+        scope=scope,
+        pinned=pinned,
+        limit=limit or (None if as_json else _TABLE_ROWS),
+        offset=offset,
+    )
+    memories, total = listed.memories, listed.total
     if as_json:
         output.show_json([memory.to_json() for memory in memories])
     elif memories:
-        output.memory_table(memories, core.clock())
+        output.memory_table(memories, caller.now())
     else:
         output.say("No memories here. Add one with `memserver remember`, or try `memserver import .`.")
     if total > offset + len(memories):
         output.tell(f"{len(memories)} of {total:,} shown. Use --limit, --offset or a filter.")
-    if not core.project:
+    if not caller.project:
         output.tell("No project is known here, so only global memories are listed. Pass --project DIR.")
-    if core.parent and core.parent.checkout:
-        output.tell(f"The rules of {core.parent.checkout.root} apply in this submodule too. List them there.")
-    for message in core.shared.skipped:
+    if listed.parent:
+        output.tell(f"The rules of {listed.parent} apply in this submodule too. List them there.")
+    for message in listed.skipped:
         output.tell(f"Skipped {message}")
 
 
@@ -63,11 +63,11 @@ def show(key: Id, project: Project = None, as_json: Json = False) -> None:
     """Show one memory whole, with its history."""
     from dataclasses import asdict
 
-    from memory_server.memories import browse
+    from memory_server.operations import browsing
     from memory_server.render.entries import pointer
 
-    core = open_core(project)
-    shown = browse.show(core, key)
+    caller = open_caller(project)
+    shown = browsing.show(caller, key)
     values = shown.memory.to_json()
     if as_json:
         output.show_json(
@@ -85,7 +85,7 @@ def show(key: Id, project: Project = None, as_json: Json = False) -> None:
             )
             output.say(f"{name:<19}" + indented(str(text)).replace("\n  ", "\n" + " " * 19))
     if shown.chain:
-        output.say("\nChain of replacements\n" + "\n".join(pointer(m, core.clock()) for m in shown.chain))
+        output.say("\nChain of replacements\n" + "\n".join(pointer(m, caller.now()) for m in shown.chain))
     output.say("\nHistory")
     rows = [
         (c.at[:19], c.run, c.author or "", c.action, describe_change(c.reason, c.changes))
@@ -116,9 +116,9 @@ def describe_change(reason: str | None, changes: dict[str, list[Any]]) -> str:
 @cli.command()
 def stats(project: Project = None, as_json: Json = False) -> None:
     """Count what is stored."""
-    from memory_server.memories import browse
+    from memory_server.operations import browsing
 
-    figures = browse.stats(open_core(project))
+    figures = browsing.stats(open_caller(project))
     if as_json:
         output.show_json(figures)
         return

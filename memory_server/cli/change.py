@@ -11,14 +11,14 @@ from memory_server.cli.base import (
     Project,
     Tags,
     cli,
-    open_core,
+    open_caller,
     option,
 )
 from memory_server.errors import InvalidInput, MemoryServerError
 
 if TYPE_CHECKING:
-    from memory_server.core import Core
     from memory_server.memories.lifecycle import Changed
+    from memory_server.operations.caller import Caller
 
 
 @cli.command()
@@ -44,12 +44,12 @@ def edit(
 ) -> None:
     """Change fields; '' clears one. Without options, opens $EDITOR."""
     changes = fields.written(locals())
-    from memory_server.memories import browse, lifecycle
+    from memory_server.operations import browsing, writing
     from memory_server.render import replies
 
-    core = open_core(project)
-    before = browse.show(core, key).memory
-    done = lifecycle.edit(core, before.id, changes) if changes else edit_in_editor(core, before.id)
+    caller = open_caller(project)
+    before = browsing.show(caller, key).memory
+    done = writing.edit(caller, before.id, changes) if changes else edit_in_editor(caller, before.id)
     verdict = "Unchanged." if done.memory == before else "Edited."
     output.result(as_json, done.memory.to_json(), f"[{before.id}] {verdict}")
     if done.redacted:
@@ -57,7 +57,7 @@ def edit(
     output.notes(done.notices)
 
 
-def edit_in_editor(core: "Core", key: str) -> "Changed":
+def edit_in_editor(caller: "Caller", key: str) -> "Changed":
     """Open the memory in the user's editor, and write the fields that were changed there."""
     import os
     import shlex
@@ -69,13 +69,13 @@ def edit_in_editor(core: "Core", key: str) -> "Changed":
     import yaml
 
     from memory_server.inputs import Fields
-    from memory_server.memories import browse, lifecycle
+    from memory_server.operations import browsing, writing
     from memory_server.system.files import read_text
 
     editor = os.environ.get("VISUAL") or os.environ.get("EDITOR")
     if not (editor or sys.stdin.isatty()):
         raise InvalidInput("Name what to change, such as --text, or set EDITOR.")
-    memory = browse.show(core, key).memory
+    memory = browsing.show(caller, key).memory
     values = {name: getattr(memory, name) for name in Fields.model_fields}
     handle, name = tempfile.mkstemp(".yaml", "memory-")
     with os.fdopen(handle, "w", encoding="utf-8") as stream:
@@ -86,7 +86,7 @@ def edit_in_editor(core: "Core", key: str) -> "Changed":
         loaded = yaml.safe_load(read_text(Path(name), 1_000_000))
         edited = dict.fromkeys(values) | (loaded if isinstance(loaded, dict) else {})
         changes = {field: value for field, value in edited.items() if value != values.get(field)}
-        done = lifecycle.edit(core, memory.id, changes, seen=memory)
+        done = writing.edit(caller, memory.id, changes, seen=memory)
     except (OSError, subprocess.CalledProcessError, yaml.YAMLError, MemoryServerError) as error:
         raise InvalidInput(f"Nothing was changed: {error}\nYour edit is kept in {name}.") from None
     os.unlink(name)
@@ -101,21 +101,18 @@ def forget(
     as_json: Json = False,
 ) -> None:
     """Archive a memory. It can be restored."""
-    from memory_server.inputs import Forgetting
-    from memory_server.memories import lifecycle
+    from memory_server.operations import writing
+    from memory_server.render import replies
 
-    asked = Forgetting.read({"id": key, "reason": reason})
-    memory = lifecycle.forget(open_core(project), asked.id, asked.reason)
-    output.result(
-        as_json, memory.to_json(), f"[{memory.id}] Archived. `memserver restore {memory.id}` brings it back."
-    )
+    memory = writing.forget(open_caller(project), {"id": key, "reason": reason})
+    output.result(as_json, memory.to_json(), replies.forgotten(memory))
 
 
 @cli.command()
 def restore(key: Id, project: Project = None, as_json: Json = False) -> None:
     """Make an archived or superseded memory active again."""
-    from memory_server.memories import lifecycle
+    from memory_server.operations import writing
 
-    done = lifecycle.restore(open_core(project), key)
+    done = writing.restore(open_caller(project), key)
     output.result(as_json, done.memory.to_json(), f"[{done.memory.id}] Active.")
     output.notes(done.notices)

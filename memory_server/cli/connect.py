@@ -125,7 +125,7 @@ def doctor(
     """Check the store, the model and the clients."""
     from dataclasses import asdict
 
-    from memory_server.cli.checkup import checkup
+    from memory_server.operations.checkup import checkup
 
     findings = checkup(open_app(project), repair)
     problems = [finding.message for finding in findings if finding.level == "problem"]

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from memory_server.cli import output
-from memory_server.cli.base import Json, Project, Yes, cli, confirmed, open_app, open_core, option, settings
+from memory_server.cli.base import Json, Project, Yes, cli, confirmed, open_app, open_caller, option, settings
 from memory_server.errors import BadFile, InvalidInput, NotFound
 from memory_server.text.escape import one_line, plural
 
@@ -153,7 +153,7 @@ def _offer(report: "Audit", project: str | None, yes: bool) -> None:
     from memory_server.inputs import Draft
     from memory_server.memories.remember import remember
 
-    core = open_core(project)
+    core = open_caller(project).core
     for offer in report.offers:
         output.tell("".join(f"\n{name}: {value}" for name, value in offer.items()))
         if confirmed("Store this?", yes):

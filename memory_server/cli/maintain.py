@@ -1,6 +1,5 @@
 """Commands that look after the store."""
 
-import os
 from pathlib import Path
 from typing import Annotated
 
@@ -8,7 +7,6 @@ import typer
 
 from memory_server.cli import output
 from memory_server.cli.base import Json, Project, cli, open_app, option
-from memory_server.errors import InvalidInput
 from memory_server.text.escape import plural
 
 
@@ -19,15 +17,15 @@ def reindex(
     as_json: Json = False,
 ) -> None:
     """Embed with the configured model. Resumes if stopped."""
-    from memory_server.memories import vectors
+    from memory_server.operations import maintenance
+    from memory_server.operations.caller import Caller
 
-    core = open_app(project).core(None)
+    app = open_app(project)
     with output.progress("Embedding") as progress:
-        count = vectors.reindex(core, progress, everything=everything)
-    report = {"embedded": count, "model": core.embedder.name}
-    output.result(
-        as_json, report, f"Embedded {plural(count, 'memory')}. All are indexed with {core.embedder.name}."
-    )
+        count = maintenance.reindex(Caller(app, None, "cli"), progress, everything=everything)
+    model = app.embedder.name
+    text = f"Embedded {plural(count, 'memory')}. All are indexed with {model}."
+    output.result(as_json, {"embedded": count, "model": model}, text)
 
 
 @cli.command()
@@ -42,20 +40,13 @@ def backup(
     as_json: Json = False,
 ) -> None:
     """Copy the store, or go back to a copy."""
-    from memory_server.store import backups
+    from memory_server.operations import maintenance
 
     app = open_app(project)
-    if app.settings.database_url:
-        raise InvalidInput("Back PostgreSQL up with pg_dump, or with `memserver export --all --everyone`.")
     if restore:
-        used, aside = backups.restore_store(app.settings.home, None if restore == "latest" else Path(restore))
+        used, aside = maintenance.restore_backup(app, None if restore == "latest" else Path(restore))
         text = f"Restored {used}." + (f" The store that it replaced is now {aside}." if aside else "")
         output.result(as_json, {"restored": used, "set_aside": aside}, text)
-        return
-    if target and target.is_dir():
-        target /= backups.new_name(target, "manual").name
-    if target and os.path.lexists(target):
-        raise InvalidInput(f"{target} exists. Name a new file.")
-    with app.store.read():
-        path = app.store.engine.backup("manual", target and target.absolute())
-    output.result(as_json, {"path": path}, str(path))
+    else:
+        path = maintenance.back_up(app, target)
+        output.result(as_json, {"path": path}, str(path))

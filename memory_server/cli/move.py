@@ -1,14 +1,12 @@
 """Commands that move memories in and out."""
 
-from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
 from memory_server.cli import output
-from memory_server.cli.base import DryRun, Json, KindFilter, Project, Tags, cli, items, open_core, option
-from memory_server.errors import InvalidInput
+from memory_server.cli.base import DryRun, Json, KindFilter, Project, Tags, cli, items, open_caller, option
 from memory_server.text.escape import one_line, plural
 
 if TYPE_CHECKING:
@@ -30,16 +28,11 @@ def import_files(
     """Import rule files, decision records, JSON Lines or another product's memories."""
     from dataclasses import asdict
 
-    from memory_server.transfer.import_paths import import_paths
+    from memory_server.operations import importing
 
     with output.progress("Importing") as progress:
-        report = import_paths(
-            open_core(project, read_only=dry_run),
-            paths,
-            progress,
-            keep_projects=keep_projects,
-            dry_run=dry_run,
-        )
+        caller = open_caller(project, dry_run=dry_run)
+        report = importing.import_files(caller, paths, progress, keep_projects=keep_projects)
     if as_json:
         output.show_json(asdict(report))
     elif report.files or report.archived:
@@ -101,56 +94,23 @@ def export(
     as_json: Json = False,
 ) -> None:
     """Write JSON Lines, readable Markdown, or a block of rules."""
-    from memory_server.memory import Memory
-    from memory_server.transfer import whole_store
-    from memory_server.transfer.discover import is_rule_file
-    from memory_server.transfer.formats import export_file, jsonl
+    from memory_server.operations import exporting
 
-    target, core = target or into, open_core(project)
+    target, caller = target or into, open_caller(project)
+    asked = exporting.plan_export(target, form, everything=everything, everyone=everyone)
     if target:
-        export_file.require_ordinary_file(target)
-    loaded = target and is_rule_file(target)
-    form = (
-        "rules"
-        if loaded and form != "jsonl"
-        else form or ("markdown" if target and target.suffix == ".md" else "jsonl")
-    )
-    if (form == "rules" and (everything or everyone)) or (loaded and form == "jsonl"):
-        raise InvalidInput(
-            "A rule file takes only this project's constraints and decisions. Leave out --all and --format."
-        )
-    found = whole_store.export(core, everything=everything, everyone=everyone)
-    if form == "jsonl" and as_json and not target:
-        output.show_json({"records": list(map(jsonl.to_json, found))})
-        return
-    lines: Iterable[str] = (output.dumps(jsonl.to_json(item)) for item in found)
-    if form != "jsonl":
-        from memory_server.store.rows import without_secrets
-        from memory_server.transfer.formats import readable
-
-        memories = [core.shared.apply(item) for item in found if isinstance(item, Memory)]
-        # What came from a rule file would be loaded twice.
-        rules = [
-            without_secrets(m) for m in core.live(memories) if not (m.kind == "constraint" and m.rule_file)
-        ]
-        lines = [readable.block(rules)] if form == "rules" else readable.document(memories)
-        if form == "rules" and target:
-            changed = readable.write_block(target, rules)
-            output.result(
-                as_json,
-                {"path": target, "changed": changed},
-                f"{'Updated' if changed else 'Unchanged:'} {target}",
-            )
-            return
-    if target:
-        empty = not whole_store.has_memories(core, everything=everything or everyone)
-        if copy := export_file.save(target, lines, empty=empty):
+        saved = exporting.save(caller, asked, target, output.dumps)
+        if saved.earlier:
             output.tell(
-                f"There are no memories here. The earlier export is kept as {copy}; `memserver import` reads it."
+                f"There are no memories here. The earlier export is kept as {saved.earlier}; "
+                "`memserver import` reads it."
             )
-        output.result(as_json, {"path": target, "changed": True}, f"Wrote {target}")
+        verb = "Wrote" if asked.form != "rules" else "Updated" if saved.changed else "Unchanged:"
+        output.result(as_json, {"path": target, "changed": saved.changed}, f"{verb} {target}")
+    elif as_json and asked.form == "jsonl":
+        output.show_json({"records": list(exporting.records(caller, asked))})
     else:
-        for line in lines:
+        for line in exporting.lines(caller, asked, output.dumps):
             print(line)
 
 
@@ -170,18 +130,10 @@ def share(
     as_json: Json = False,
 ) -> None:
     """Keep memories in the repository, under .memory/."""
-    from memory_server.inputs import Query
-    from memory_server.memories import browse
-    from memory_server.sharing import publish
+    from memory_server.operations import exporting
 
-    core, keys = open_core(project, read_only=dry_run), keys or []
-    if everything or kind or tags:
-        wanted = Query.read({"kind": kind, "tags": items(tags)})
-        listed, _ = browse.listing(
-            core, spaces=[core.require_project()[0]], kind=wanted.kind, tags=wanted.tags
-        )
-        keys += [m.id for m in listed if m.kind != "handoff" and not m.rule_file]
-    done = (publish.unshare if remove else publish.share)(core, keys, dry_run=dry_run)
+    filters = {"kind": kind, "tags": items(tags)} if everything or kind or tags else None
+    done = exporting.share(open_caller(project, dry_run=dry_run), keys or [], filters, remove=remove)
     verbs = ("Would write", "Would remove") if dry_run else ("Wrote", "Removed")
     lines = [
         f"{verb} {path}"

@@ -4,12 +4,12 @@ from dataclasses import asdict
 from typing import TYPE_CHECKING, Annotated, Any
 
 from memory_server.cli import output
-from memory_server.cli.base import Json, Project, cli, items, open_app, option
+from memory_server.cli.base import Json, Project, cli, items, open_caller, option
 from memory_server.errors import InvalidInput
 from memory_server.text.escape import one_line, plural
 
 if TYPE_CHECKING:
-    from memory_server.core import Core
+    from memory_server.operations.caller import Caller
     from memory_server.projects.regroup import Explanation
 
 _LISTED = 20
@@ -31,23 +31,22 @@ def project_command(
     as_json: Json = False,
 ) -> None:
     """Say which project this folder is, and why."""
-    from memory_server.projects import regroup
+    from memory_server.operations import projects
 
     if sum([split, join is not None, bool(take)]) > 1:
         raise InvalidInput("Give only one of --split, --join and --take.")
-    app = open_app(project)
-    core = app.core(app.checkout())
+    caller = open_caller(project)
     change: dict[str, Any] = {}
     text = ""
     if split:
-        change, text = _split(core)
+        change, text = _split(caller)
     elif join is not None:
-        change, text = _join(core, join)
+        change, text = _join(caller, join)
     elif take:
-        moved = regroup.take(core, items(take) or [])
+        moved = projects.take(caller, items(take) or [])
         change, text = {"moved": [m.id for m in moved]}, f"Moved {plural(len(moved), 'memory')} here."
-    core = app.core(app.checkout())
-    found, folder = regroup.explain(core), core.require_project()[1].root
+    caller = open_caller(project)  # The folder may be another project by now.
+    found, folder = projects.explain(caller), caller.checkout and caller.checkout.root
     if as_json:
         report = {"project": found.project.key, "folder": folder, "reason": found.reason}
         others = [asdict(other) for other in found.others]
@@ -60,10 +59,10 @@ def project_command(
         _describe(str(folder), found)
 
 
-def _split(core: "Core") -> tuple[dict[str, Any], str]:
-    from memory_server.projects import regroup
+def _split(caller: "Caller") -> tuple[dict[str, Any], str]:
+    from memory_server.operations import projects
 
-    done = regroup.split(core)
+    done = projects.split(caller)
     change = {"previous": done.before, "moved": [memory.id for memory in done.moved]}
     if done.before == done.after:
         return (
@@ -74,7 +73,7 @@ def _split(core: "Core") -> tuple[dict[str, Any], str]:
         f"This checkout is now project {done.after}, apart from {done.before}.",
         f"It took along {plural(len(done.moved), 'memory')} of its own.",
     ]
-    if stayed := regroup.memories_of(core, done.before, _LISTED + 1):
+    if stayed := projects.memories_of(caller, done.before, _LISTED + 1):
         lines.append("These stay behind. To move one here: memserver project --take ID")
         lines += [f"  [{memory.id}] {one_line(memory.text, 64)}" for memory in stayed[:_LISTED]]
     if len(stayed) > _LISTED:
@@ -85,10 +84,10 @@ def _split(core: "Core") -> tuple[dict[str, Any], str]:
     return change, "\n".join(lines)
 
 
-def _join(core: "Core", key: str) -> tuple[dict[str, Any], str]:
-    from memory_server.projects import regroup
+def _join(caller: "Caller", key: str) -> tuple[dict[str, Any], str]:
+    from memory_server.operations import projects
 
-    done = regroup.join(core, key)
+    done = projects.join(caller, key)
     text = (
         f"Project {done.before} is now part of {done.after}, with its checkouts and "
         f"{plural(len(done.moved), 'memory')}.\nTo reverse the join: memserver project --split"

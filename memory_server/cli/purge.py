@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from memory_server.cli import output
-from memory_server.cli.base import DryRun, Json, Project, Yes, cli, confirmed, open_core, option
+from memory_server.cli.base import DryRun, Json, Project, Yes, cli, confirmed, open_caller, option
 from memory_server.errors import InvalidInput
 from memory_server.text.escape import one_line, plural
 
@@ -33,18 +33,16 @@ def purge(
     as_json: Json = False,
 ) -> None:
     """Erase memories and their history for good."""
-    from memory_server.memories import purge as purging
+    from memory_server.operations import erasing
 
-    if not (keys or archived):
-        raise InvalidInput("Name the ids to erase, or pass --archived.")
-    core = open_core(project, read_only=dry_run)
+    caller = open_caller(project, dry_run=dry_run)
     may_ask = not (yes or dry_run) and sys.stdin.isatty()
-    plan = purging.plan_purge(core, keys or [], archived=archived)
+    plan = erasing.plan(caller, keys or [], archived=archived)
     if plan.related and may_ask and not related:
         output.tell("\n".join(_related_lines(plan)))
         related = confirmed("Erase these as well?", False)
     if related:
-        plan = purging.with_related(core, plan)
+        plan = erasing.with_related(caller, plan)
     listed = _capped([_line(memory) for memory in plan.memories])
     if dry_run:
         lines = [f"Dry run, so nothing changed. Would erase {plural(len(plan.memories), 'memory')}.", *listed]
@@ -55,12 +53,12 @@ def purge(
         output.tell("\n".join(["To be erased:", *listed]))
         if not confirmed(f"Erase {plural(len(plan.memories), 'memory')}? This cannot be undone.", yes):
             raise InvalidInput("Nothing was erased.")
-    purged = purging.purge(core, plan)
+    purged = erasing.purge(caller, plan)
     if purged.backups and may_ask and not delete_backups:
         question = "\n".join([*map(str, purged.backups), "These still hold the text. Delete?"])
         delete_backups = confirmed(question, False)
     if delete_backups:
-        purging.delete_backups(purged)
+        erasing.delete_backups(purged)
     report = {"purged": purged.ids, "shared_files": purged.shared_files, "backups": purged.backups}
     report |= {"backups_deleted": delete_backups, "traces": vars(purged.traces)}
     report |= {"memories_elsewhere": purged.memories_elsewhere} | _left_as_json(plan)

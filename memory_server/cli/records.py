@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from memory_server.cli import output
-from memory_server.cli.base import Json, Project, cli, open_core, option
+from memory_server.cli.base import Json, Project, cli, open_caller, option
 from memory_server.errors import NotFound
 from memory_server.text.escape import indented, one_line
 
@@ -23,7 +23,7 @@ def conversations(
     from memory_server.memory import BYTES_PER_TOKEN, tokens
     from memory_server.upkeep.expiry import expire_records
 
-    core = open_core(project)
+    core = open_caller(project).core
     expire_records(core)
     with core.conversations.open() as records_tx:
         known = records_tx.overviews(core.project)

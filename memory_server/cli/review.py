@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from memory_server.cli import output
-from memory_server.cli.base import Json, Project, cli, open_core, option
+from memory_server.cli.base import Json, Project, cli, open_caller, option
 from memory_server.errors import InvalidInput, NotFound
 from memory_server.text.escape import indented
 
 if TYPE_CHECKING:
-    from memory_server.core import Core
+    from memory_server.operations.caller import Caller
     from memory_server.upkeep.review import Item
 
 _LABELS = {"both": "keep [b]oth", "newer": "keep the [n]ewer", "older": "keep the [o]lder"}
@@ -29,25 +29,25 @@ def review(
     as_json: Json = False,
 ) -> None:
     """Settle duplicates, conflicts, stale entries and waiting rules."""
-    from memory_server.upkeep.review import CHOICES, find_item, queue, settle
+    from memory_server.operations.reviewing import find_item, queue, settle
 
-    core = open_core(project)
+    caller = open_caller(project)
     if key:
-        notices = settle(core, item := find_item(core, key), choice or "")
+        notices = settle(caller, item := find_item(caller, key), choice or "")
         output.result(as_json, {"id": item.question.id, "choice": choice}, "Settled.")
         output.notes(notices)
         return
-    items = queue(core)
+    items = queue(caller)
     if as_json or not items:
         output.result(as_json, {"items": [item.to_json() for item in items]}, "Nothing to review.")
         return
     for number, item in enumerate(items, 1):
-        _show(core, item, f"{number} of {len(items)}")
+        _show(caller, item, f"{number} of {len(items)}")
         if only_list:
-            output.say(f"memserver review {item.question.id} {'|'.join(CHOICES[item.question.kind])}")
+            output.say(f"memserver review {item.question.id} {'|'.join(item.choices)}")
             continue
         try:
-            _ask(core, item)
+            _ask(caller, item)
         except typer.Abort:
             output.tell("\nThe rest stays in the queue; `memserver review --list` prints it.")
             return
@@ -55,23 +55,23 @@ def review(
             output.tell(str(error))
 
 
-def _show(core: "Core", item: "Item", place: str) -> None:
+def _show(caller: "Caller", item: "Item", place: str) -> None:
     from memory_server.render.entries import entry
 
     output.say(f"\n{place}, {item.question.kind}: {item.reason}")
     for memory, mark in zip(item.memories, (["newer"], ["older"]), strict=False):
-        output.say(entry(memory, core.clock(), mark if len(item.memories) == 2 else []))
+        output.say(entry(memory, caller.now(), mark if len(item.memories) == 2 else []))
     if item.text:
         output.say(f"  {indented(item.text)}")
     for choice, notices in item.warnings.items():
         output.say(f"If you choose {choice}: {' '.join(notices)}")
 
 
-def _ask(core: "Core", item: "Item") -> None:
+def _ask(caller: "Caller", item: "Item") -> None:
     from memory_server.cli.change import edit_in_editor
-    from memory_server.upkeep.review import CHOICES, find_item, settle
+    from memory_server.operations.reviewing import find_item, settle
 
-    choices = CHOICES[item.question.kind]
+    choices = item.choices
     offered = [*choices, *(["edit"] if choices[0] != "accept" else []), "skip", "quit"]
     prompt, chosen = ", ".join(_LABELS.get(name, f"[{name[0]}]{name[1:]}") for name in offered), None
     while chosen is None:
@@ -83,8 +83,8 @@ def _ask(core: "Core", item: "Item") -> None:
         older = len(item.memories) == 2 and typer.prompt(
             "Edit the [n]ewer or the [o]lder", "n", err=True
         ).startswith("o")
-        output.notes(edit_in_editor(core, item.memories[older].id).notices)
+        output.notes(edit_in_editor(caller, item.memories[older].id).notices)
         output.say("Edited.")
-        _ask(core, find_item(core, item.question.id))
+        _ask(caller, find_item(caller, item.question.id))
     elif chosen != "skip":
-        settle(core, item, chosen)
+        settle(caller, item, chosen)

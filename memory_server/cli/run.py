@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 from memory_server.cli import output
-from memory_server.cli.base import Project, cli, open_app, option
+from memory_server.cli.base import Project, cli, open_caller, option
 from memory_server.errors import InvalidInput, MemoryServerError
 
 
@@ -87,20 +87,12 @@ def _save(text: str) -> str:
 
 def _known_fix(project: str | None, text: str, room: int) -> str:
     """Nothing if the store does not work: the command's result matters more."""
-    from memory_server.memories.fading import mark_used
+    from memory_server.operations.failures import known_failure
     from memory_server.render.entries import shortened
-    from memory_server.search.relevant import known_failures
-    from memory_server.text.signature import signature
-    from memory_server.text.trim import trim
 
+    heading = "This error is known:\n"
     with suppress(MemoryServerError):
-        app = open_app(project)
-        if app.store.engine.exists():
-            core = app.core(app.checkout())
-            known = known_failures(core, signature(text[-200_000:])) or known_failures(
-                core, signature(trim(text, 8000))
-            )
-            for memory in known:
-                mark_used(core, [memory.id])
-                return f"This error is known:\n{shortened(memory, core.clock(), room - 40)}\n"
+        caller = open_caller(project)
+        if memory := known_failure(caller, text):
+            return f"{heading}{shortened(memory, caller.now(), room - 2 * len(heading))}\n"
     return ""

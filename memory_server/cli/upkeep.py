@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from memory_server.cli import output
-from memory_server.cli.base import DryRun, Json, Project, cli, open_core, option
+from memory_server.cli.base import DryRun, Json, Project, cli, open_caller, option
 from memory_server.text.escape import one_line, plural
 
 _ROWS = 100
@@ -15,10 +15,10 @@ Run = Annotated[str | None, typer.Argument(metavar="[RUN]", help="A run's id, or
 @cli.command()
 def upkeep(dry_run: DryRun = False, project: Project = None, as_json: Json = False) -> None:
     """Prune, merge and back up. `serve` does this daily."""
-    from memory_server.upkeep.job import upkeep
+    from memory_server.operations.maintenance import upkeep
 
     with output.progress("Upkeep") as progress:
-        report = upkeep(open_core(project, read_only=dry_run), progress, dry_run=dry_run)
+        report = upkeep(open_caller(project, dry_run=dry_run), progress)
     for problem in report.problems:
         output.tell(f"Warning: {problem}")
     if as_json or report.skipped:
@@ -49,10 +49,10 @@ def history(
     """List runs and changes, or those of one run."""
     from dataclasses import asdict
 
-    from memory_server.memories import undo
+    from memory_server.operations import history
 
-    core = open_core(project)
-    runs, changes = [] if run else undo.runs(core), undo.changes(core, run, limit)
+    caller = open_caller(project)
+    runs, changes = [] if run else history.runs(caller), history.changes(caller, run, limit)
     if as_json:
         listed = [asdict(each) | {"actions": actions} for each, actions in runs]
         output.show_json({"runs": listed, "changes": [asdict(change) for change, _ in changes]})
@@ -79,15 +79,15 @@ def history(
 @cli.command()
 def undo(run: Run = None, project: Project = None, as_json: Json = False) -> None:
     """Revert the latest upkeep or import, or a named run."""
-    from memory_server.memories.undo import kept_memories, undo
+    from memory_server.operations.history import kept_memories, undo
     from memory_server.render.entries import pointer
 
-    core = open_core(project)
-    done = undo(core, run)
+    caller = open_caller(project)
+    done = undo(caller, run)
     lines = [
         f"Undid the {done.kind} of {done.at[:16]} UTC (run {done.run}): {plural(len(done.reverted), 'memory')} reverted."
     ]
     if done.kept:
         lines.append(f"Later changes to {plural(len(done.kept), 'memory')} were kept:")
-        lines += [pointer(memory, core.clock()) for memory in kept_memories(core, done)]
+        lines += [pointer(memory, caller.now()) for memory in kept_memories(caller, done)]
     output.result(as_json, vars(done), "\n".join(lines))

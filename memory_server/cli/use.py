@@ -14,12 +14,12 @@ from memory_server.cli.base import (
     cli,
     from_stdin,
     items,
-    open_core,
+    open_caller,
     option,
 )
 
 if TYPE_CHECKING:
-    from memory_server.search.recall import Hit
+    from memory_server.search.ranking import Hit
 
 MaxTokens = Annotated[int, option("--max-tokens", help="The budget of the reply.", show_default=True)]
 
@@ -49,16 +49,14 @@ def remember(
 ) -> None:
     """Store a decision, constraint, failure or note."""
     given = fields.written(locals()) | {"text": from_stdin(text)}
-    from memory_server.inputs import Draft
-    from memory_server.memories.remember import remember
+    from memory_server.operations import writing
     from memory_server.render import replies
 
-    draft = Draft.read(given)
-    core = open_core(project)
-    done = remember(core, draft, source="cli")
+    caller = open_caller(project)
+    done = writing.remember(caller, given)
     report = done.memory.to_json() | {"reinforced": done.reinforced, "redacted": done.redacted}
     report |= {"replaced": [m.id for m in done.replaced], "similar": [m.id for m in done.similar]}
-    text = replies.remembered(done, core.clock(), "repeat the command with --replaces")
+    text = replies.remembered(done, caller.now(), "repeat the command with --replaces")
     output.result(as_json, report | {"notices": done.notices}, text)
 
 
@@ -79,24 +77,20 @@ def recall(
     as_json: Json = False,
 ) -> None:
     """Search by meaning and keyword, as the agent does."""
-    from memory_server.inputs import Query
-    from memory_server.memories.fading import mark_used
+    from memory_server.operations import finding
     from memory_server.render import replies
-    from memory_server.search.recall import recall
 
     filters = {"kind": kind, "tags": items(tags), "paths": items(paths), "ids": items(ids)}
     paging = {"limit": limit, "offset": offset, "max_tokens": max_tokens}
-    asked = Query.read({"query": query and from_stdin(query), **filters, **paging})
-    core = open_core(project)
-    found = recall(core, asked)
-    reply = replies.recalled(found, core.clock())
-    mark_used(core, [hit.memory.id for hit in found.hits] if as_json else reply.shown)
+    given = {"query": query and from_stdin(query), **filters, **paging}
+    answer = finding.recall(open_caller(project), given, whole=as_json)
+    found = answer.found
     if as_json:
         output.show_json([_as_json(hit, explain) for hit in found.hits])
         for notice in replies.notices(found):
             output.tell(notice)
         return
-    output.say(reply.text)
+    output.say(answer.text)
     if explain and (scored := [(hit.memory.id, _parts(hit)) for hit in found.hits if hit.score]):
         output.say()
         rows = [[key, *("-" if n is None else f"{n:.3f}" for n in parts.values())] for key, parts in scored]
@@ -122,13 +116,10 @@ def briefing(
     as_json: Json = False,
 ) -> None:
     """Print what an agent must know before it starts."""
-    from memory_server.inputs import Task
-    from memory_server.render.briefing import briefing_text
-    from memory_server.search.briefing import brief
+    from memory_server.operations import finding
 
-    asked, core = Task.read({"task": task or words, "max_tokens": max_tokens}), open_core(project)
-    found = brief(core, asked.task)
-    text = briefing_text(found, core.clock(), asked.max_tokens)
+    answer = finding.briefing(open_caller(project), {"task": task or words, "max_tokens": max_tokens})
+    found, text = answer.found, answer.text
     report = {
         "rules": [m.to_json() for m in found.rules],
         "handoff": found.handoff and found.handoff.to_json(),
@@ -147,15 +138,11 @@ def check(
     as_json: Json = False,
 ) -> None:
     """Say which rules, failures and decisions a step runs into."""
-    from memory_server.guard.check import check
-    from memory_server.inputs import Step
-    from memory_server.render.check import check_text
+    from memory_server.operations import finding
 
-    step, core = (
-        Step.read({"plan": plan or words, "command": command, "paths": items(paths)}),
-        open_core(project),
-    )
-    found = check(core, step)
+    step = {"plan": plan or words, "command": command, "paths": items(paths)}
+    answer = finding.check(open_caller(project), step)
+    found = answer.found
     report = {
         "denied": bool(found.violations),
         "violations": [{"forbids": v.what, "memory": v.rule.to_json()} for v in found.violations],
@@ -163,7 +150,7 @@ def check(
         "rules": [m.to_json() for m in found.rules],
         "failures": [m.to_json() for m in found.failures],
     }
-    output.result(as_json, report, check_text(found, core.clock()))
+    output.result(as_json, report, answer.text)
     if strict and found.violations:
         raise typer.Exit(1)
 
@@ -183,8 +170,7 @@ def handoff(
     as_json: Json = False,
 ) -> None:
     """Record the state of the work, for a fresh context."""
-    from memory_server.inputs import Handoff
-    from memory_server.memories.handoff import hand_off
+    from memory_server.operations import writing
     from memory_server.render import replies
 
     parts = {
@@ -194,5 +180,5 @@ def handoff(
         "paths": items(paths),
         "verbatim": verbatim,
     }
-    stored = hand_off(open_core(project), Handoff.read({"goal": goal or words, **parts}), "cli")
+    stored = writing.hand_off(open_caller(project), {"goal": goal or words, **parts})
     output.result(as_json, stored.memory.to_json(), replies.handed_off(stored))

@@ -17,6 +17,7 @@ from memory_server.conversation.state import Conversation
 from memory_server.core import Core
 from memory_server.errors import StoreError, StoreUnreachable
 from memory_server.memory import STORED_FIELDS, Memory, stamp
+from memory_server.operations.caller import Caller
 from memory_server.search import relevant
 from memory_server.settings import Settings
 from memory_server.system.checkout import Checkout
@@ -137,7 +138,7 @@ def _consult(app: App, settings: Settings, checkout: Checkout | None) -> tuple[C
 
     def work() -> None:
         try:
-            core = app.core(checkout, settings)
+            core = Caller(app, checkout, "hook", settings).core
             outcome.put((core, relevant.pinned_or_guarding(core)))
         except Exception as error:  # noqa: BLE001 - the thread's edge
             outcome.put(error if isinstance(error, StoreError) else StoreError(describe(error)))

@@ -10,7 +10,6 @@ from memory_server.guard import rules as guard
 from memory_server.guard.shell.parse import calls
 from memory_server.guard.shell.writes import Write
 from memory_server.inputs import Step
-from memory_server.memories.fading import mark_used
 from memory_server.memory import Memory
 from memory_server.search import relevant
 from memory_server.search.candidates import prepare_query
@@ -64,18 +63,21 @@ def check(core: Core, step: Step, cwd: Path | None = None) -> Checked:
             for m in relevant.strong_matches(core, query, _MAX_OF_A_SORT, kind)
         ]
         mentioned = set(terms(text))
-        for decision in relevant.by_keywords(core, text, "decision"):
-            if option := next((o for o in decision.rejected if _named(o, decision, mentioned)), None):
-                reopened.append((decision, option))
+        decisions = relevant.by_keywords(core, text, "decision", lambda m: _brought_up(m, mentioned))
+        reopened = [(decision, _brought_up(decision, mentioned)) for decision in decisions]
     denying = [violation.rule.id for violation in violations]
     others = list({m.id: m for m in related if m.id not in denying}.values())
-    mark_used(core, denying)
     return Checked(
         violations,
         reopened[:_MAX_OF_A_SORT],
         [m for m in others if m.kind == "constraint"],
         [m for m in others if m.kind == "failure"][:_MAX_OF_A_SORT],
     )
+
+
+def _brought_up(decision: Memory, mentioned: set[str]) -> str:
+    """The first of the decision's rejected alternatives that these terms name, if any."""
+    return next((option for option in decision.rejected if _named(option, decision, mentioned)), "")
 
 
 def _named(option: str, decision: Memory, mentioned: set[str]) -> bool:

@@ -14,14 +14,15 @@ from typing import TYPE_CHECKING
 
 from memory_server.errors import MemoryServerError, ModelUnavailable
 from memory_server.settings import Settings, load_settings
-from memory_server.system.checkout import Checkout
 from memory_server.system.fault_log import describe
 
 if TYPE_CHECKING:
     from memory_server.app import App
     from memory_server.hooks.channel import Channel
+    from memory_server.operations.caller import Caller
 
 _SETTLE_SECONDS, _ROUND_SECONDS, _RETRY_SECONDS = 3, 60, 600
+_PROBLEMS_LOGGED = 5
 log = logging.getLogger(__name__)
 
 
@@ -46,8 +47,13 @@ class Backend:
                 self._app.embedder.start()
             return self._app
 
-    def checkout(self) -> Checkout | None:
-        return self.app.served_checkout() or (self.app.checkout(self.root) if self.root else None)
+    def caller(self, settings: Settings | None = None) -> "Caller":
+        """The agent, in the folder that its client names."""
+        app = self.app
+        from memory_server.operations.caller import Caller
+
+        checkout = app.served_checkout() or (app.checkout(self.root) if self.root else None)
+        return Caller(app, checkout, "agent", settings)
 
     def start(self) -> None:
         # A tool call gives up the GIL at every query. At the default 5 ms, upkeep would slow it tenfold.
@@ -83,10 +89,11 @@ class Backend:
         app = self.app
         from memory_server.inputs import Draft, Query
         from memory_server.mcp import tools  # noqa: F401
+        from memory_server.operations import maintenance
 
         Query.read({}), Draft.read({"text": "."})
         try:
-            app.core(self.checkout())
+            maintenance.open_store(self.caller())
         except MemoryServerError as error:
             log.warning("server: %s", error)
         from memory_server.hooks.channel import Channel
@@ -98,26 +105,14 @@ class Backend:
             app.reranker.start()
 
     def _fill_vectors(self) -> None:
-        from memory_server.memories import vectors
+        from memory_server.operations import maintenance
 
-        core = self.app.core(self.checkout())
-        with core.store.read() as tx:
-            missing = tx.index.count_unembedded(core.spaces)
-        if missing:
-            self.app.embedder.get()
-            with core.store.engine.lease("vectors") as ours:
-                if ours:
-                    vectors.fill(core, core.spaces)
+        maintenance.embed_missing(self.caller())
 
     def _upkeep(self) -> None:
-        from memory_server.upkeep.expiry import expire_records
-        from memory_server.upkeep.job import is_due, upkeep
+        from memory_server.operations import maintenance
 
         # Read again, so that switching upkeep off needs no restart.
-        wanted = load_settings(home=self.settings.home)
-        settings = replace(self.settings, upkeep=wanted.upkeep)
-        if is_due(core := self.app.core(self.checkout(), settings)):
-            for problem in upkeep(core, if_due=True).problems[:5]:
-                log.warning("upkeep: %s", problem)
-        elif not settings.upkeep:
-            expire_records(core)
+        settings = replace(self.settings, upkeep=load_settings(home=self.settings.home).upkeep)
+        for problem in maintenance.upkeep_if_due(self.caller(settings))[:_PROBLEMS_LOGGED]:
+            log.warning("upkeep: %s", problem)

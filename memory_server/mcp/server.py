@@ -102,14 +102,14 @@ class Handlers:
 
     def _call(self, params: types.CallToolRequestParams, may_ask: bool) -> str | None:
         """None if the client should first be asked for its roots."""
-        checkout = self._backend.checkout()
+        caller = self._backend.caller()
         from memory_server.mcp.tools import HANDLERS
 
         if params.name not in HANDLERS:
             raise InvalidInput(f"There is no tool {one_line(params.name, 40)}. Tools: {', '.join(HANDLERS)}.")
-        if checkout is None and may_ask:
+        if caller.checkout is None and may_ask:
             return None
-        return HANDLERS[params.name](self._backend.app.core(checkout), params.arguments or {})
+        return HANDLERS[params.name](caller, params.arguments or {})
 
     async def list_resources(self, context: Context, params: object) -> types.ListResourcesResult:
         about = "The rules in force, the latest handoff and key memories"
@@ -145,11 +145,11 @@ class Handlers:
         )
 
     def _review(self) -> str:
-        core = self._backend.app.core(self._backend.checkout())
+        caller = self._backend.caller()
+        from memory_server.operations.reviewing import queue
         from memory_server.render.review import review_prompt
-        from memory_server.upkeep.review import queue
 
-        return review_prompt(queue(core, for_agent=True), core.clock())
+        return review_prompt(queue(caller, for_agent=True), caller.now())
 
     async def _ask_for_roots(self, context: Context) -> None:
         try:

@@ -1,9 +1,12 @@
 """Recording the state of the work for a fresh context."""
 
+from typing import TYPE_CHECKING
+
 from memory_server.core import Core
-from memory_server.inputs import Draft, Handoff
-from memory_server.memories.remember import Remembered, remember
 from memory_server.memory import Memory
+
+if TYPE_CHECKING:
+    from memory_server.inputs import Handoff
 
 # If the briefing must cut a handoff, it is the end that goes.
 _TITLES = {
@@ -15,21 +18,19 @@ _TITLES = {
 }
 
 
-def hand_off(core: Core, state: Handoff, source: str) -> Remembered:
-    """It supersedes this author's last one on this branch, so the older ones form a chain."""
+def handoff_text(state: "Handoff") -> str:
+    """The state of the work as one text, its most needed parts first."""
     lines = [f"Goal: {state.goal}"]
     for name, title in _TITLES.items():
         if items := getattr(state, name):
             lines += (
                 [f"{title}: {items[0]}"] if len(items) == 1 else [f"{title}:", *(f"- {i}" for i in items)]
             )
-    previous = latest_handoff(core)
-    draft = {"text": "\n".join(lines), "kind": "handoff", "replaces": [previous.id] if previous else []}
-    return remember(core, Draft.read(draft), source=source, handoff=state.model_dump())
+    return "\n".join(lines)
 
 
 def latest_handoff(core: Core) -> Memory | None:
-    """This author's, on this branch."""
+    """This author's latest handoff on this branch."""
     if core.project is None or core.checkout is None:
         return None
     with core.read() as tx:

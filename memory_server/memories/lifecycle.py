@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from memory_server.core import Core
-from memory_server.errors import InvalidInput
+from memory_server.errors import EditConflict, InvalidInput
 from memory_server.inputs import Fields
 from memory_server.memories import vectors
 from memory_server.memories.drafts import build, check_and_redact
@@ -18,10 +18,6 @@ from memory_server.memories.status import activated, archived
 from memory_server.memory import Memory
 from memory_server.store import Transaction
 from memory_server.store.memories import Cause
-
-
-class EditConflict(InvalidInput):
-    """The memory changed after the person who edits it last saw it."""
 
 
 @dataclass(frozen=True)

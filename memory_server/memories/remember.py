@@ -1,5 +1,6 @@
 """Storing, reinforcing and correcting."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -15,16 +16,13 @@ from memory_server.memories.questions import question
 from memory_server.memories.replacements import successor, supersede
 from memory_server.memories.staleness import with_references
 from memory_server.memory import LIST_FIELDS, MIN_SALIENCE, Memory, new_id
-from memory_server.search.candidates import SearchQuery, find_candidates, keyword_query
 from memory_server.store import Transaction
-from memory_server.store.index import Passage
 from memory_server.store.memories import Cause
 from memory_server.text.globs import exceptions
 from memory_server.text.sameness import fingerprint
-from memory_server.text.terms import terms
 
+#: The salience that a memory gains each time it is stated again.
 _RESTATED = 0.05
-_SIMILAR_COSINE, _SIMILAR_TERMS, _SIMILAR_SHOWN = 0.72, 0.6, 3
 _SINGLE = ("why", "error", "fix", "handoff")
 
 
@@ -39,7 +37,12 @@ class Remembered:
     notices: list[str] = field(default_factory=list)
 
 
-def remember(core: Core, draft: Draft, **given: Any) -> Remembered:
+#: Given a new memory and the vector of its opening, finds the memories that say nearly the same.
+FindSimilar = Callable[[Core, Memory, bytes | None], list[Memory]]
+
+
+def remember(core: Core, draft: Draft, find_similar: FindSimilar | None = None, **given: Any) -> Remembered:
+    """Store the draft, or reinforce the memory that it repeats. `given` holds fields that the product sets."""
     if draft.salience is not None and draft.salience < MIN_SALIENCE:
         raise Declined(
             f"Not stored: salience {draft.salience:g} is under {MIN_SALIENCE}, where memories are archived. "
@@ -49,11 +52,11 @@ def remember(core: Core, draft: Draft, **given: Any) -> Remembered:
         old = [core.find(tx, key) for key in draft.replaces]
     memory, redacted = check_and_redact(with_references(_new_memory(core, draft, old, given), core.tree))
     notices = not_in_force(memory, core.clock()) + commands_with_commas(memory)
-    embedded, baseline = {}, 0.0
+    embedded = {}
     # The memory is stored before any download is waited for.
     with suppress(ModelUnavailable):
         model = vectors.embedder(core, download=False)
-        embedded, baseline = vectors.embed(model, [memory]), vectors.baseline(core)
+        embedded = vectors.embed(model, [memory])
 
     with core.write() as tx:
         cause = core.cause()
@@ -71,11 +74,12 @@ def remember(core: Core, draft: Draft, **given: Any) -> Remembered:
     if not embedded:
         notices += vectors.fill_after_write(core)
 
+    passages = embedded.get(memory.id)
+    vector = passages[0].vector if passages else None
+    similar = find_similar(core, memory, vector) if find_similar and not twin else []
     with core.read() as tx:
-        similar = [] if twin else _similar(core, tx, memory, embedded.get(memory.id), baseline)
-        return Remembered(
-            with_salience(core, tx, [memory])[0], bool(twin), replaced, similar, redacted, notices
-        )
+        memory = with_salience(core, tx, [memory])[0]
+    return Remembered(memory, bool(twin), replaced, similar, redacted, notices)
 
 
 def _new_memory(core: Core, draft: Draft, old: list[Memory], given: dict[str, Any]) -> Memory:
@@ -175,29 +179,3 @@ def _supersede(
                 f"It was already replaced by [{rival.id}]. Both stand until one replaces the other."
             )
     return replaced
-
-
-def _similar(
-    core: Core, tx: Transaction, memory: Memory, passages: list[Passage] | None, baseline: float
-) -> list[Memory]:
-    if memory.kind == "handoff":
-        return []
-    # Whatever shares most of its words is close in meaning too, so keywords are only the fallback.
-    query = (
-        SearchQuery("", {}, frozenset(), passages[0].vector, baseline)
-        if passages
-        else keyword_query(memory.text[:1000])
-    )
-    found, _ = find_candidates(core, tx, query, core.filter(), 10)
-    likely = {
-        s: e for s, e in found.items() if (e.cosine or 0) >= _SIMILAR_COSINE or e.coverage >= _SIMILAR_TERMS
-    }
-    ranked = []
-    for seq, other in tx.memories.at(likely).items():
-        theirs = set(terms(other.text[:1000]))
-        shared = len(theirs & query.terms.keys()) / max(len(theirs | query.terms.keys()), 1)
-        if other.id != memory.id and (
-            (found[seq].cosine or 0) >= _SIMILAR_COSINE or shared >= _SIMILAR_TERMS
-        ):
-            ranked.append((max(found[seq].cosine or 0, shared), other))
-    return core.live(other for _, other in sorted(ranked, key=lambda pair: -pair[0]))[:_SIMILAR_SHOWN]

@@ -6,14 +6,15 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import TYPE_CHECKING
 
-from memory_server.memory import BYTES_PER_TOKEN, size
+from memory_server.memory import BYTES_PER_TOKEN, Memory, size
 from memory_server.render.entries import entry, fair_shares, named, pointer, shortened
 from memory_server.text.escape import clip, indented
 from memory_server.text.terms import terms
 
 if TYPE_CHECKING:
     from memory_server.memories.remember import Remembered
-    from memory_server.search.recall import Hit, Recalled
+    from memory_server.search.ranking import Hit
+    from memory_server.search.recall import Recalled
 
 #: A hit gets at least so many bytes. Fewer hits that say something beat many that do not.
 _LEAST = 300
@@ -161,3 +162,8 @@ def _page(found: Recalled, now: datetime, room: int) -> Reply:
         shown.append(memory.id)
         room -= size(lines[-1]) + 1
     return Reply("\n".join(lines) or "Nothing at this offset.", shown)
+
+
+def forgotten(memory: Memory) -> str:
+    """The reply to `forget`."""
+    return f"[{memory.id}] Archived. `memserver restore {memory.id}` brings it back."

@@ -11,10 +11,13 @@ from memory_server.projects import identity
 from memory_server.projects.regroup import unrelated_notice
 from memory_server.search import relevant
 from memory_server.search.candidates import prepare_query
-from memory_server.search.recall import search
+from memory_server.search.pipeline import Options, search
 from memory_server.text.escape import plural
 
 _POINTERS = 8
+#: With so many matches for the task, the pointers are those alone.
+_ENOUGH_FOUND = 4
+_SALIENT_OF_EACH_KIND, _CONFLICTS_NAMED = 25, 5
 
 
 @dataclass(frozen=True)
@@ -39,29 +42,41 @@ def warnings_for(core: Core) -> list[str]:
 
 
 def brief(core: Core, task: str | None = None, skip: Callable[[Memory], bool] = lambda _: False) -> Briefing:
+    """The pinned rules, the latest handoff, and pointers to other memories but for those to `skip`."""
     rules = [memory for memory in relevant.pinned_or_guarding(core) if memory.pinned]
-    query = prepare_query(core, task) if task else None
-    with core.read() as tx:
-        found = (
-            [hit.memory for hit in search(core, tx, query, core.filter(), _POINTERS * 2)[0]] if query else []
-        )
-        kinds = ("decision", "failure", "constraint", "note")
-        top = [
-            m for space in core.spaces for kind in kinds for m in tx.memories.most_salient(space, kind, 25)
-        ]
-        # What is tied to files arrives when they are read.
-        salient = [
-            m for m in with_salience(core, tx, core.live(top)) if not (m.kind == "constraint" and m.paths)
-        ]
-        asked = tx.reviews.open_conflicts([memory.id for memory in rules])
-    salient.sort(key=lambda memory: -(memory.effective_salience or 0))
-    candidates = {m.id: m for m in (*found, *salient[: 0 if len(found) > 3 else None])}
+    found = []
+    if task:
+        options = Options(limit=_POINTERS * 2, wait_for_reranker=core.wait_for_download)
+        found = search(core, prepare_query(core, task), options).memories
+    candidates = {m.id: m for m in (*found, *([] if len(found) >= _ENOUGH_FOUND else _most_salient(core)))}
     pointers = [m for m in candidates.values() if not (m.pinned or m.kind == "handoff" or skip(m))]
+    notices = _notices(core, rules)
+    return Briefing(rules, latest_handoff(core), pointers[:_POINTERS], notices, warnings_for(core))
+
+
+def _most_salient(core: Core) -> list[Memory]:
+    kinds = ("decision", "failure", "constraint", "note")
+    with core.read() as tx:
+        top = [
+            memory
+            for space in core.spaces
+            for kind in kinds
+            for memory in tx.memories.most_salient(space, kind, _SALIENT_OF_EACH_KIND)
+        ]
+        live = with_salience(core, tx, core.live(top))
+    # A rule that is tied to files arrives when they are read.
+    general = [memory for memory in live if not (memory.kind == "constraint" and memory.paths)]
+    return sorted(general, key=lambda memory: -(memory.effective_salience or 0))
+
+
+def _notices(core: Core, rules: list[Memory]) -> list[str]:
+    with core.read() as tx:
+        asked = tx.reviews.open_conflicts([memory.id for memory in rules])
     notices = [] if core.project else ["No project is known here, so only global memories apply."]
     pinned = {memory.id for memory in rules}
     notices += [
         f"{q.first} (newer) and {q.second} may conflict." for q in asked if {q.first, q.second} <= pinned
-    ][:5]
+    ][:_CONFLICTS_NAMED]
     if core.parent and core.parent.checkout and any(m.project not in (None, core.project) for m in rules):
         notices.append(f"This is a submodule, so the rules of {core.parent.checkout.root} apply too.")
     if core.shared.waiting:
@@ -73,4 +88,4 @@ def brief(core: Core, task: str | None = None, skip: Callable[[Memory], bool] = 
         notices.append(
             f"{plural(len(core.shared.skipped), 'file')} in .memory/ skipped; `memserver doctor` says why."
         )
-    return Briefing(rules, latest_handoff(core), pointers[:_POINTERS], notices, warnings_for(core))
+    return notices

@@ -18,6 +18,11 @@ _MAX_TERMS = 200
 _ROW_BUDGET = 4000
 #: Up to so many memories that pass a filter are all scored exactly.
 _EXACT = 1000
+#: A half-typed word is completed from this length on, while there are fewer than so many sure matches.
+_SHORTEST_PREFIX, _ENOUGH_SURE = 3, 10
+_COMPLETIONS = 200
+#: How much a model's high baseline lowers the cosine that counts as a full match.
+_CEILING_SLOPE = 0.35
 
 
 @dataclass(frozen=True)
@@ -36,11 +41,13 @@ class SearchQuery:
 
 
 def keyword_query(text: str) -> SearchQuery:
+    """A query that needs no model."""
     counts = dict(sorted(weighted_terms(text).items(), key=lambda item: -item[1])[:_MAX_TERMS])
     return SearchQuery(text, counts, frozenset(identifiers(text) | set(filter(is_cjk, counts))))
 
 
 def prepare_query(core: Core, text: str) -> SearchQuery:
+    """A query by meaning and keywords. If the model is away, it is by keywords, and its notice says why."""
     plain = keyword_query(text)
     try:
         model = vectors.embedder(core)
@@ -49,7 +56,7 @@ def prepare_query(core: Core, text: str) -> SearchQuery:
     vector = model.embed([text], query=True)[0].tobytes()
     # A model that puts unrelated texts close also keeps a question further from its answer than the default does.
     base = vectors.baseline(core)
-    return replace(plain, vector=vector, baseline=base, ceiling=1 - 0.35 * base * (1 - base))
+    return replace(plain, vector=vector, baseline=base, ceiling=1 - _CEILING_SLOPE * base * (1 - base))
 
 
 def find_candidates(
@@ -87,6 +94,19 @@ def find_candidates(
             _add_keywords(tx, found, query, weights, mean_length)
         results.append(found)
     return results[0], results[1]
+
+
+def add_half_typed(
+    tx: Transaction, query: SearchQuery, wanted: Filter, found: dict[int, Evidence]
+) -> dict[int, Evidence]:
+    """The candidates, with those that hold a word which starts as the query's last one does."""
+    last = query.text.split()[-1].lower()
+    if len(last) >= _SHORTEST_PREFIX and sum(each.sure for each in found.values()) < _ENOUGH_SURE:
+        for seq in tx.search.starting(tx.search.shelves(wanted.spaces), last, _COMPLETIONS):
+            evidence = found.setdefault(seq, Evidence())
+            evidence.coverage = min(evidence.coverage + 1 / max(len(query.terms), 1), 1)
+            evidence.bm25 += 1
+    return {seq: found[seq] for seq in tx.memories.seqs(wanted, among=found)}
 
 
 def _add_meaning(

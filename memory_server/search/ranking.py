@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 
 from memory_server.memory import Memory, parse_time
@@ -15,6 +15,8 @@ _STALE_FACTOR = 0.8
 _SURE_COSINE, _SURE_COVERAGE, _SURE_TOGETHER = 0.35, 0.5, 1.5
 #: Under this share of the best hit's relevance, a hit is noise.
 _TAIL = 0.3
+#: Under this share of the best cosine, meaning counts for nothing.
+_COSINE_FLOOR = 0.3
 
 
 @dataclass(slots=True)
@@ -32,6 +34,7 @@ class Evidence:
 
     @property
     def sure(self) -> bool:
+        """Whether it is a match on its own merit, however the other candidates do."""
         meaning, keywords = (self.cosine or 0) / _SURE_COSINE, self.coverage / _SURE_COVERAGE
         return self.exact or max(meaning, keywords) >= 1 or meaning + keywords >= _SURE_TOGETHER
 
@@ -52,11 +55,26 @@ class Score:
         return self.meaning + self.keywords + self.salience + self.recency + self.stale + self.rerank
 
 
+@dataclass(frozen=True)
+class Hit:
+    """A memory that a search found, and why."""
+
+    memory: Memory
+    score: Score | None = None
+    evidence: Evidence = field(default_factory=Evidence)
+    #: The superseded memory that matched, if this is its successor.
+    replaces: str | None = None
+    #: Ids that it may contradict, until that is settled.
+    conflicts: tuple[str, ...] = ()
+
+
 def rarity(holding: int, documents: int) -> float:
+    """BM25's weight for a term that so many of the documents hold."""
     return math.log(1 + (max(documents - holding, 0) + 0.5) / (holding + 0.5))
 
 
 def bm25(counts: Mapping[str, int], weights: Mapping[str, float], relative_length: float) -> float:
+    """A document's keyword score, from how often it holds each term and its length against the mean."""
     norm = _K1 * (1 - _B + _B * relative_length)
     return sum(weights[term] * count * (_K1 + 1) / (count + norm) for term, count in counts.items())
 
@@ -65,7 +83,7 @@ def relevance(found: Mapping[int, Evidence]) -> dict[int, tuple[float, float]]:
     """Meaning and keywords, each scaled by the best of its kind. Scores fuse better than ranks do."""
     cosines = [evidence.cosine for evidence in found.values() if evidence.cosine is not None]
     best_cosine = max([*cosines, _SURE_COSINE])
-    floor = best_cosine * 0.3
+    floor = best_cosine * _COSINE_FLOOR
     best_bm25 = max((evidence.bm25 for evidence in found.values()), default=0) or 1
     scaled = {}
     for key, evidence in found.items():
@@ -78,12 +96,14 @@ def relevance(found: Mapping[int, Evidence]) -> dict[int, tuple[float, float]]:
     return scaled
 
 
-def rank(found: Mapping[int, Evidence], memories: Mapping[int, Memory], now: datetime) -> dict[int, Score]:
-    """The best first, or nothing when no candidate is a sure match."""
-    if not any(evidence.sure for evidence in found.values()):
+def rank(
+    found: Mapping[int, Evidence], memories: Mapping[int, Memory], now: datetime, *, keep_weak: bool = False
+) -> dict[int, Score]:
+    """The best first. Unless `keep_weak`, noise is left out, and all is noise when no match is sure."""
+    if not (keep_weak or any(evidence.sure for evidence in found.values())):
         return {}
     scaled = relevance(found)
-    cut = max(map(sum, scaled.values())) * _TAIL
+    cut = 0 if keep_weak else max(map(sum, scaled.values())) * _TAIL
     scores = {}
     for key, (meaning, keywords) in scaled.items():
         if meaning + keywords >= cut or found[key].sure:

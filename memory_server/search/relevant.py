@@ -1,12 +1,12 @@
 """What applies to a moment: the standing rules, and the memories about a file, a prompt or an error."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from memory_server.core import Core
 from memory_server.memory import Memory
-from memory_server.search.candidates import SearchQuery, find_candidates, keyword_query
+from memory_server.search.candidates import SearchQuery, keyword_query
+from memory_server.search.pipeline import Options, search
 from memory_server.search.ranking import Evidence
-from memory_server.search.recall import search
 from memory_server.text.globs import covers
 from memory_server.text.signature import Signature, signature
 from memory_server.text.terms import terms
@@ -19,8 +19,15 @@ _GENERIC = frozenset(
     )
 )
 
+#: The cosine that a strong match needs: with an identifier in common, with several terms, or with neither.
+_COSINE_WITH_IDENTIFIER, _COSINE_WITH_TERMS, _COSINE_ALONE = 0.25, 0.4, 0.5
+#: Without a model, the share of the query's terms that it needs: with an identifier in common, or without.
+_COVERAGE_WITH_IDENTIFIER, _COVERAGE_ALONE = 0.3, 0.6
+_KEYWORD_CANDIDATES, _MOST_ABOUT_A_FILE, _KNOWN_FAILURES = 40, 300, 2
+
 
 def by_salience(memories: Sequence[Memory]) -> list[Memory]:
+    """The most salient first, and among equals the oldest."""
     return sorted(memories, key=lambda memory: (-memory.salience, memory.created_at, memory.id))
 
 
@@ -36,7 +43,11 @@ def about_file(core: Core, path: str, kind: str | None = None) -> list[Memory]:
     """The memories whose paths cover this file, constraints first."""
     with core.read() as tx:
         patterns = [p for p in tx.memories.labels(core.spaces, "path") if covers([p], path)]
-        found = core.live(tx.memories.find(core.filter(paths=patterns, kind=kind), 300)) if patterns else []
+        found = (
+            core.live(tx.memories.find(core.filter(paths=patterns, kind=kind), _MOST_ABOUT_A_FILE))
+            if patterns
+            else []
+        )
     covering = [m for m in by_salience(found) if m.kind != "handoff" and covers(m.paths, path)]
     if core.parent and core.parent.checkout and core.checkout and kind in (None, "constraint"):
         from_parent = core.parent.checkout.relative(path, core.checkout.root) or path
@@ -47,32 +58,49 @@ def about_file(core: Core, path: str, kind: str | None = None) -> list[Memory]:
 def _strong(evidence: Evidence, query: SearchQuery) -> bool:
     if _GENERIC.issuperset(query.terms):
         return False
-    held = round(evidence.coverage * len(query.terms))
+    several_terms = round(evidence.coverage * len(query.terms)) >= 2
     if evidence.cosine is None:
-        return (held >= 2 and evidence.coverage >= 0.6) or (evidence.exact and evidence.coverage >= 0.3)
-    return evidence.cosine >= (0.25 if evidence.exact else 0.4 if held >= 2 else 0.5)
+        if evidence.exact:
+            return evidence.coverage >= _COVERAGE_WITH_IDENTIFIER
+        return several_terms and evidence.coverage >= _COVERAGE_ALONE
+    if evidence.exact:
+        return evidence.cosine >= _COSINE_WITH_IDENTIFIER
+    return evidence.cosine >= (_COSINE_WITH_TERMS if several_terms else _COSINE_ALONE)
 
 
 def strong_matches(core: Core, query: SearchQuery, count: int, kind: str | None = None) -> list[Memory]:
-    """A far higher bar than `recall`, since nobody asked."""
-    with core.read() as tx:
-        hits, _ = search(core, tx, query, core.filter(kind=kind), count)
-    return [hit.memory for hit in hits if hit.memory.kind != "handoff" and _strong(hit.evidence, query)]
+    """Up to `count` matches that clear a far higher bar than those of `recall`, since nobody asked."""
+    options = Options(
+        limit=count,
+        kind=kind,
+        keeps=lambda hit: hit.memory.kind != "handoff" and _strong(hit.evidence, query),
+    )
+    return search(core, query, options).memories
 
 
-def by_keywords(core: Core, text: str, kind: str) -> list[Memory]:
-    """Candidates for the caller to verify. Needs no model."""
-    with core.read() as tx:
-        found, _ = find_candidates(core, tx, keyword_query(text), core.filter(kind=kind), 40)
-        stored = tx.memories.at(found)
-    return core.live(stored[seq] for seq in sorted(stored, key=lambda seq: -found[seq].bm25))
+def by_keywords(core: Core, text: str, kind: str, passes: Callable[[Memory], object]) -> list[Memory]:
+    """The memories that share any keyword with the text and pass the caller's test. Needs no model."""
+    options = Options(
+        limit=_KEYWORD_CANDIDATES,
+        kind=kind,
+        keep_weak=True,
+        keeps=lambda hit: bool(passes(hit.memory)),
+        check_files=False,
+        parent_rules=False,
+    )
+    return search(core, keyword_query(text), options).memories
 
 
 def known_failures(core: Core, seen: Signature) -> list[Memory]:
+    """The stored failures with this error, those with a fix first."""
     if not seen.lines:
         return []
+
+    def has_this_error(memory: Memory) -> bool:
+        return signature(memory.error or memory.text).matches(seen)
+
     with core.read() as tx:
         same = core.live(tx.memories.having("signature", [seen.key], core.spaces))
-    candidates = {m.id: m for m in (*reversed(same), *by_keywords(core, "\n".join(seen.lines), "failure"))}
-    matching = [m for m in candidates.values() if signature(m.error or m.text).matches(seen)]
-    return sorted(matching, key=lambda memory: not memory.fix)[:2]
+    alike = by_keywords(core, "\n".join(seen.lines), "failure", has_this_error)
+    matching = {m.id: m for m in (*filter(has_this_error, reversed(same)), *alike)}
+    return sorted(matching.values(), key=lambda memory: not memory.fix)[:_KNOWN_FAILURES]

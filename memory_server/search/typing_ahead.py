@@ -1,30 +1,32 @@
 """Search for a person who is still typing."""
 
+from collections.abc import Sequence
+
 from memory_server.core import Core
 from memory_server.memories.fading import with_salience
 from memory_server.memory import Memory
-from memory_server.search.candidates import find_candidates, keyword_query, prepare_query
-from memory_server.search.ranking import Evidence, rank
-from memory_server.store.memories import Filter
+from memory_server.search.candidates import keyword_query, prepare_query
+from memory_server.search.pipeline import Options, search
 
 _MOST = 50
 
 
-def look_up(core: Core, text: str, wanted: Filter) -> list[Memory]:
-    """Of any status, by id, by meaning, or by a word that is half typed. This is not a use."""
+def look_up(
+    core: Core, text: str, kind: str | None, tags: Sequence[str], statuses: Sequence[str]
+) -> list[Memory]:
+    """Memories of any of these statuses, found by id, by meaning, or by a word that is half typed."""
     query = prepare_query(core, text) if core.embedder.ready else keyword_query(text)
+    options = Options(
+        limit=_MOST,
+        kind=kind,
+        tags=tags,
+        statuses=statuses,
+        half_typed=True,
+        as_stored=True,
+        check_files=False,
+        parent_rules=False,
+    )
     with core.read() as tx:
-        active, retired = find_candidates(core, tx, query, wanted, _MOST)
-        found = active | retired
-        if len(last := text.split()[-1].lower()) > 2 and sum(e.sure for e in found.values()) < 10:
-            for seq in tx.search.starting(tx.search.shelves(wanted.spaces), last, 4 * _MOST):
-                evidence = found.setdefault(seq, Evidence())
-                evidence.coverage = min(evidence.coverage + 1 / max(len(query.terms), 1), 1)
-                evidence.bm25 += 1
-        stored = tx.memories.at(tx.memories.seqs(wanted, among=found))
-        shown = dict(zip(stored, with_salience(core, tx, stored.values()), strict=True))
-        named = [
-            m for m in tx.memories.get([text.strip("[] ")]).values() if core.space_of(m) in wanted.spaces
-        ]
-        ranked = rank({seq: found[seq] for seq in shown}, shown, core.clock())
-        return with_salience(core, tx, named) + [shown[seq] for seq in ranked][:_MOST]
+        by_id = tx.memories.get([text.strip("[] ")]).values()
+        named = with_salience(core, tx, (m for m in by_id if core.space_of(m) in core.spaces))
+    return named + search(core, query, options).memories

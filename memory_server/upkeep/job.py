@@ -8,10 +8,10 @@ from memory_server.core import Core, Progress, no_progress
 from memory_server.embedding.entailment import entailer
 from memory_server.errors import ModelUnavailable
 from memory_server.memories import vectors
-from memory_server.memories.staleness import WorkingTree
 from memory_server.memory import digest, parse_time
 from memory_server.projects.identity import last_seen
 from memory_server.store import backups
+from memory_server.system.working_tree import WorkingTree
 from memory_server.upkeep.expiry import expire_records
 from memory_server.upkeep.journal import Journal, Report
 from memory_server.upkeep.merge import Merger

@@ -5,11 +5,12 @@ from dataclasses import replace
 
 from memory_server.memories.fading import Fading, fades, fading_in
 from memory_server.memories.questions import reversal_id
-from memory_server.memories.staleness import WorkingTree, what_changed, with_staleness
+from memory_server.memories.staleness import what_changed, with_staleness
 from memory_server.memories.status import archived, reason_for
 from memory_server.memory import MIN_SALIENCE, Memory, StatusCode
 from memory_server.store import Transaction
 from memory_server.store.reviews import Question
+from memory_server.system.working_tree import WorkingTree
 from memory_server.text.escape import one_line
 from memory_server.upkeep.journal import ACTION_TEXT_WIDTH, Action, Journal, Step
 

@@ -44,6 +44,11 @@ class Item:
     text: str | None = None
 
     @property
+    def choices(self) -> tuple[str, ...]:
+        """The answers that settle it."""
+        return CHOICES[self.question.kind]
+
+    @property
     def version(self) -> str:
         """A digest that changes when one of the item's memories does."""
         return digest([memory.updated_at for memory in self.memories])
@@ -66,7 +71,7 @@ class Item:
         """The item as `review --json` prints it."""
         about = {"id": self.question.id, "kind": self.question.kind, "reason": self.reason, "text": self.text}
         return about | {
-            "choices": CHOICES[self.question.kind],
+            "choices": self.choices,
             "warnings": self.warnings,
             "memories": [m.to_json() for m in self.memories],
         }

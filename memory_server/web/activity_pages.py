@@ -6,12 +6,10 @@ from pathlib import Path
 from starlette.responses import Response
 
 from memory_server.clients import transcript
-from memory_server.errors import NotFound
-from memory_server.memories import browse, trends, undo
+from memory_server.errors import EditConflict, NotFound
 from memory_server.memory import stamp
+from memory_server.operations import browsing, history, maintenance, reviewing
 from memory_server.text.escape import plural
-from memory_server.upkeep import review
-from memory_server.upkeep.job import upkeep
 from memory_server.web.figures import chart, marked
 from memory_server.web.page_request import PageRequest
 
@@ -19,7 +17,7 @@ _ITEMS = 20
 
 
 def queue(request: PageRequest) -> Response:
-    items, offset = review.queue(request.core), request.number("offset")
+    items, offset = reviewing.queue(request.caller), request.number("offset")
     shown = items[offset : offset + _ITEMS]
     return request.render(
         "review",
@@ -28,36 +26,37 @@ def queue(request: PageRequest) -> Response:
         offset=offset,
         page=_ITEMS,
         marked=marked,
-        choices=review.CHOICES,
     )
 
 
 def settle(request: PageRequest) -> Response:
-    item = review.find_item(request.core, request["id"])
-    if request.form.get("version", item.version) != item.version:
-        return request.go("/review", notice=["Not settled: it changed after you saw it. Look at it again."])
-    return request.go(
-        "/review", "Settled.", notice=review.settle(request.core, item, request.form.get("choice", ""))
-    )
+    item = reviewing.find_item(request.caller, request["id"])
+    try:
+        notices = reviewing.settle(
+            request.caller, item, request.form.get("choice", ""), request.form.get("version")
+        )
+    except EditConflict as conflict:
+        return request.go("/review", notice=[str(conflict)])
+    return request.go("/review", "Settled.", notice=notices)
 
 
 def runs(request: PageRequest) -> Response:
-    listed = [] if request["id"] else undo.runs(request.core, 30)
+    listed = [] if request["id"] else history.runs(request.caller, 30)
     return request.render(
         "runs",
         runs=listed,
-        changes=undo.changes(request.core, request["id"] or None, 200 if request["id"] else 40),
+        changes=history.changes(request.caller, request["id"] or None, 200 if request["id"] else 40),
     )
 
 
 def run_upkeep(request: PageRequest) -> Response:
-    report = upkeep(request.core)
+    report = maintenance.upkeep(request.caller)
     counts = ", ".join(f"{count:,} {name}" for name, count in report.counts.items())
     return request.go("/runs", report.skipped or " ".join([f"Upkeep: {counts}.", *report.problems[:2]]))
 
 
 def undo_run(request: PageRequest) -> Response:
-    done = undo.undo(request.core, request["id"])
+    done = history.undo(request.caller, request["id"])
     kept = [f"Kept [{key}], because of a later change." for key in done.kept[:_ITEMS]]
     if len(done.kept) > _ITEMS:
         kept.append(f"Kept {len(done.kept) - _ITEMS:,} more.")
@@ -65,8 +64,8 @@ def undo_run(request: PageRequest) -> Response:
 
 
 def trends_page(request: PageRequest) -> Response:
-    days, plot = [], None
-    for day, stored, active in trends.growth(request.core):
+    trends, days, plot = browsing.over_time(request.caller), [], None
+    for day, stored, active in trends.growth:
         try:
             days.append((date.fromisoformat(day), stored, active))
         except ValueError:
@@ -77,14 +76,14 @@ def trends_page(request: PageRequest) -> Response:
         "trends",
         days=days,
         plot=plot,
-        stats=browse.stats(request.core),
-        fading=trends.about_to_fade(request.core),
+        stats=browsing.stats(request.caller),
+        fading=trends.fading,
     )
 
 
 def conversations(request: PageRequest) -> Response:
-    with request.core.conversations.open() as records_tx:
-        known = records_tx.overviews(request.core.project)
+    with request.caller.core.conversations.open() as records_tx:
+        known = records_tx.overviews(request.caller.core.project)
         if not request["id"]:
             return request.render("conversations", conversations=known)
         if not (chosen := next((each for each in known if each.id == request["id"]), None)):
@@ -94,7 +93,7 @@ def conversations(request: PageRequest) -> Response:
 
 
 def audit(request: PageRequest) -> Response:
-    found = transcript.find_transcripts(request.core.checkout.root) if request.core.checkout else []
+    found = transcript.find_transcripts(request.caller.checkout.root) if request.caller.checkout else []
     chosen: Path | None = next((path for path in found if request["id"] in ("", path.stem)), None)
     report, plot = transcript.audit(chosen) if chosen else None, None
     if report and report.context:

@@ -6,11 +6,9 @@ from typing import Any
 from starlette.responses import Response
 
 from memory_server.errors import MemoryServerError
-from memory_server.inputs import Draft, Fields
-from memory_server.memories import browse, lifecycle
-from memory_server.memories.notices import not_in_force
-from memory_server.memories.remember import remember
+from memory_server.inputs import Fields
 from memory_server.memory import KINDS, LIST_FIELDS, Memory, digest
+from memory_server.operations import browsing, writing
 from memory_server.render import replies
 from memory_server.system.fault_log import describe
 from memory_server.text.lists import typed_lists
@@ -55,7 +53,7 @@ def new(request: PageRequest) -> Response:
 
 
 def edit(request: PageRequest) -> Response:
-    values = _as_form(browse.show(request.core, request["id"]).memory)
+    values = _as_form(browsing.show(request.caller, request["id"]).memory)
     return _render(request, values | _as_opened(values))
 
 
@@ -75,7 +73,7 @@ def save(request: PageRequest) -> Response:
 
 
 def _save_new(request: PageRequest) -> Response:
-    done = remember(request.core, Draft.read(_from_form(request.form)), source="ui")
+    done = writing.remember(request.caller, _from_form(request.form))
     said = "Already known; reinforced." if done.reinforced else "Stored."
     notices = [replies.REDACTED] * done.redacted + done.notices
     return request.go(f"/memory/{done.memory.id}", said, notice=notices, similar=[m.id for m in done.similar])
@@ -83,7 +81,7 @@ def _save_new(request: PageRequest) -> Response:
 
 def _save_changes(request: PageRequest) -> Response:
     """Only the fields that were touched are written, so that a change to another one in the meantime stays."""
-    form, current = request.form, browse.show(request.core, request["id"]).memory
+    form, current = request.form, browsing.show(request.caller, request["id"]).memory
     now = _as_form(current)
     touched = [name for name in Fields.model_fields if form.get(name, "") != form.get(_WAS + name)]
     theirs = {
@@ -93,7 +91,7 @@ def _save_changes(request: PageRequest) -> Response:
     }
     if theirs:
         typed = {name: form.get(name, "") for name in touched}
-        ended = not_in_force(current, request.core.clock())
+        ended = browsing.why_not_in_force(request.caller, current)
         problem = " ".join(
             [
                 "Not saved: this memory changed after you opened it.",
@@ -103,7 +101,7 @@ def _save_changes(request: PageRequest) -> Response:
         )
         return _render(request, now | typed | _as_opened(now), 409, problem=problem, theirs=theirs)
     given = _from_form(form)
-    done = lifecycle.edit(request.core, current.id, {name: given[name] for name in touched}, seen=current)
+    done = writing.edit(request.caller, current.id, {name: given[name] for name in touched}, seen=current)
     return request.go(
         f"/memory/{current.id}", "Saved.", notice=[replies.REDACTED] * done.redacted + done.notices
     )

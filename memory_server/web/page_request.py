@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 from urllib.parse import parse_qsl, quote, urlencode
@@ -14,11 +14,10 @@ from starlette.responses import HTMLResponse, RedirectResponse, Response
 from starlette.routing import Route
 
 from memory_server.app import App
-from memory_server.core import Core
-from memory_server.errors import InvalidInput, MemoryServerError, NotFound, StoreError
-from memory_server.memories.lifecycle import EditConflict
+from memory_server.errors import EditConflict, MemoryServerError, NotFound, StoreError
 from memory_server.memory import tokens
-from memory_server.projects.identity import last_seen
+from memory_server.operations import browsing
+from memory_server.operations.caller import Caller, in_project
 from memory_server.render.entries import age, states
 from memory_server.system.fault_log import describe
 from memory_server.text.escape import one_line, plural, visible
@@ -88,16 +87,11 @@ class PageRequest:
         return int(self[name]) if self[name].isdecimal() and len(self[name]) < 8 else 0
 
     @cached_property
-    def core(self) -> Core:
+    def caller(self) -> Caller:
+        """The user, in the project that the page shows."""
         app = self.site.app
-        core = app.core(app.checkout())
-        if self["project"] in ("", core.project):
-            return core
-        with core.store.read() as tx:
-            if self["project"] not in tx.projects.names():
-                raise InvalidInput("There is no such project in this store.")
-            checkout = last_seen(self["project"], tx.projects.by_marks())
-        return app.core(checkout) if checkout else replace(app.core(None), project=self["project"])
+        here = Caller(app, app.checkout(), "ui")
+        return in_project(here, self["project"]) if self["project"] else here
 
     def url(self, path: str, **query: object) -> str:
         given = {"token": self.site.token, "project": self["project"]} | query
@@ -111,13 +105,7 @@ class PageRequest:
 
     def render(self, template: str, status: int = 200, **values: Any) -> Response:
         if "projects" not in values:
-            with self.core.store.read() as tx:
-                names = tx.projects.names()
-                used = {self.core.project, *(shelf.space for shelf in tx.search.shelves())}
-            values |= {
-                "projects": {key: name for key, name in names.items() if key in used},
-                "project": self.core.project,
-            }
+            values |= {"projects": browsing.project_names(self.caller), "project": self.caller.project}
         now = self.site.app.clock()
         values |= {"request": self, "url": self.url, "ago": lambda moment: age(moment, now)}
         values["states"] = lambda memory: states(memory, now)

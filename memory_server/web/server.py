@@ -19,6 +19,8 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from memory_server.app import App
 from memory_server.errors import InvalidInput
+from memory_server.operations import maintenance
+from memory_server.operations.caller import Caller
 from memory_server.web import activity_pages, memory_form, memory_pages
 from memory_server.web.page_request import Site, read_form
 
@@ -60,8 +62,10 @@ def guarded(inner: ASGIApp, port: int, token: str) -> ASGIApp:
 
 
 def serve(app: App, port: int, open_browser: bool) -> None:
-    with app.core(app.checkout()).store.read():
-        app.embedder.start()
+    maintenance.open_store(Caller(app, app.checkout(), "ui"))
+    app.embedder.start()
+    if app.reranker:
+        app.reranker.start()
     try:
         listener = socket.create_server(("127.0.0.1", port))
     except OSError as error:

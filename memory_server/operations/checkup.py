@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from memory_server.app import App
 from memory_server.clients.install import registrations
 from memory_server.errors import AuthorNeeded, BadFile, GitFailed, NoProject, StoreError
+from memory_server.operations.caller import Caller
 from memory_server.projects.regroup import unrelated_notice
 from memory_server.store.backups import backups
 from memory_server.system.fault_log import recent_faults
@@ -13,15 +14,16 @@ from memory_server.upkeep.health import Finding, check_model, check_store
 
 
 def checkup(app: App, repair: bool) -> list[Finding]:
+    """Check the store, the model, the project and the clients. With `repair`, rebuild damaged indexes."""
     findings: list[Finding] = []
     try:
         checkout = app.checkout()
         if checkout and checkout.git_failure:
             findings.append(Finding("git", "problem", str(GitFailed(checkout.root, checkout.git_failure))))
         try:
-            core = app.core(checkout)
+            core = Caller(app, checkout, "cli").core
         except GitFailed:
-            core = app.core(None)
+            core = Caller(app, None, "cli").core
         findings += check_store(core, repair=repair) + check_model(core, repair=repair)
         if core.checkout:
             findings.append(Finding("project", "ok", f"{core.checkout.root} ({core.project})"))

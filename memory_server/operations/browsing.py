@@ -1,0 +1,110 @@
+"""Looking at memories as a person does. Nothing here counts as a use."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from memory_server.memories import browse, trends
+from memory_server.memories.fading import with_salience
+from memory_server.memories.notices import not_in_force
+from memory_server.memory import Memory
+from memory_server.operations.caller import Caller
+
+
+@dataclass(frozen=True)
+class Listed:
+    memories: list[Memory]
+    #: How many pass the filters, on all pages.
+    total: int
+    #: In a submodule, the repository whose rules apply too, and are not listed.
+    parent: Path | None = None
+    #: Files in .memory/ that could not be read, each with the cause.
+    skipped: Sequence[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Trends:
+    #: For each day, how many memories were stored by then, and how many of those are active.
+    growth: list[tuple[str, int, int]]
+    #: Each memory with the working days that it has left.
+    fading: list[tuple[Memory, int]]
+
+
+def list_memories(
+    caller: Caller,
+    filters: Mapping[str, Any],
+    *,
+    statuses: Sequence[str] = ("active",),
+    scope: str | None = None,
+    pinned: bool | None = None,
+    limit: int | None = None,
+    offset: int = 0,
+) -> Listed:
+    """The newest first. `filters` are as a user gave them: kind, tags, paths, limit and offset."""
+    conditions: dict[str, Any] = {"limit": limit, "offset": offset}
+    if filters:
+        from memory_server.inputs import Listing  # A plain `list` does not wait for pydantic.
+
+        conditions |= Listing.read(filters).model_dump(exclude_unset=True)
+    core = caller.core
+    if scope:
+        conditions["spaces"] = [core.global_space if scope == "global" else core.require_project()[0]]
+    memories, total = browse.listing(core, statuses=statuses, pinned=pinned, **conditions)
+    parent = core.parent.checkout.root if core.parent and core.parent.checkout else None
+    return Listed(memories, total, parent, core.shared.skipped)
+
+
+def look_up(caller: Caller, given: Mapping[str, Any], statuses: Sequence[str]) -> list[Memory]:
+    """Search for a `query` that may be half typed, with a `kind` and `tags` as filters."""
+    from memory_server.inputs import Query
+    from memory_server.search import typing_ahead
+
+    asked = Query.read(given)
+    return (
+        typing_ahead.look_up(caller.core, asked.query, asked.kind, asked.tags, statuses)
+        if asked.query
+        else []
+    )
+
+
+def show(caller: Caller, key: str) -> browse.Shown:
+    """One memory with its history and its chain of replacements."""
+    return browse.show(caller.core, key)
+
+
+def in_force(caller: Caller, ids: Iterable[str]) -> list[Memory]:
+    """Those of these memories that hold here and now."""
+    core = caller.core
+    with core.read() as tx:
+        found = core.live(tx.memories.get(ids).values())
+        return with_salience(core, tx, (m for m in found if core.space_of(m) in core.spaces))
+
+
+def why_not_in_force(caller: Caller, memory: Memory) -> list[str]:
+    """A sentence that says why the memory has no effect, if it has none."""
+    return not_in_force(memory, caller.now())
+
+
+def tags(caller: Caller) -> list[str]:
+    """Every tag in use, in order."""
+    with caller.core.read() as tx:
+        return sorted(tx.memories.labels(caller.core.spaces, "tag"))
+
+
+def stats(caller: Caller) -> dict[str, Any]:
+    """Counts of what is stored, and facts about the store."""
+    return browse.stats(caller.core)
+
+
+def over_time(caller: Caller) -> Trends:
+    """How the store has grown, and what is about to fade."""
+    return Trends(trends.growth(caller.core), trends.about_to_fade(caller.core))
+
+
+def project_names(caller: Caller) -> dict[str, str]:
+    """By key, the caller's project and each one that has memories."""
+    own = caller.project
+    with caller.core.store.read() as tx:
+        used = {own, *(shelf.space for shelf in tx.search.shelves())}
+        return {key: name for key, name in tx.projects.names().items() if key in used}

@@ -1,0 +1,101 @@
+"""Who asks for an operation, and from where."""
+
+import logging
+import sys
+from contextlib import suppress
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from memory_server.app import App
+from memory_server.core import Core
+from memory_server.errors import GitFailed, InvalidInput, StoreError
+from memory_server.projects.identity import last_seen, resolve_project
+from memory_server.projects.moving import let_conversations_follow
+from memory_server.settings import Settings
+from memory_server.sharing.view import shared_view
+from memory_server.system.checkout import Checkout
+from memory_server.text.escape import visible
+
+log = logging.getLogger("memory_server")
+log.addHandler(logging.NullHandler())
+
+
+@dataclass
+class Caller:
+    """Made for one call or request, since it keeps the project and the shared files as it first saw them."""
+
+    app: App
+    #: The folder that the call comes from. Its project is the caller's, and so is its git author.
+    checkout: Checkout | None
+    #: The front end, as a new memory's `source` records it.
+    source: str
+    #: In place of the process's own, as a hook's event brings them. They may name the author.
+    settings: Settings | None = None
+    #: Nothing may be written, not even what is learned on the way.
+    dry_run: bool = False
+    #: The key of a project that has no folder on this machine.
+    project_key: str | None = None
+    # Not a cached_property, whose lock on Python 3.11 would make every caller wait for the slowest.
+    _core: Core | None = field(default=None, init=False, repr=False)
+
+    def now(self) -> datetime:
+        return self.app.clock()
+
+    @property
+    def project(self) -> str | None:
+        """The key of the caller's project, if it is in one."""
+        return self.core.project
+
+    @property
+    def core(self) -> Core:
+        """For operations alone. The first use records a new checkout, and takes in changed shared files."""
+        if self._core is None:
+            self._core = self._enter(self.checkout)
+            self._core.project = self._core.project or self.project_key
+        return self._core
+
+    def _enter(self, checkout: Checkout | None) -> Core:
+        core = self.app.core(checkout, self.settings, read_only=self.dry_run)
+        if checkout:
+            core.project = resolve_project(core.store, checkout, core.author, _warn, read_only=self.dry_run)
+        self._warn_if_anonymous(core)
+        if checkout and core.project:
+            if not self.dry_run:
+                self._follow_moves(checkout, core.project)
+            core.shared = shared_view(core)
+        if checkout and checkout.superproject:
+            with suppress(GitFailed):
+                parent = self._enter(self.app.checkout(checkout.superproject))
+                core.parent = parent if parent.project not in (None, core.project) else None
+        return core
+
+    def _warn_if_anonymous(self, core: Core) -> None:
+        if core.anonymous and not self.app.author_checked:
+            self.app.author_checked = True
+            with core.store.read() as tx:
+                if warning := core.unapplied_warning(tx):
+                    _warn(warning)
+
+    def _follow_moves(self, checkout: Checkout, project: str) -> None:
+        """Move conversations if the checkout may have changed projects. After a failure the next call tries."""
+        if self.app.followed.get(checkout.writer) != (project, checkout.marks):
+            with suppress(StoreError):
+                let_conversations_follow(self.app.store, self.app.conversations)
+                self.app.followed[checkout.writer] = project, checkout.marks
+
+
+def in_project(caller: Caller, key: str) -> Caller:
+    """The same caller in another project of the store, in that project's folder if this machine has one."""
+    if key == caller.project:
+        return caller
+    with caller.app.store.read() as tx:
+        if key not in tx.projects.names():
+            raise InvalidInput("There is no such project in this store.")
+        checkout = last_seen(key, tx.projects.by_marks())
+    return Caller(caller.app, checkout, caller.source, caller.settings, caller.dry_run, key)
+
+
+def _warn(message: str) -> None:
+    """For whoever is at a terminal, and for the log that servers and hooks keep."""
+    print(visible(message), file=sys.stderr)
+    log.warning("%s", message)

@@ -1,0 +1,95 @@
+"""Writing memories out: as an export, as a block in a rule file, or as shared files."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from memory_server.errors import InvalidInput
+from memory_server.memory import Memory
+from memory_server.operations.browsing import list_memories
+from memory_server.operations.caller import Caller
+from memory_server.sharing import publish
+from memory_server.store.rows import without_secrets
+from memory_server.transfer import whole_store
+from memory_server.transfer.discover import is_rule_file
+from memory_server.transfer.formats import export_file, jsonl, readable
+
+
+@dataclass(frozen=True)
+class Export:
+    """What to export, and in which format. `plan_export` makes one."""
+
+    #: jsonl, markdown or rules.
+    form: str
+    #: Every project, the global scope and the history.
+    everything: bool
+    #: Other people's global memories too.
+    everyone: bool
+
+
+@dataclass(frozen=True)
+class Saved:
+    changed: bool = True
+    #: Where the earlier export was put, if an empty one took its place.
+    earlier: Path | None = None
+
+
+def plan_export(target: Path | None, form: str | None, *, everything: bool, everyone: bool) -> Export:
+    """Check the request. Without a `form`, the target's name decides."""
+    if target:
+        export_file.require_ordinary_file(target)
+    into_rule_file = bool(target and is_rule_file(target))
+    if into_rule_file and form != "jsonl":
+        form = "rules"
+    form = form or ("markdown" if target and target.suffix == ".md" else "jsonl")
+    if (form == "rules" and (everything or everyone)) or (into_rule_file and form == "jsonl"):
+        raise InvalidInput(
+            "A rule file takes only this project's constraints and decisions. Leave out --all and --format."
+        )
+    return Export(form, everything, everyone)
+
+
+def records(caller: Caller, export: Export) -> Iterator[Mapping[str, Any]]:
+    """The export's records, as JSON values."""
+    found = whole_store.export(caller.core, everything=export.everything, everyone=export.everyone)
+    return map(jsonl.to_json, found)
+
+
+def lines(caller: Caller, export: Export, dumps: Callable[[Any], str]) -> Iterable[str]:
+    """The export's text. `dumps` writes one JSON value on a line."""
+    if export.form == "jsonl":
+        return map(dumps, records(caller, export))
+    if export.form == "rules":
+        return [readable.block(_rules(caller, export))]
+    return readable.document(_memories(caller, export))
+
+
+def save(caller: Caller, export: Export, target: Path, dumps: Callable[[Any], str]) -> Saved:
+    """Write the export to a file. Of a rule file, only our own block changes."""
+    if export.form == "rules":
+        return Saved(changed=readable.write_block(target, _rules(caller, export)))
+    text = lines(caller, export, dumps)
+    empty = not whole_store.has_memories(caller.core, everything=export.everything or export.everyone)
+    return Saved(earlier=export_file.save(target, text, empty=empty))
+
+
+def _memories(caller: Caller, export: Export) -> list[Memory]:
+    found = whole_store.export(caller.core, everything=export.everything, everyone=export.everyone)
+    return [caller.core.shared.apply(item) for item in found if isinstance(item, Memory)]
+
+
+def _rules(caller: Caller, export: Export) -> list[Memory]:
+    live = caller.core.live(_memories(caller, export))
+    # What came from a rule file would be loaded twice.
+    return [without_secrets(m) for m in live if not (m.kind == "constraint" and m.rule_file)]
+
+
+def share(
+    caller: Caller, keys: Sequence[str], filters: Mapping[str, Any] | None = None, *, remove: bool = False
+) -> publish.Shared:
+    """Write memories to .memory/, or `remove` them from it: those named, and any that pass `filters`."""
+    if filters is not None:
+        listed = list_memories(caller, filters, scope="project").memories
+        keys = [*keys, *(m.id for m in listed if m.kind != "handoff" and not m.rule_file)]
+    return (publish.unshare if remove else publish.share)(caller.core, keys, dry_run=caller.dry_run)

@@ -1,0 +1,23 @@
+"""Looking a command's output up among the stored failures."""
+
+from memory_server.memories.fading import mark_used
+from memory_server.memory import Memory
+from memory_server.operations.caller import Caller
+from memory_server.search.relevant import known_failures
+from memory_server.text.signature import signature
+from memory_server.text.trim import trim
+
+#: The error is looked for in so many characters at the end, and then in the output trimmed to so many bytes.
+_ENDING, _TRIMMED = 200_000, 8000
+
+
+def known_failure(caller: Caller, output: str) -> Memory | None:
+    """The stored failure with this error, which counts as used. No store is created for the question."""
+    if not caller.app.store.engine.exists():
+        return None
+    core = caller.core
+    known = known_failures(core, signature(output[-_ENDING:])) or known_failures(
+        core, signature(trim(output, _TRIMMED))
+    )
+    mark_used(core, [memory.id for memory in known[:1]])
+    return known[0] if known else None

@@ -1,0 +1,27 @@
+"""What was changed, and reverting it."""
+
+from memory_server.memories import undo as undoing
+from memory_server.memories.undo import Undone
+from memory_server.memory import Memory
+from memory_server.operations.caller import Caller
+from memory_server.store.history import Change, Run
+
+
+def runs(caller: Caller, limit: int = 20) -> list[tuple[Run, dict[str, int]]]:
+    """The latest runs of upkeep and import, each with how often it took each action."""
+    return undoing.runs(caller.core, limit)
+
+
+def changes(caller: Caller, run: str | None, limit: int) -> list[tuple[Change, Memory]]:
+    """The latest changes, or those of one run, each with its memory."""
+    return undoing.changes(caller.core, run, limit)
+
+
+def undo(caller: Caller, run: str | None = None) -> Undone:
+    """Revert the named run, or the latest upkeep or import."""
+    return undoing.undo(caller.core, run)
+
+
+def kept_memories(caller: Caller, undone: Undone) -> list[Memory]:
+    """The memories that an undo left alone, because they were changed again later."""
+    return undoing.kept_memories(caller.core, undone)

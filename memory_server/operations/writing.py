@@ -1,0 +1,54 @@
+"""Storing and changing one memory."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from memory_server.errors import EditConflict
+from memory_server.inputs import Draft, Forgetting, Handoff
+from memory_server.memories import browse, lifecycle
+from memory_server.memories import remember as storing
+from memory_server.memories.handoff import handoff_text, latest_handoff
+from memory_server.memories.lifecycle import Changed
+from memory_server.memories.notices import not_in_force
+from memory_server.memories.remember import Remembered
+from memory_server.memory import Memory
+from memory_server.operations.caller import Caller
+from memory_server.search.similar import similar_to
+
+
+def remember(caller: Caller, given: Mapping[str, Any]) -> Remembered:
+    """Store a memory, or reinforce the one that it repeats, and name those that are similar."""
+    draft = Draft.read(given)
+    return storing.remember(caller.core, draft, similar_to, source=caller.source)
+
+
+def hand_off(caller: Caller, given: Mapping[str, Any]) -> Remembered:
+    """Record the state of the work. It replaces this author's last handoff on this branch."""
+    state = Handoff.read(given)
+    previous = latest_handoff(caller.core)
+    fields = {"text": handoff_text(state), "kind": "handoff", "replaces": [previous.id] if previous else []}
+    return storing.remember(caller.core, Draft.read(fields), source=caller.source, handoff=state.model_dump())
+
+
+def edit(caller: Caller, key: str, changes: Mapping[str, Any], seen: Memory | None = None) -> Changed:
+    """Change fields. If they or the status differ by now from those of `seen`, raise EditConflict."""
+    return lifecycle.edit(caller.core, key, changes, seen)
+
+
+def set_pinned(caller: Caller, key: str, pinned: bool) -> Changed:
+    """Pin or unpin. A memory that was meanwhile replaced or forgotten is not pinned."""
+    memory = browse.show(caller.core, key).memory
+    if pinned and (causes := not_in_force(memory, caller.now())):
+        raise EditConflict(f"[{memory.id}] was not pinned. {causes[0]}")
+    return edit(caller, key, {"pinned": pinned}, seen=memory)
+
+
+def forget(caller: Caller, given: Mapping[str, Any]) -> Memory:
+    """Archive the memory that has the given `id`."""
+    asked = Forgetting.read(given)
+    return lifecycle.forget(caller.core, asked.id, asked.reason)
+
+
+def restore(caller: Caller, key: str) -> Changed:
+    """Make an archived or superseded memory active again."""
+    return lifecycle.restore(caller.core, key)

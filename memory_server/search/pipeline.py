@@ -1,0 +1,220 @@
+"""The one way from a query to memories. Its callers differ only by their `Options`.
+
+The stages, in order: candidates from both indexes, loading the best, successors, ranking, a parent
+repository's rules, the caller's own test, reranking, paging, and conflicts. docs/search.md gives the reasons.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+
+from memory_server.core import Core
+from memory_server.errors import ModelUnavailable
+from memory_server.memories.browse import build_filter
+from memory_server.memories.fading import with_salience
+from memory_server.memories.replacements import successor
+from memory_server.memories.staleness import with_staleness
+from memory_server.memory import Memory, stamp
+from memory_server.search import reranking
+from memory_server.search.candidates import SearchQuery, add_half_typed, find_candidates
+from memory_server.search.conflicts import with_conflicts
+from memory_server.search.ranking import Evidence, Hit, Score, rank, relevance
+from memory_server.store import Store, Transaction
+from memory_server.store.memories import Filter
+from memory_server.text.terms import terms
+
+#: How many candidates each index gives, unless more hits than that are wanted.
+_DEPTH = 60
+#: Loaded beyond what is wanted, since some candidates turn out expired, or lead to the same successor.
+_SPARE = 6
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """What to search, and which of the optional stages to run."""
+
+    limit: int
+    offset: int = 0
+    kind: str | None = None
+    tags: Sequence[str] = ()
+    paths: Sequence[str] = ()
+    #: Which statuses may match. A superseded match stands for its successor, unless `as_stored` is set.
+    statuses: Sequence[str] = ("active",)
+    #: Search this store in place of the core's own. It holds the project under the same key.
+    store: Store | None = None
+    #: How many candidates each index gives. The default suits `limit`.
+    depth: int | None = None
+    #: The last word of the query may be unfinished.
+    half_typed: bool = False
+    #: Only candidates with such evidence are loaded.
+    admits: Callable[[Evidence], bool] | None = None
+    #: Give each match as it is, in force or not.
+    as_stored: bool = False
+    #: Mark the memories whose files have changed or gone.
+    check_files: bool = True
+    #: Keep weak matches, for a caller that has a test of its own.
+    keep_weak: bool = False
+    #: In a submodule, add the matching rules of the repository around it.
+    parent_rules: bool = True
+    #: The caller's own test of each hit.
+    keeps: Callable[[Hit], bool] | None = None
+    #: Wait for the reranker to load. Otherwise it is used only if it is loaded already.
+    wait_for_reranker: bool = False
+    #: Put beside each hit the memories that it may contradict.
+    conflicts: bool = False
+
+
+@dataclass(frozen=True)
+class Found:
+    """One page of hits, the best first."""
+
+    hits: list[Hit]
+    #: Whether more matches follow these.
+    more: bool = False
+    #: An archived memory that matches well, when no memory in force does.
+    archived: Memory | None = None
+    notices: list[str] = field(default_factory=list)
+
+    @property
+    def memories(self) -> list[Memory]:
+        return [hit.memory for hit in self.hits]
+
+
+def search(core: Core, query: SearchQuery, options: Options) -> Found:
+    """Run every stage in one read transaction. Nothing is written, and no use is noted."""
+    core = core.with_store(options.store) if options.store else core
+    reranker, notices = None, []
+    try:
+        reranker = reranking.load(core, wait=options.wait_for_reranker)
+    except ModelUnavailable as error:
+        notices.append(f"Not reranked. {error}")
+    end = options.offset + options.limit
+    count = max(end + 1, reranking.RERANKED if reranker else 0)
+
+    with core.read() as tx:
+        wanted = build_filter(
+            core, tx, options.paths, kind=options.kind, tags=options.tags, statuses=options.statuses
+        )
+        hits, archived = _search_project(core, tx, query, options, wanted, count)
+        if options.parent_rules and not options.paths:
+            hits = _with_parent_rules(core, tx, query, options, hits, count)
+        hits = list(filter(options.keeps, hits))
+        if reranker:
+            hits = reranking.reranked(reranker, query.text, hits)
+        page = hits[options.offset : end]
+        if options.conflicts:
+            page = with_conflicts(core, tx, page)
+    return Found(page, len(hits) > end, None if hits else archived, notices)
+
+
+def _search_project(
+    core: Core, tx: Transaction, query: SearchQuery, options: Options, wanted: Filter, count: int
+) -> tuple[list[Hit], Memory | None]:
+    """Up to `count` ranked hits of one project and the global scope, and the best archived match."""
+    evidence, memories = _load_best(core, tx, query, options, wanted, count)
+    if options.as_stored:
+        return _ranked(core, tx, evidence, memories, memories, options)[:count], None
+
+    now = core.clock()
+    in_force, archived = _in_force(core, tx, evidence, memories, wanted)
+    if not wanted.valid_at and any(m.status == "active" and m.expired(now) for m in memories.values()):
+        # Expired memories took places. That is rare, since upkeep archives them, so only now is the slower
+        # search that filters them out worth it.
+        unexpired = replace(wanted, valid_at=stamp(now))
+        return _search_project(core, tx, query, options, unexpired, count)[0], archived
+    hits = _ranked(core, tx, evidence, memories, in_force, options)
+    return [*_worded_otherwise_here(core, tx, query, wanted, hits), *hits][:count], archived
+
+
+def _load_best(
+    core: Core, tx: Transaction, query: SearchQuery, options: Options, wanted: Filter, count: int
+) -> tuple[dict[int, Evidence], dict[int, Memory]]:
+    """The evidence for every candidate, and the most relevant ones as memories, the best first. Both by seq."""
+    active, retired = find_candidates(core, tx, query, wanted, options.depth or max(_DEPTH, count + _SPARE))
+    if options.as_stored:
+        active, retired = active | retired, {}
+    if options.half_typed:
+        active = add_half_typed(tx, query, wanted, active)
+    evidence = active | {seq: found for seq, found in retired.items() if found.sure}
+    if options.admits:
+        evidence = {seq: found for seq, found in evidence.items() if options.admits(found)}
+
+    rough = relevance(evidence)
+    order = sorted(evidence, key=lambda seq: (-sum(rough[seq]), -seq))
+    active_order = [seq for seq in order if seq in active]
+    # A shared memory may be active in the index and not in this checkout, so each difference gets a place.
+    best = active_order[: count + _SPARE + len(core.shared.differences)]
+    # Ranking gives nothing unless one match is sure, so the best sure one is always among them.
+    best += [seq for seq in active_order if evidence[seq].sure][:1]
+    best += [seq for seq in order if seq in retired][:_SPARE]
+
+    stored = tx.memories.at(best)
+    loaded = {seq: stored[seq] for seq in order if seq in stored}
+    if options.check_files:
+        loaded = {seq: with_staleness(memory, core.tree) for seq, memory in loaded.items()}
+    return evidence, dict(zip(loaded, with_salience(core, tx, loaded.values()), strict=True))
+
+
+def _in_force(
+    core: Core, tx: Transaction, evidence: dict[int, Evidence], memories: dict[int, Memory], wanted: Filter
+) -> tuple[dict[int, Memory], Memory | None]:
+    """For each match, the memory in force that it stands for; and the best sure match that is archived."""
+    in_force, archived = {}, None
+    for seq, matched in memories.items():
+        current = successor(core, tx, matched)
+        if core.live([current]) and wanted.kind in (None, current.kind):
+            in_force[seq] = current
+        elif archived is None and evidence[seq].sure and matched.status != "superseded":
+            archived = current
+    return in_force, archived
+
+
+def _ranked(
+    core: Core,
+    tx: Transaction,
+    evidence: dict[int, Evidence],
+    matched: dict[int, Memory],
+    shown: dict[int, Memory],
+    options: Options,
+) -> list[Hit]:
+    """One hit for each memory in `shown`, with the score of the best match that leads to it."""
+    hits: dict[str, Hit] = {}
+    scores = rank({seq: evidence[seq] for seq in shown}, matched, core.clock(), keep_weak=options.keep_weak)
+    for seq, score in scores.items():
+        memory = shown[seq]
+        if memory.id in hits:
+            continue
+        if memory is matched[seq]:
+            hits[memory.id] = Hit(memory, score, evidence[seq])
+        else:
+            # The closest passage is one of the older text, so it says nothing of the successor's.
+            unfocused = replace(evidence[seq], focus=None)
+            hits[memory.id] = Hit(with_salience(core, tx, [memory])[0], score, unfocused, matched[seq].id)
+    return list(hits.values())
+
+
+def _worded_otherwise_here(
+    core: Core, tx: Transaction, query: SearchQuery, wanted: Filter, hits: list[Hit]
+) -> list[Hit]:
+    """The indexes hold one wording of a shared memory. This checkout's may be another, found by its terms."""
+    if wanted.narrow or not core.shared.differences:
+        return []
+    found, known = [], {hit.memory.id for hit in hits}
+    for memory in core.live(tx.memories.get(core.shared.differences).values()):
+        share = len(query.terms.keys() & terms(memory.body)) / max(len(query.terms), 1)
+        if memory.id not in known and (evidence := Evidence(coverage=share)).sure:
+            found.append(Hit(with_salience(core, tx, [memory])[0], Score(0, share, 0, 0), evidence))
+    return found
+
+
+def _with_parent_rules(
+    core: Core, tx: Transaction, query: SearchQuery, options: Options, hits: list[Hit], count: int
+) -> list[Hit]:
+    """In a submodule, merge in the constraints of each repository around it that surely match."""
+    parent = core.parent
+    if parent is None or options.kind not in (None, "constraint"):
+        return hits
+    rules = parent.filter(spaces=[parent.project], kind="constraint", tags=options.tags)
+    inherited, _ = _search_project(parent, tx.seen_through(parent.shared), query, options, rules, count)
+    merged = [*hits, *(hit for hit in inherited if hit.evidence.sure)]
+    merged.sort(key=lambda hit: -(hit.score.total if hit.score else 0))
+    return _with_parent_rules(parent, tx, query, options, merged[:count], count)

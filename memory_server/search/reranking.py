@@ -1,0 +1,41 @@
+"""The optional stage in which a cross-encoder reads the query beside each of the best hits."""
+
+from dataclasses import replace
+
+from memory_server.core import Core
+from memory_server.embedding import Reranker
+from memory_server.search.ranking import Hit
+
+#: So many of the best hits are reranked.
+RERANKED = 30
+#: The start of a memory names its subject, so the reranker always reads this many characters of it.
+_OPENING = 600
+#: The reranker's first choice gains _BONUS / _BONUS_DAMPING, which outweighs any other score.
+_BONUS, _BONUS_DAMPING = 4, 2
+
+
+def load(core: Core, *, wait: bool) -> Reranker | None:
+    """The reranker, if reranking is on, and it is loaded or the caller can wait. Raises ModelUnavailable."""
+    if core.reranker is None or not (wait or core.reranker.ready):
+        return None
+    return core.reranker.get(wait_for_download=core.wait_for_download)
+
+
+def reranked(reranker: Reranker, query: str, hits: list[Hit]) -> list[Hit]:
+    """The same hits, with the reranker's order added to the scores of the best."""
+    best = hits[:RERANKED]
+    if len(best) < 2:
+        return hits
+    verdicts = reranker.score(query, [_excerpt(hit) for hit in best])
+    # The reranker's probabilities crowd at both ends, so its order counts and not its numbers.
+    places = sorted(range(len(best)), key=lambda n: -verdicts[n])
+    bonus = {n: _BONUS / (_BONUS_DAMPING + place) for place, n in enumerate(places)}
+    scored = [(replace(hit.score, rerank=bonus[n]), hit) for n, hit in enumerate(best) if hit.score]
+    scored.sort(key=lambda pair: -pair[0].total)
+    return [replace(hit, score=score) for score, hit in scored] + hits[RERANKED:]
+
+
+def _excerpt(hit: Hit) -> str:
+    """The memory's opening, and its closest passage, which may lie far from that."""
+    start, stop = hit.evidence.focus or (0, 0)
+    return hit.memory.body[:_OPENING] + " " + hit.memory.body[max(start, _OPENING) : stop]
