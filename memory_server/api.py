@@ -98,6 +98,7 @@ class Memories:
         return browsing.list_memories(self._caller(), filters, statuses=statuses).memories
 
     def close(self) -> None:
+        """Close the store."""
         self._app.close()
 
     def __enter__(self) -> Self:

@@ -96,6 +96,7 @@ class App:
         )
 
     def close(self) -> None:
+        """Close the store and the conversation records."""
         self.store.engine.close()
         self.conversations.close()
 

@@ -35,7 +35,7 @@ Progress = Callable[[int, int], None]
 
 
 def no_progress(done: int, total: int) -> None:
-    pass
+    """The progress callback of a caller that shows none."""
 
 
 def named_author(settings: Settings, checkout: Checkout | None) -> str | None:
@@ -54,6 +54,7 @@ def is_placeholder(email: str | None) -> bool:
 
 
 def login_name() -> str:
+    """The user's name on this machine, which stands in for a missing author."""
     try:
         return getpass.getuser()
     except (KeyError, OSError):  # A container's user may have no name.
@@ -84,10 +85,12 @@ class Core:
 
     @property
     def global_space(self) -> str:
+        """The space that holds this author's global memories."""
         return self.store.engine.global_space(_NOBODY if self.anonymous else self.author)
 
     @property
     def spaces(self) -> list[str]:
+        """Where this caller's memories are: the project, if there is one, and then the global scope."""
         return [self.project, self.global_space] if self.project else [self.global_space]
 
     def all_spaces(self, tx: Transaction) -> list[str]:
@@ -100,19 +103,23 @@ class Core:
 
     @cached_property
     def tree(self) -> "WorkingTree | None":
+        """The checkout's files, against which stale marks are checked."""
         from memory_server.system.working_tree import WorkingTree
 
         return WorkingTree(self.checkout) if self.checkout else None
 
     def space_of(self, memory: Memory) -> str:
+        """The space that holds this memory."""
         return space_of(self.store.engine, memory)
 
     def require_project(self) -> tuple[str, Checkout]:
+        """The project's key and the checkout. Raises NoProject outside a project."""
         if self.project is None or self.checkout is None:
             raise NoProject
         return self.project, self.checkout
 
     def require_author(self) -> None:
+        """Raise AuthorNeeded if the caller is a mere login on a shared database."""
         if self.anonymous:
             raise AuthorNeeded(self.author)
 
@@ -153,9 +160,11 @@ class Core:
         return f"Global rules, guards and handoffs stored under your login are not applied. {AuthorNeeded(self.author)}"
 
     def cause(self, run: str | None = None) -> Cause:
+        """What the history records for a change made now, in this run or a new one."""
         return Cause(run or new_id(), stamp(self.clock()), self.author)
 
     def filter(self, **conditions: Any) -> Filter:
+        """A filter with these conditions, by default over the caller's active memories."""
         return replace(Filter(spaces=self.spaces), **conditions)
 
     def live(self, memories: Iterable[Memory]) -> list[Memory]:

@@ -51,6 +51,7 @@ async def _session(server: StdioServerParameters, tool: str, calls: list[dict[st
 
 
 def main() -> None:
+    """Store three memories through a real server, restart it, and ask four questions."""
     with tempfile.TemporaryDirectory(prefix="memserver-demo-", ignore_cleanup_errors=True) as folder:
         print("Preparing the embedding model (23 MB, fetched once) ...", file=sys.stderr)
         try:

@@ -5,6 +5,7 @@ import sys
 
 
 def main() -> None:
+    """Run `memserver`. A hook skips the command line's parser, which is slow to import."""
     # Imports make many objects and no garbage. Collecting during them, and at exit, is a fifth of a command.
     gc.set_threshold(50_000)
     # A hook never reaches the argument parser: that is slow to import, and exits with 2, which blocks.

@@ -105,6 +105,7 @@ class Arguments(BaseModel):
 
     @classmethod
     def read(cls, given: Mapping[str, Any]) -> Self:
+        """Validate what a caller gave. Raises InvalidInput, which names each wrong field."""
         try:
             return cls.model_validate(given)
         except ValidationError as error:
@@ -149,6 +150,7 @@ class _Dictated(Arguments):
 
     @classmethod
     def read(cls, given: Mapping[str, Any]) -> Self:
+        """Validate what a caller gave. Raises InvalidInput, which names each wrong field."""
         refuse_leaked_markup(given, cls.model_fields)
         return super().read(given)
 

@@ -89,6 +89,7 @@ class Memory:
 
     @property
     def guards(self) -> bool:
+        """Whether it forbids any command, path or content."""
         return bool(self.forbid_commands or self.forbid_paths or self.forbid_content)
 
     @property
@@ -115,9 +116,11 @@ class Memory:
         return "\n".join(value for _, value in self.parts)
 
     def expired(self, now: datetime) -> bool:
+        """Whether it has an end, and that has come."""
         return self.expires_at is not None and parse_time(self.expires_at) <= now
 
     def to_json(self) -> dict[str, Any]:
+        """The fields that --json shows."""
         return {name: getattr(self, name) for name in (*STORED_FIELDS, "effective_salience")}
 
 
@@ -125,6 +128,7 @@ STORED_FIELDS = tuple(f.name for f in fields(Memory) if f.compare)
 
 
 def digest(*values: object) -> str:
+    """A short hash of JSON values, the same on every machine."""
     encoded = json.dumps(values, sort_keys=True).encode()
     return hashlib.blake2b(encoded, digest_size=12).hexdigest()
 
@@ -137,6 +141,7 @@ def new_id(*seed: object) -> str:
 
 
 def utc_now() -> datetime:
+    """The present time, which is every clock's default."""
     return datetime.now(UTC)
 
 
@@ -148,13 +153,16 @@ def stamp(moment: datetime) -> str:
 
 
 def parse_time(text: str) -> datetime:
+    """Read an ISO 8601 time. One without a zone is in UTC."""
     moment = datetime.fromisoformat(text)
     return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
 
 
 def size(text: str) -> int:
+    """The length in UTF-8 bytes, in which budgets are kept."""
     return len(text.encode("utf-8", "replace"))
 
 
 def tokens(text: str) -> int:
+    """An estimate of the tokens in a text, from its size."""
     return -(-size(text) // BYTES_PER_TOKEN)

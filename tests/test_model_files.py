@@ -54,7 +54,7 @@ def run_with_hub(box, port, script):
     """In a process of its own, with no model, where a download counts as stalled after two seconds."""
     box.env |= {"HF_HOME": str(box.folder / "hf"), "HF_ENDPOINT": f"http://127.0.0.1:{port}"}
     box.env.pop("HF_HUB_CACHE", None)
-    opening = "import memory_server as m, memory_server.models.lazy as lazy; lazy._STALL_SECONDS = 2\n"
+    opening = "import memory_server as m, memory_server.embedding.lazy as lazy; lazy._STALL_SECONDS = 2\n"
     with box.popen(opening + script, stdout=-1, stderr=-1, text=True) as process:
         try:
             return process.communicate(timeout=120)

@@ -24,6 +24,7 @@ cli = typer.Typer(
 
 
 def option(*names: str, help: str, metavar: str | None = None, **more: Any) -> Any:
+    """A command's option, whose default is left out of --help unless asked for."""
     return typer.Option(
         *names, help=help, metavar=metavar, show_default=more.pop("show_default", False), **more
     )
@@ -44,12 +45,14 @@ _opened: list["App"] = []
 
 
 def settings(project: str | None) -> "Settings":
+    """The user's settings, with the folder that --project names."""
     from memory_server.settings import load_settings
 
     return load_settings(project=project)
 
 
 def open_app(project: str | None, *, wait_for_download: bool = True) -> "App":
+    """An App that is closed when the command ends."""
     from memory_server.app import App
 
     if not sys.stderr.isatty():
@@ -67,6 +70,7 @@ def open_caller(project: str | None, *, dry_run: bool = False) -> "Caller":
 
 
 def close_apps() -> None:
+    """Close what `open_app` opened."""
     while _opened:
         _opened.pop().close()
 
@@ -88,6 +92,7 @@ def from_stdin(text: str) -> str:
 
 
 def confirmed(question: str, yes: bool) -> bool:
+    """Ask on the terminal, unless --yes was given. No answer counts as no."""
     try:
         return yes or typer.confirm(question, err=True)
     except typer.Abort:

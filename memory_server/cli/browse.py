@@ -95,6 +95,7 @@ def show(key: Id, project: Project = None, as_json: Json = False) -> None:
 
 
 def describe_change(reason: str | None, changes: dict[str, list[Any]]) -> str:
+    """One line of a memory's history: the reason, and each field that a person would care about."""
     routine = (
         "updated_at",
         "last_used_at",

@@ -36,6 +36,7 @@ class Capture:
         self._tail_starts_mid_line = False
 
     def read(self, descriptor: int) -> None:
+        """Read to the end. Of a very long output, the middle is dropped but for what stands out."""
         while chunk := os.read(descriptor, _PIECE):
             self._tail += chunk
             if not self._dropped and len(self._tail) > _HEAD + _TAIL + _PIECE:
@@ -64,6 +65,7 @@ class Capture:
 
     @property
     def data(self) -> bytes:
+        """What was kept, with a line that says how much was not."""
         tail = bytes(self._tail)
         if not self._dropped:
             return tail

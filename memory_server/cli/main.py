@@ -47,6 +47,7 @@ def _options(
 
 
 def run() -> None:
+    """Run the command line. One of our own errors becomes a message and exit code 1."""
     use_utf8()
     try:
         cli(prog_name="memserver")

@@ -31,29 +31,35 @@ def use_utf8() -> None:
 
 
 def dumps(value: Any, indent: int | None = None) -> str:
+    """JSON that is safe to print on a terminal."""
     text = json.dumps(value, ensure_ascii=_ascii_only, indent=indent, default=str)
     return _UNSAFE_IN_JSON.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
 
 
 def show_json(value: Any) -> None:
+    """Print one JSON value, indented if a person is reading."""
     print(dumps(value, 2 if sys.stdout.isatty() else None))
 
 
 def say(text: str = "") -> None:
+    """Print a result on stdout, with control characters made visible."""
     print(visible(text))
 
 
 def tell(text: str) -> None:
+    """Print a remark on stderr, where it does not mix with the result."""
     sys.stdout.flush()
     print(visible(text), file=sys.stderr)
 
 
 def notes(notices: Iterable[str]) -> None:
+    """Print each notice as a remark."""
     for notice in notices:
         tell(f"Note: {notice}")
 
 
 def result(as_json: bool, value: Any, text: str) -> None:
+    """Print the value with --json, and the text without."""
     if as_json:
         show_json(value)
     else:
@@ -79,6 +85,7 @@ def table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
 
 
 def memory_table(memories: Sequence["Memory"], now: datetime) -> None:
+    """Print one row for each memory."""
     from memory_server.render.entries import age, states
 
     def row(memory: "Memory") -> list[str]:
@@ -92,6 +99,7 @@ def memory_table(memories: Sequence["Memory"], now: datetime) -> None:
 
 @contextmanager
 def progress(label: str) -> Iterator[Callable[[int, int], None]]:
+    """Show a progress bar on a terminal. Gives the function that moves it."""
     if not sys.stderr.isatty():
         yield lambda done, total: None
         return

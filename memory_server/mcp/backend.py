@@ -39,6 +39,7 @@ class Backend:
 
     @property
     def app(self) -> "App":
+        """The App, made on first use. Its model starts to load then."""
         with self._lock:
             if self._app is None:
                 from memory_server.app import App
@@ -56,11 +57,13 @@ class Backend:
         return Caller(app, checkout, "agent", settings)
 
     def start(self) -> None:
+        """Start the thread that warms up, embeds what lacks vectors and runs upkeep."""
         # A tool call gives up the GIL at every query. At the default 5 ms, upkeep would slow it tenfold.
         sys.setswitchinterval(0.0005)
         threading.Thread(target=self._work, daemon=True, name="background").start()
 
     def stop(self) -> None:
+        """Stop answering hooks, and close the store."""
         if self._channel:
             self._channel.close()
         if self._app:

@@ -73,12 +73,14 @@ class Handlers:
         self._backend = backend
 
     async def list_tools(self, context: Context, params: object) -> types.ListToolsResult:
+        """Answer tools/list. From here on, the backend may load."""
         self._backend.greeted.set()
         return types.ListToolsResult(tools=[types.Tool.model_validate(tool) for tool in catalog.TOOLS])
 
     async def call_tool(
         self, context: Context, params: types.CallToolRequestParams
     ) -> types.CallToolResult | types.InputRequiredResult:
+        """Run a tool in a worker thread. An error becomes the tool's reply."""
         self._backend.greeted.set()
         capabilities = context.session.client_capabilities
         may_ask = bool(capabilities and capabilities.roots)
@@ -112,6 +114,7 @@ class Handlers:
         return HANDLERS[params.name](caller, params.arguments or {})
 
     async def list_resources(self, context: Context, params: object) -> types.ListResourcesResult:
+        """Offer the briefing as the only resource."""
         about = "The rules in force, the latest handoff and key memories"
         resource = types.Resource(
             uri=catalog.BRIEFING_URI, name="briefing", description=about, mime_type="text/plain"
@@ -121,6 +124,7 @@ class Handlers:
     async def read_resource(
         self, context: Context, params: types.ReadResourceRequestParams
     ) -> types.ReadResourceResult:
+        """Give the briefing."""
         if str(params.uri) != catalog.BRIEFING_URI:
             raise MCPError(types.INVALID_PARAMS, f"The only resource is {catalog.BRIEFING_URI}.")
         text = await _or_protocol_error(
@@ -130,6 +134,7 @@ class Handlers:
         return types.ReadResourceResult(contents=[content])
 
     async def list_prompts(self, context: Context, params: object) -> types.ListPromptsResult:
+        """Name the prompts."""
         return types.ListPromptsResult(
             prompts=[types.Prompt(name=n, description=d) for n, d in catalog.PROMPTS.items()]
         )
@@ -137,6 +142,7 @@ class Handlers:
     async def get_prompt(
         self, context: Context, params: types.GetPromptRequestParams
     ) -> types.GetPromptResult:
+        """Give a prompt's text. That of `review` holds the present queue."""
         if params.name not in catalog.PROMPTS:
             raise MCPError(types.INVALID_PARAMS, f"The prompts are {', '.join(catalog.PROMPTS)}.")
         text = catalog.HANDOFF_PROMPT if params.name == "handoff" else await _or_protocol_error(self._review)
@@ -178,6 +184,7 @@ async def _or_protocol_error(work: Callable[[], Any]) -> Any:
 
 
 def serve(settings: Settings) -> NoReturn:
+    """Serve MCP on stdin and stdout until the client leaves."""
     logging.getLogger("memory_server").addHandler(FaultHandler(settings.home))
     os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
     backend = Backend(settings)

@@ -16,6 +16,7 @@ _HOLD_SECONDS, _YIELD_SECONDS = 0.03, 0.015
 def in_short_transactions(
     core: Core, spaces: list[str] | None, items: Iterable[T], apply: Callable[[Transaction, T], object]
 ) -> None:
+    """Apply a change to each item, and let go of the write lock often, so that nobody waits long."""
     waiting = list(items)[::-1]
     while waiting:
         with core.store.write(spaces, durable=False) as tx:

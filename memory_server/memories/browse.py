@@ -51,6 +51,7 @@ def listing(
 
 
 def show(core: Core, key: str) -> Shown:
+    """One memory, with its history and the memories that it replaced or was replaced by."""
     with core.read() as tx:
         memory = core.find(tx, key)
         chain, edge = {memory.id: memory}, [memory]
@@ -64,6 +65,7 @@ def show(core: Core, key: str) -> Shown:
 
 
 def stats(core: Core) -> dict[str, Any]:
+    """Counts by status and kind, and facts about the store."""
     with core.read() as tx:
         tally, names = tx.memories.tally(core.spaces), tx.projects.names()
         statuses: Counter[str] = Counter()

@@ -11,6 +11,7 @@ from memory_server.system.checkout import Checkout, project_paths
 
 
 def guards(fields: Fields) -> bool:
+    """Whether the fields forbid any command, path or content."""
     return any(getattr(fields, name) for name in GUARD_FIELDS)
 
 

@@ -23,16 +23,19 @@ class Fading:
     days: list[str]
 
     def idle_days(self, memory: Memory) -> int:
+        """The working days since the memory was last written or used."""
         touched = max(memory.created_at, memory.last_used_at or "", memory.fades_from or "")
         return len(self.days) - bisect_right(self.days, touched[:10])
 
     def salience(self, memory: Memory) -> float:
+        """The memory's salience after fading."""
         if not fades(memory):
             return memory.salience
         return float(memory.salience * 0.5 ** (self.idle_days(memory) / half_life(self.settings, memory)))
 
 
 def half_life(settings: Settings, memory: Memory) -> float:
+    """The working days in which its salience halves. A stale memory fades twice as fast."""
     return float(getattr(settings, f"half_life_{memory.kind}") / (2 if memory.stale else 1))
 
 
@@ -58,6 +61,7 @@ def with_salience(core: Core, tx: Transaction, memories: Iterable[Memory]) -> li
 
 
 def note_work(core: Core, tx: Transaction, at: str) -> None:
+    """Count the day as a working day of the project."""
     tx.days.add([(core.spaces[0], at[:10])])
 
 

@@ -38,6 +38,7 @@ def _key(core: Core) -> str:
 
 
 def record(core: Core, tx: Transaction, model: Embedder) -> None:
+    """Store this model's vector for a fixed text, by which a changed model is noticed later."""
     tx.meta.set(_key(core), _vector(model, _PROBE).hex())
 
 

@@ -168,6 +168,7 @@ def purge(core: Core, plan: Plan) -> Purged:
 
 
 def delete_backups(purged: Purged) -> None:
+    """Delete the backups that still hold the text, with their journal files."""
     for path in purged.backups:
         for suffix in ("", "-wal", "-shm"):
             path.with_name(path.name + suffix).unlink(missing_ok=True)

@@ -8,6 +8,7 @@ from memory_server.store.reviews import Question
 
 
 def pair_id(one: str, other: str) -> str:
+    """The id of the question about two memories, in either order."""
     return new_id(*sorted((one, other)))
 
 

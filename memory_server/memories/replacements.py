@@ -22,5 +22,6 @@ def successor(core: Core, tx: Transaction, memory: Memory) -> Memory:
 
 
 def supersede(tx: Transaction, old: Memory, new: Memory, cause: Cause) -> Memory:
+    """Retire `old` in favour of `new`, and give it as it is then stored."""
     retired = replace(superseded(old, "replaced", new.id), updated_at=cause.at)
     return tx.memories.update(old, retired, cause, "replaced", f"by {new.id}")

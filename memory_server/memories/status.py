@@ -24,24 +24,29 @@ STATUS_FIELDS = ("status", "status_code", "status_reason", "replaced_by")
 
 
 def reason_for(code: StatusCode, detail: str = "") -> str:
+    """The sentence that is shown for a status code."""
     return _REASONS[code].replace("*", detail)
 
 
 def activated(memory: Memory) -> Memory:
+    """A copy that is active."""
     return replace(memory, status="active", status_code=None, status_reason=None, replaced_by=None)
 
 
 def archived(memory: Memory, code: StatusCode, reason: str | None = None) -> Memory:
+    """A copy that is archived, with the given reason or the code's own."""
     reason = reason or reason_for(code)
     return replace(memory, status="archived", status_code=code, status_reason=reason, replaced_by=None)
 
 
 def superseded(memory: Memory, code: StatusCode, successor: str) -> Memory:
+    """A copy that is replaced by the memory with the id `successor`."""
     reason = reason_for(code)
     return replace(memory, status="superseded", status_code=code, status_reason=reason, replaced_by=successor)
 
 
 def with_status_of(memory: Memory, other: Memory) -> Memory:
+    """A copy that has the other memory's status, with its code, reason and successor."""
     return replace(memory, **{name: getattr(other, name) for name in STATUS_FIELDS})
 
 
@@ -58,4 +63,5 @@ _DECIDED_BY_FILES = ("shared_file_absent", "retired_in_shared_file")
 
 
 def follows_files(row: Memory) -> bool:
+    """Whether a file may change its status. It may not once a person or upkeep has retired it."""
     return row.status == "active" or row.status_code in _DECIDED_BY_FILES

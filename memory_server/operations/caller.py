@@ -39,6 +39,7 @@ class Caller:
     _core: Core | None = field(default=None, init=False, repr=False)
 
     def now(self) -> datetime:
+        """The time by the app's clock."""
         return self.app.clock()
 
     @property

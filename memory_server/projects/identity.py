@@ -121,6 +121,7 @@ def _settle(tx: Transaction, checkout: Checkout, cause: Cause, *, may_move: bool
 
 
 def register(tx: Transaction, checkout: Checkout, placement: Placement) -> None:
+    """Give the project the marks that it lacks for this checkout, and drop the checkout's outdated ones."""
     marks, folder = Marks(tx.projects.by_marks()), folder_mark(checkout)
     wanted = marks.wanted(checkout, placement)
     if checkout.clone:
@@ -137,6 +138,7 @@ def register(tx: Transaction, checkout: Checkout, placement: Placement) -> None:
 
 
 def note_leaving(tx: Transaction, checkout: Checkout, old: str, cause: Cause) -> None:
+    """Record that the checkout left the project `old`, so that the user can be told."""
     tx.meta.set(_CAME_FROM + checkout.writer, f"{cause.at} {old}")
 
 
@@ -146,6 +148,7 @@ def came_from(tx: Transaction, checkout: Checkout) -> str:
 
 
 def left_recently(tx: Transaction, checkout: Checkout, now: datetime) -> bool:
+    """Whether the checkout changed projects within the last week."""
     return (tx.meta.get(_CAME_FROM + checkout.writer) or "").partition(" ")[0] > stamp(now - _RECENT)
 
 
@@ -161,10 +164,12 @@ def left_behind(tx: Transaction, checkout: Checkout, key: str) -> str | None:
 
 
 def active_count(tx: Transaction, key: str) -> int:
+    """How many active memories the project has."""
     return sum(count for status, _, count in tx.memories.tally([key]) if status == "active")
 
 
 def reread(checkout: Checkout) -> Checkout:
+    """The checkout as git reports it now."""
     return find_checkout(checkout.root, chosen=True) or checkout
 
 

@@ -24,6 +24,7 @@ WRITER = "writer:"
 
 
 def folder_mark(checkout: Checkout) -> str:
+    """The mark that says where this folder belongs if it has no git."""
     return FOLDER + checkout.place
 
 
@@ -33,6 +34,7 @@ def own_mark(checkout: Checkout) -> str:
 
 
 def writer_mark(writer: str, own: str = "") -> str:
+    """The mark that says which project has what this writer wrote."""
     return f"{WRITER}{writer}:{own}"
 
 
@@ -43,10 +45,12 @@ def presence_marks(checkout: Checkout) -> set[str]:
 
 
 def mark_of(checkout: Checkout, kind: str) -> str:
+    """The checkout's mark of this kind, or nothing."""
     return next((mark for mark in checkout.marks if mark.startswith(kind)), "")
 
 
 def held_by(key: str, mark: str) -> str:
+    """The form of a mark that a split-off project holds, and that leads nobody to it."""
     return f"{mark}:{key}"
 
 
@@ -71,6 +75,7 @@ class Placement:
 
     @property
     def moves(self) -> bool:
+        """Whether memories or marks have to move for it."""
         return bool(self.leaves or self.sheds_marks or self.absorbs)
 
 
@@ -81,6 +86,7 @@ class Marks:
         self.owners = owners
 
     def of(self, key: str | None, kind: str = "") -> set[str]:
+        """The project's marks, or those of one kind."""
         return {mark for mark, owner in self.owners.items() if owner == key and mark.startswith(kind)}
 
     def writers(self) -> dict[str, str]:
@@ -93,9 +99,11 @@ class Marks:
         return {writer for _, writer, mark in named if mark == own}
 
     def holds(self, key: str | None, mark: str) -> bool:
+        """Whether the project has this mark, in either form."""
         return mark in map(plain, self.of(key))
 
     def is_apart(self, key: str | None) -> bool:
+        """Whether the project was split off, so that no new checkout joins it by its commit."""
         return any(mark != plain(mark) for mark in self.of(key))
 
     def home_of(self, checkout: Checkout) -> str | None:

@@ -43,6 +43,7 @@ def chains(
 
 
 def move(tx: Transaction, memories: list[Memory], old: str, new: str, cause: Cause) -> None:
+    """Move memories from the project `old` to `new`, with what is recorded about them."""
     for memory in memories:
         tx.memories.update(memory, replace(memory, project=new), cause, "moved")
     tx.projects.move_records([memory.id for memory in memories], old, new)

@@ -43,6 +43,7 @@ class Regrouped:
 
 
 def explain(core: Core) -> Explanation:
+    """Which project the checkout is and why, with any warnings and the store's other projects."""
     key, checkout = core.require_project()
     with core.store.read() as tx:
         marks, known = Marks(tx.projects.by_marks()), _known_projects(tx)

@@ -76,6 +76,7 @@ class Found:
 
     @property
     def memories(self) -> list[Memory]:
+        """The hits without their scores."""
         return [hit.memory for hit in self.hits]
 
 

@@ -52,6 +52,7 @@ class Score:
 
     @property
     def total(self) -> float:
+        """The number by which hits are ordered."""
         return self.meaning + self.keywords + self.salience + self.recency + self.stale + self.rerank
 
 

@@ -21,6 +21,7 @@ NO_POWERS: dict[str, Any] = {"pinned": False} | {name: [] for name in GUARD_FIEL
 
 
 def content_digest(memory: Memory) -> str:
+    """A hash of what a shared file says, whatever its line endings."""
     values = (getattr(memory, name) for name in CONTENT)
     return digest(
         [value.replace("\r\n", "\n").strip() if isinstance(value, str) else value for value in values]

@@ -32,6 +32,7 @@ _STATED = (
 
 
 def path_of(root: Path, name: str) -> Path:
+    """Where the shared file of this name is, in the checkout at `root`."""
     return root / SHARED_FOLDER / f"{name}.md"
 
 

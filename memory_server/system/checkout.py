@@ -47,6 +47,7 @@ class Checkout:
 
     @property
     def branch(self) -> str | None:
+        """The branch that is checked out now, if any."""
         if self.git_dir is None:
             return None
         head = read_small(self.git_dir / "HEAD")

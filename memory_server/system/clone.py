@@ -51,6 +51,7 @@ def read_small(path: Path) -> str:
 
 
 def changed_at(path: Path) -> int:
+    """The file's time of change in nanoseconds, or 0 if it is missing."""
     try:
         return path.stat().st_mtime_ns
     except OSError:

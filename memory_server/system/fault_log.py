@@ -30,6 +30,7 @@ def describe(error: BaseException) -> str:
 
 
 def log_fault(home: Path, message: str) -> None:
+    """Add a line to the log that `doctor` shows. When the log is full, its older half goes."""
     with suppress(OSError):
         path = private_file(_path(home))
         if path.stat().st_size > _MAX_BYTES:
@@ -39,6 +40,7 @@ def log_fault(home: Path, message: str) -> None:
 
 
 def recent_faults(home: Path, days: int = 7) -> list[str]:
+    """The log's lines of the last days."""
     since = stamp(utc_now() - timedelta(days=days))
     try:
         return [line for line in _path(home).read_text("utf-8", "replace").splitlines() if line >= since]
@@ -54,4 +56,5 @@ class FaultHandler(logging.Handler):
         self._home = home
 
     def emit(self, record: logging.LogRecord) -> None:
+        """Write the message to the fault log."""
         log_fault(self._home, record.getMessage())

@@ -107,6 +107,7 @@ class Patchable:
         return cls(data.removeprefix(mark).decode(encoding, "surrogateescape"), mark, encoding)
 
     def encode(self, text: str) -> bytes:
+        """The text as bytes in the file's own encoding, with its byte order mark."""
         return self.mark + text.encode(self.encoding, "surrogateescape")
 
 
@@ -130,6 +131,7 @@ def replace_file(path: Path, data: bytes | Iterable[bytes], *, private: bool = F
 
 
 def private_folder(path: Path) -> Path:
+    """Create the folder and any missing parents, so that only the user can read them."""
     if not path.parent.is_dir():
         private_folder(path.parent)
     path.mkdir(mode=0o700, exist_ok=True)

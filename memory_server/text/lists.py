@@ -22,6 +22,7 @@ _COMMAND = re.compile(
 
 
 def as_text(value: Any) -> Any:
+    """Any JSON value as text that can be stored. Raises ValueError if it is too long."""
     if not isinstance(value, str):
         value = json.dumps(value, ensure_ascii=False, default=str)
     if len(value) > MAX_TEXT:
@@ -30,6 +31,7 @@ def as_text(value: Any) -> Any:
 
 
 def whole_items(value: Any, split: bool = False) -> list[str]:
+    """The distinct items of a list or of a JSON array. Other text is one item, unless `split` is set."""
     if isinstance(value, str):
         text = as_text(value).strip()
         try:
@@ -49,6 +51,7 @@ def whole_items(value: Any, split: bool = False) -> list[str]:
 
 
 def split_items(value: Any) -> list[str]:
+    """The distinct items of a list, or of a text in which commas or lines separate them."""
     return whole_items(value, split=True)
 
 

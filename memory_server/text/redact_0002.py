@@ -76,6 +76,7 @@ def _assigned(found: re.Match[str]) -> str:
 
 
 def redact(text: str) -> str:
+    """The text as the release with schema 0002 would have stored it."""
     if "PRIVATE KEY" in text:
         text = _PRIVATE_KEY.sub(MARKER, text)
     text = _TOKEN.sub(MARKER, text)

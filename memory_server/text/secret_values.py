@@ -91,6 +91,7 @@ def is_code(value: str, rest_of_line: str) -> bool:
 
 
 def is_file_name(value: str) -> bool:
+    """Whether it ends as a known kind of file does, and has no password's symbols."""
     return bool(_FILE_ENDING.search(value)) and ("/" in value or not _NOT_IN_FILE_NAME.search(value))
 
 

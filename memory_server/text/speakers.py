@@ -103,6 +103,7 @@ class Passage:
 
     @property
     def speaker(self) -> Speaker:
+        """Who says a passage of this kind."""
         return SPEAKERS[self.kind]
 
 

@@ -17,6 +17,7 @@ _ITEMS = 20
 
 
 def queue(request: PageRequest) -> Response:
+    """One page of the review queue."""
     items, offset = reviewing.queue(request.caller), request.number("offset")
     shown = items[offset : offset + _ITEMS]
     return request.render(
@@ -30,6 +31,7 @@ def queue(request: PageRequest) -> Response:
 
 
 def settle(request: PageRequest) -> Response:
+    """Act on the choice for one item of the queue."""
     item = reviewing.find_item(request.caller, request["id"])
     try:
         notices = reviewing.settle(
@@ -41,6 +43,7 @@ def settle(request: PageRequest) -> Response:
 
 
 def runs(request: PageRequest) -> Response:
+    """The latest runs and changes, or the changes of one run."""
     listed = [] if request["id"] else history.runs(request.caller, 30)
     return request.render(
         "runs",
@@ -50,12 +53,14 @@ def runs(request: PageRequest) -> Response:
 
 
 def run_upkeep(request: PageRequest) -> Response:
+    """Run upkeep now."""
     report = maintenance.upkeep(request.caller)
     counts = ", ".join(f"{count:,} {name}" for name, count in report.counts.items())
     return request.go("/runs", report.skipped or " ".join([f"Upkeep: {counts}.", *report.problems[:2]]))
 
 
 def undo_run(request: PageRequest) -> Response:
+    """Revert a run, and name what was kept."""
     done = history.undo(request.caller, request["id"])
     kept = [f"Kept [{key}], because of a later change." for key in done.kept[:_ITEMS]]
     if len(done.kept) > _ITEMS:
@@ -64,6 +69,7 @@ def undo_run(request: PageRequest) -> Response:
 
 
 def trends_page(request: PageRequest) -> Response:
+    """The store's growth, and what is about to fade."""
     trends, days, plot = browsing.over_time(request.caller), [], None
     for day, stored, active in trends.growth:
         try:
@@ -82,6 +88,7 @@ def trends_page(request: PageRequest) -> Response:
 
 
 def conversations(request: PageRequest) -> Response:
+    """The project's conversations, or the records of one."""
     with request.caller.core.conversations.open() as records_tx:
         known = records_tx.overviews(request.caller.core.project)
         if not request["id"]:
@@ -93,6 +100,7 @@ def conversations(request: PageRequest) -> Response:
 
 
 def audit(request: PageRequest) -> Response:
+    """The audit of one of the project's transcripts, by default the latest."""
     found = transcript.find_transcripts(request.caller.checkout.root) if request.caller.checkout else []
     chosen: Path | None = next((path for path in found if request["id"] in ("", path.stem)), None)
     report, plot = transcript.audit(chosen) if chosen else None, None

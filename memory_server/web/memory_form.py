@@ -49,10 +49,12 @@ def _render(request: PageRequest, values: dict[str, str], status: int = 200, **s
 
 
 def new(request: PageRequest) -> Response:
+    """The empty form."""
     return _render(request, {})
 
 
 def edit(request: PageRequest) -> Response:
+    """The form, filled in with a memory."""
     values = _as_form(browsing.show(request.caller, request["id"]).memory)
     return _render(request, values | _as_opened(values))
 

@@ -14,6 +14,7 @@ _PAGE, _TAGS_OFFERED = 50, 300
 
 
 def memories(request: PageRequest) -> Response:
+    """The list of memories, or the results of a search."""
     caller, offset = request.caller, request.number("offset")
     statuses = STATUSES if request["status"] == "all" else [request["status"] or "active"]
     given = {"kind": request["kind"], "tags": request["tag"]}
@@ -37,11 +38,13 @@ def memories(request: PageRequest) -> Response:
 
 
 def memory(request: PageRequest) -> Response:
+    """One memory with its history."""
     similar = browsing.in_force(request.caller, request.http.query_params.getlist("similar"))
     return request.render("memory", shown=browsing.show(request.caller, request["id"]), similar=similar)
 
 
 def act(request: PageRequest) -> Response:
+    """Pin, unpin, forget or restore a memory."""
     caller, key, notices = request.caller, request["id"], []
     match request["action"]:
         case "pin":

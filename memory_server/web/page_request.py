@@ -39,11 +39,13 @@ _TEMPLATES.filters |= {
 
 
 async def read_form(request: Request) -> dict[str, str]:
+    """The fields of a posted form, with plain line endings."""
     fields = parse_qsl((await request.body()).decode("utf-8", "replace"), keep_blank_values=True)
     return {name: value.replace("\r\n", "\n") for name, value in fields}
 
 
 def status_of(error: MemoryServerError) -> int:
+    """The HTTP status for one of our errors."""
     kinds = {NotFound: 404, EditConflict: 409, StoreError: 503}
     return next((status for kind, status in kinds.items() if isinstance(error, kind)), 400)
 
@@ -84,6 +86,7 @@ class PageRequest:
         return str(self.http.path_params.get(name) or self.http.query_params.get(name, ""))
 
     def number(self, name: str) -> int:
+        """A parameter as a small whole number, or 0 if it is none."""
         return int(self[name]) if self[name].isdecimal() and len(self[name]) < 8 else 0
 
     @cached_property
@@ -94,6 +97,7 @@ class PageRequest:
         return in_project(here, self["project"]) if self["project"] else here
 
     def url(self, path: str, **query: object) -> str:
+        """An address on this site, with the token and the chosen project."""
         given = {"token": self.site.token, "project": self["project"]} | query
         return (
             f"{quote(path)}?{urlencode({name: value for name, value in given.items() if value}, doseq=True)}"
@@ -104,6 +108,7 @@ class PageRequest:
         return RedirectResponse(self.url(path, said=said, **lists), 303)
 
     def render(self, template: str, status: int = 200, **values: Any) -> Response:
+        """Fill in a template, with what every page needs."""
         if "projects" not in values:
             values |= {"projects": browsing.project_names(self.caller), "project": self.caller.project}
         now = self.site.app.clock()

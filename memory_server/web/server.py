@@ -62,6 +62,7 @@ def guarded(inner: ASGIApp, port: int, token: str) -> ASGIApp:
 
 
 def serve(app: App, port: int, open_browser: bool) -> None:
+    """Serve the page on the loopback address until Ctrl-C."""
     maintenance.open_store(Caller(app, app.checkout(), "ui"))
     app.embedder.start()
     if app.reranker:
