@@ -11,14 +11,14 @@ from pathlib import Path
 from support.guard_cases import RULE
 from support.harness import machine
 
-from memory_server.clients import adapters, transcript
+from memory_server.conversation.quote_words import recollect
 from memory_server.conversation.state import Conversation
-from memory_server.conversation.user_words import recollect
 from memory_server.errors import MemoryServerError
 from memory_server.guard import rules as guard
 from memory_server.guard.shell.parse import calls
 from memory_server.guard.shell.writes import Write
 from memory_server.memory import Memory
+from memory_server.operations import conversations, hook_events
 from memory_server.search.candidates import keyword_query
 from memory_server.text import prompts
 from memory_server.text.redact import redact
@@ -171,7 +171,7 @@ def _event(text):
     for name in ("PreToolUse", "postToolUse", "UserPromptSubmit"):
         for tool in ("Bash", "Edit", "mcp__m__forget"):
             data = f'{{"hook_event_name": "{name}", "tool_name": "{tool}", {text[1:]}'
-            adapters.parse(data.encode("utf-8", "replace"), {}, ".")
+            hook_events.read_event(hook_events.HookCall(data.encode("utf-8", "replace"), {}, "."))
 
 
 def _peer_export(path):
@@ -193,7 +193,7 @@ TARGETS = {
     "json lines": _as_file(lambda path: list(jsonl.read(path))),
     "peer export": _as_file(_peer_export),
     "hook event": _event,
-    "transcript": _as_file(transcript.audit),
+    "transcript": _as_file(conversations.audit),
 }
 
 

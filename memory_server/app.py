@@ -7,6 +7,7 @@ from datetime import datetime
 from importlib.util import find_spec
 from pathlib import Path
 
+from memory_server.clients.registry import client_folder
 from memory_server.core import Core, is_placeholder, login_name, named_author
 from memory_server.embedding import Embedder, Reranker, transformer
 from memory_server.embedding.lazy import LazyModel
@@ -17,7 +18,7 @@ from memory_server.store import Store
 from memory_server.store.conversations import ConversationStore
 from memory_server.store.engine import Engine
 from memory_server.store.sqlite import SqliteEngine
-from memory_server.system.checkout import Checkout, client_folder, find_checkout
+from memory_server.system.checkout import Checkout, find_checkout
 
 _CHECKOUT_SECONDS = 30
 

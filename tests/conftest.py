@@ -19,8 +19,7 @@ from support.harness import MODEL_CACHE, REPOSITORY, Sandbox, told
 from memory_server import open_memories
 from memory_server.app import App
 from memory_server.cli.main import run
-from memory_server.clients import adapters
-from memory_server.conversation.respond import respond
+from memory_server.operations.hook_events import HookCall, answer_in_server
 from memory_server.settings import DEFAULT_MODELS, load_settings
 
 settings.register_profile(
@@ -94,10 +93,8 @@ class Box(Sandbox):
                 self._app = App(chosen)
             if name == "UserPromptSubmit":
                 self._app.embedder.get()
-            event = adapters.parse(
-                json.dumps(self.event(name, **fields)).encode(), self.env, str(self.project)
-            )
-            return adapters.render(event, respond(self._app, chosen, event)).decode() if event else ""
+            payload = json.dumps(self.event(name, **fields)).encode()
+            return answer_in_server(self._app, HookCall(payload, self.env, str(self.project))).decode()
 
     def told(self, name, **fields):
         return told(self.hook(name, **fields))

@@ -6,13 +6,11 @@ import typer
 
 from memory_server.cli import output
 from memory_server.cli.base import DryRun, Json, Project, cli, open_app, option, settings
-from memory_server.errors import MemoryServerError
-from memory_server.text.escape import plural
 
 if TYPE_CHECKING:
-    from memory_server.app import App
+    from memory_server.operations.connecting import FileChange
 
-Client = Annotated[str, typer.Argument(metavar="CLIENT", help="claude-code or cursor.")]
+Client = Annotated[str, typer.Argument(metavar="CLIENT", help="Such as claude-code or cursor.")]
 Scope = Annotated[Literal["user", "project"], option("--scope", "-s", help="For every project, or this one.")]
 
 
@@ -35,36 +33,15 @@ def install(
     as_json: Json = False,
 ) -> None:
     """Register the server and its hooks in a client."""
+    from memory_server.operations import connecting
+
     app = open_app(project)
-    _configure(app, client, scope, dry_run, as_json, hooks=hooks)
-    if dry_run:
-        return
-    if not app.embedder.ready:
-        output.tell(f"Preparing the model {app.settings.model_name} ...")
-    for step in (lambda: app.embedder.get(wait_for_download=True), lambda: _prepare(app)):
-        try:
-            step()
-        except MemoryServerError as error:
-            output.tell(f"Warning: {error}")
-    if app.settings.database_url:
-        output.tell(f"The database URL was not written. Put it in {app.settings.home / 'config.toml'}.")
-    if client == "cursor" and scope == "user":
-        output.tell("If Cursor does not list the rule memory-server, paste its text under Settings > Rules.")
-    output.tell(f"Restart {client} to connect. `memserver doctor` checks the set-up.")
-
-
-def _prepare(app: "App") -> None:
-    from memory_server.transfer.discover import Finder
-
-    core = app.core(app.checkout())
-    with core.store.read() as tx:
-        imported = tx.memories.origins(core.spaces[0])
-    if core.checkout and not imported and (core.checkout.git_dir or any(core.checkout.root.glob("[AC]*.md"))):
-        (finder := Finder(core.checkout.root)).add(core.checkout.root)
-        if count := len(finder.documents()):
-            output.tell(
-                f"This project has {plural(count, 'file')} of rules or decisions. `memserver import .` reads them."
-            )
+    changes = connecting.install(app, client, scope, hooks=hooks, dry_run=dry_run)
+    _report(changes, client, scope, dry_run, as_json, if_none="Already installed")
+    if not dry_run:
+        for message in connecting.prepare_first_use(app, client, scope):
+            output.tell(message)
+        output.tell(f"Restart {client} to connect. `memserver doctor` checks the set-up.")
 
 
 @cli.command()
@@ -76,44 +53,42 @@ def uninstall(
     as_json: Json = False,
 ) -> None:
     """Take the server out of a client. Memories stay."""
-    _configure(open_app(project), client, scope, dry_run, as_json, remove=True)
+    from memory_server.operations import connecting
+
+    changes = connecting.uninstall(open_app(project), client, scope, dry_run=dry_run)
+    _report(changes, client, scope, dry_run, as_json, if_none="Not installed")
 
 
-def _configure(app: "App", client: str, scope: str, dry_run: bool, as_json: bool, **how: bool) -> None:
-    import difflib
-
-    from memory_server.clients.install import apply, plan
-    from memory_server.system.files import decode
-
-    checkout = app.checkout()
-    edits = plan(client, scope, checkout.root if checkout else None, **how)
-    lines, backups = [], []
-    for edit in edits:
+def _report(
+    changes: list["FileChange"], client: str, scope: str, dry_run: bool, as_json: bool, if_none: str
+) -> None:
+    lines = []
+    for change in changes:
         if dry_run:
-            # No context lines: the file may hold other servers' keys.
-            old, new = (decode(data or b"").splitlines() for data in (edit.old, edit.new))
-            lines += [
-                f"Would change {edit.path}:",
-                *list(difflib.unified_diff(old, new, n=0, lineterm=""))[2:],
-            ]
+            lines += [f"Would change {change.path}:", *change.diff]
         else:
-            # A backup inside the project would show in `git status`.
-            backup = apply(edit, app.settings.home / "config-backups" if scope == "project" else None)
-            backups += [backup] if backup else []
-            verb = "Removed" if edit.new is None else "Changed" if backup else "Wrote"
-            lines.append(f"{verb} {edit.path}" + (f" (backup: {backup})" if backup else ""))
-    nothing = f"Not installed in {client}" if how.get("remove") else f"Already installed in {client}"
-    report = {"client": client, "scope": scope, "dry_run": dry_run, "backups": backups}
-    text = "\n".join(lines) or f"{nothing} ({scope} scope)."
-    output.result(as_json, report | {"changed": [edit.path for edit in edits]}, text)
+            verb = "Removed" if change.removed else "Changed" if change.backup else "Wrote"
+            lines.append(f"{verb} {change.path}" + (f" (backup: {change.backup})" if change.backup else ""))
+    report = {
+        "client": client,
+        "scope": scope,
+        "dry_run": dry_run,
+        "backups": [change.backup for change in changes if change.backup],
+        "changed": [change.path for change in changes],
+    }
+    output.result(as_json, report, "\n".join(lines) or f"{if_none} in {client} ({scope} scope).")
 
 
 @cli.command()
-def hook() -> None:
+def hook(
+    client: Annotated[
+        str | None, option("--client", metavar="CLIENT", help="Who sends the event. Default: told from it.")
+    ] = None,
+) -> None:
     """Answer one client event from stdin. Always exits 0."""
     from memory_server.hooks.client import main
 
-    main()
+    main()  # It reads the arguments itself.
 
 
 @cli.command()

@@ -7,11 +7,11 @@ import typer
 
 from memory_server.cli import output
 from memory_server.cli.base import Json, Project, Yes, cli, confirmed, open_app, open_caller, option, settings
-from memory_server.errors import BadFile, InvalidInput, NotFound
+from memory_server.errors import BadFile, InvalidInput
 from memory_server.text.escape import one_line, plural
 
 if TYPE_CHECKING:
-    from memory_server.past.audit import Audit
+    from memory_server.operations.conversations import Audit
 
 _COLUMNS, _ROWS = 64, 5
 
@@ -45,24 +45,28 @@ def audit(
     project: Project = None,
     as_json: Json = False,
 ) -> None:
-    """Measure context rot in a Claude Code transcript."""
+    """Measure context rot in a client's transcript."""
     from dataclasses import asdict
 
-    from memory_server.clients import transcript as transcripts
+    from memory_server.operations import conversations
 
     if everything and (transcript or store):
         raise InvalidInput("--all only prints a table of this project's transcripts. Leave out the rest.")
-    paths = [transcript] if transcript else _of_project(project)
+    paths = (
+        [transcript]
+        if transcript
+        else conversations.transcripts_around(Path(settings(project).project or Path.cwd()))
+    )
     if everything:
         reports = []
         for path in paths:
             try:
-                reports.append(transcripts.audit(path))
+                reports.append(conversations.audit(path))
             except BadFile as error:
                 output.tell(f"Skipped {error}")
         _table(reports, as_json)
         return
-    report = transcripts.audit(paths[0])
+    report = conversations.audit(paths[0])
     if as_json:
         output.show_json(asdict(report))
     else:
@@ -71,19 +75,6 @@ def audit(
         _offer(report, project, yes)
     elif report.offers and not as_json:
         output.say("Nothing was stored. Run this again with --remember to choose.")
-
-
-def _of_project(project: str | None) -> list[Path]:
-    from memory_server.clients.transcript import find_transcripts
-    from memory_server.system.checkout import find_checkout
-
-    folder = settings(project).project or Path.cwd()
-    checkout = find_checkout(folder, chosen=True)
-    if not (found := find_transcripts(checkout.root if checkout else Path(folder))):
-        raise NotFound(
-            "Claude Code has no transcript of this project. Name a .jsonl file from ~/.claude/projects."
-        )
-    return found
 
 
 def _table(reports: list["Audit"], as_json: bool) -> None:
@@ -150,11 +141,10 @@ def _describe(report: "Audit") -> None:
 
 
 def _offer(report: "Audit", project: str | None, yes: bool) -> None:
-    from memory_server.inputs import Draft
-    from memory_server.memories.remember import remember
+    from memory_server.operations.conversations import store_offer
 
-    core = open_caller(project).core
+    caller = open_caller(project)
     for offer in report.offers:
         output.tell("".join(f"\n{name}: {value}" for name, value in offer.items()))
         if confirmed("Store this?", yes):
-            output.tell(f"[{remember(core, Draft.read(offer), source='audit').memory.id}] Stored.")
+            output.tell(f"[{store_offer(caller, offer)}] Stored.")

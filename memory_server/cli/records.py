@@ -21,35 +21,33 @@ def conversations(
     from dataclasses import asdict
 
     from memory_server.memory import BYTES_PER_TOKEN, tokens
-    from memory_server.upkeep.expiry import expire_records
+    from memory_server.operations.conversations import conversation_records, recorded_conversations
 
-    core = open_caller(project).core
-    expire_records(core)
-    with core.conversations.open() as records_tx:
-        known = records_tx.overviews(core.project)
-        if key is None and not summaries:
-            if as_json:
-                output.show_json({"conversations": list(map(asdict, known))})
-            elif not known:
-                output.say("No conversations are recorded. The hooks of `memserver install` record them.")
-            else:
-                rows = [
-                    (
-                        c.id[:8],
-                        c.at[:16],
-                        c.bytes // BYTES_PER_TOKEN,
-                        c.denials,
-                        c.summaries,
-                        one_line(c.opening, 80),
-                    )
-                    for c in known
-                ]
-                output.table(["ID", "LAST (UTC)", "TOKENS", "DENIALS", "SUMMARIES", "OPENING"], rows)
-            return
-        chosen = next((c for c in known if key in (None, "latest") or c.id.startswith(key)), None)
-        if chosen is None:
-            raise NotFound("No such conversation in this project. `memserver conversations` lists them.")
-        records = records_tx.records(chosen.id, "summary" if summaries else None)
+    caller = open_caller(project)
+    known = recorded_conversations(caller, expire=True)
+    if key is None and not summaries:
+        if as_json:
+            output.show_json({"conversations": list(map(asdict, known))})
+        elif not known:
+            output.say("No conversations are recorded. The hooks of `memserver install` record them.")
+        else:
+            rows = [
+                (
+                    c.id[:8],
+                    c.at[:16],
+                    c.bytes // BYTES_PER_TOKEN,
+                    c.denials,
+                    c.summaries,
+                    one_line(c.opening, 80),
+                )
+                for c in known
+            ]
+            output.table(["ID", "LAST (UTC)", "TOKENS", "DENIALS", "SUMMARIES", "OPENING"], rows)
+        return
+    chosen = next((c for c in known if key in (None, "latest") or c.id.startswith(key)), None)
+    if chosen is None:
+        raise NotFound("No such conversation in this project. `memserver conversations` lists them.")
+    records = conversation_records(caller, chosen.id, only_summaries=summaries)
     text = "\n\n".join(
         f"{r.at[:19]} {r.kind} ({r.speaker}), {r.occasion}, {tokens(r.text)} tokens\n  {indented(r.text)}"
         for r in records

@@ -1,1 +1,1 @@
-"""Registering the server in each client."""
+"""One module for each client, holding all that is known of it. Start with protocol.py."""

@@ -1,6 +1,5 @@
-"""Adding our entries to a client's configuration, and taking them out. client_configs/ holds the entries."""
+"""Adding our entries to a client's configuration, and taking them out."""
 
-import json
 import os
 import re
 import shlex
@@ -13,13 +12,14 @@ from pathlib import Path
 from typing import Any
 
 from memory_server.clients import jsonc
-from memory_server.errors import BadFile, InvalidInput, NoProject
+from memory_server.clients.protocol import SERVER_NAME, Client
+from memory_server.clients.registry import CLIENTS
+from memory_server.errors import BadFile
 from memory_server.memory import utc_now
-from memory_server.system.files import Patchable, private_file, replace_file, shipped
+from memory_server.system.files import Patchable, private_file, replace_file
 
-NAME = "memory-server"
-CLIENTS = ("claude-code", "cursor")
-_OUR_HOOK = re.compile(r"(?:memserver(?:\.exe)?|-m memory_server)['\"]? hook$")
+#: Our hook command, whether or not it names its client.
+_OUR_HOOK = re.compile(r"(?:memserver(?:\.exe)?|-m memory_server)['\"]? hook(?: --client[ =][\w-]+)?$")
 # A client started from the desktop lacks the shell's variables. The database URL is never carried over:
 # it may hold a password.
 _CARRIED = ("MEMORY_SERVER_HOME", "MEMORY_SERVER_MODEL", "MEMORY_SERVER_BACKEND")
@@ -29,10 +29,14 @@ Config = dict[str, Any]
 
 @dataclass(frozen=True)
 class Edit:
+    """A planned change to one file."""
+
     path: Path
     #: None where the file does not exist.
     old: bytes | None
     new: bytes | None
+    #: Only its owner may read the file.
+    private: bool = False
 
 
 def command() -> list[str]:
@@ -51,70 +55,41 @@ def _environment() -> dict[str, str]:
     }
 
 
-def hook_command() -> str:
-    """One string, the same for both clients: Cursor also runs Claude Code's hooks, and merges equal ones."""
+def hook_command(client: Client) -> str:
+    """The shell command that the client runs for each event."""
+    words = [*command(), "hook", "--client", client.name]
     if sys.platform == "win32":
-        return " ".join(f'"{word}"' if " " in word else word for word in [*command(), "hook"]).replace(
-            "\\", "/"
-        )
+        return " ".join(f'"{word}"' if " " in word else word for word in words).replace("\\", "/")
     variables = [f"{name}={value}" for name, value in _environment().items()]
-    return shlex.join([*(["env", *variables] if variables else []), *command(), "hook"])
+    return shlex.join([*(["env", *variables] if variables else []), *words])
 
 
-def locations(client: str, root: Path | None) -> dict[str, Path]:
-    """The files of one client: in a project, or without `root` for the user."""
-    if client not in CLIENTS:
-        raise InvalidInput(
-            f"Choose {' or '.join(CLIENTS)}. For others, copy from {shipped('client_configs')}."
-        )
-    if client == "cursor":
-        folder = (root or Path.home()) / ".cursor"
-        return {
-            "mcp": folder / "mcp.json",
-            "hooks": folder / "hooks.json",
-            "rule": folder / f"rules/{NAME}.mdc",
-        }
-    if root:
-        # Hooks in the shared settings.json do not run when Claude Code starts in a subfolder.
-        return {"mcp": root / ".mcp.json", "hooks": root / ".claude/settings.local.json"}
-    own = os.environ.get("CLAUDE_CONFIG_DIR")
-    return {
-        "mcp": Path(own or Path.home()) / ".claude.json",
-        "hooks": Path(own or Path.home() / ".claude") / "settings.json",
-    }
-
-
-def plan(
-    client: str, scope: str, root: Path | None, *, remove: bool = False, hooks: bool = True
-) -> list[Edit]:
-    """What would change. If any file is invalid this raises, so none is touched."""
-    if scope == "project" and root is None:
-        raise NoProject
-    paths = locations(client, root if scope == "project" else None)
-    templates = shipped("client_configs")
-    server = json.loads((templates / f"{client}.mcp.json").read_text())["mcpServers"][NAME]
+def _server_entry(client: Client, in_project: bool) -> Config:
     program, *arguments = command()
-    # Cursor expands the workspace variable only in a project's own file.
-    server |= {"command": program, "args": arguments + (server["args"] if scope == "project" else ["serve"])}
-    if _environment():
-        server["env"] = _environment()
-    handlers = json.loads(
-        (templates / f"{client}.hooks.json")
-        .read_text()
-        .replace('"memserver hook"', json.dumps(hook_command()))
-    )
+    arguments += client.server_arguments(in_project=in_project)
+    entry: Config = {"type": "stdio", "command": program, "args": arguments}
+    return entry | ({"env": _environment()} if _environment() else {})
+
+
+def plan(client: Client, root: Path | None, *, remove: bool = False, hooks: bool = True) -> list[Edit]:
+    """What would change in the project at `root`, or without one in the user's files.
+
+    If any file is invalid this raises, so none is touched.
+    """
+    files = client.settings_files(root)
+    server = None if remove else _server_entry(client, in_project=root is not None)
+    handlers = client.hook_settings(hook_command(client)) if hooks and not remove else None
     edits = [
-        _edit(paths["mcp"], lambda config: _set_server(config, None if remove else server)),
-        _edit(paths["hooks"], lambda config: _set_hooks(config, handlers if hooks and not remove else None)),
+        _edit(files.mcp, lambda config: _set_server(config, server), private=files.mcp_is_private),
+        _edit(files.hooks, lambda config: _set_hooks(config, handlers)),
     ]
-    if "rule" in paths:
-        rule = None if remove else (templates / "cursor.rule.mdc").read_bytes()
-        edits.append(Edit(paths["rule"], _read(paths["rule"]), rule))
+    if files.rule:
+        edits.append(Edit(files.rule, _read(files.rule), None if remove else client.standing_rule.encode()))
     return [edit for edit in edits if edit.old != edit.new]
 
 
 def apply(edit: Edit, backup_folder: Path | None) -> Path | None:
-    """Make the change after a backup, by default beside the file. Gives the backup."""
+    """Make the change after a backup, by default beside the file. Returns the backup's path."""
     backup = None
     try:
         if edit.old is not None:
@@ -126,19 +101,19 @@ def apply(edit: Edit, backup_folder: Path | None) -> Path | None:
     except OSError as error:
         raise BadFile(edit.path, f"cannot be changed ({error.strerror}). Check its folder.") from error
     if edit.new is not None:
-        replace_file(edit.path, edit.new, private=edit.path.name == ".claude.json")
+        replace_file(edit.path, edit.new, private=edit.private)
     return backup
 
 
 def registrations(root: Path | None) -> Iterator[tuple[str, Path, str, bool]]:
     """Where we are registered: the client, its file, the program, and whether hooks are set up."""
     for client in CLIENTS:
-        for paths in (locations(client, place) for place in dict.fromkeys([None, root])):
-            servers = _parse(paths["mcp"], _read(paths["mcp"]))[1].get("mcpServers", {})
-            if isinstance(servers.get(NAME), dict):
-                events = _parse(paths["hooks"], _read(paths["hooks"]))[1].get("hooks", {})
+        for files in map(client.settings_files, dict.fromkeys([None, root])):
+            servers = _parse(files.mcp, _read(files.mcp))[1].get("mcpServers", {})
+            if isinstance(servers.get(SERVER_NAME), dict):
+                events = _parse(files.hooks, _read(files.hooks))[1].get("hooks", {})
                 hooked = any(_without_ours(entries) != entries for entries in events.values())
-                yield client, paths["mcp"], str(servers[NAME].get("command")), hooked
+                yield client.name, files.mcp, str(servers[SERVER_NAME].get("command")), hooked
 
 
 def _read(path: Path) -> bytes | None:
@@ -166,23 +141,23 @@ def _parse(path: Path, data: bytes | None) -> tuple[str, Config]:
     return text, config
 
 
-def _edit(path: Path, change: Callable[[Config], None]) -> Edit:
+def _edit(path: Path, change: Callable[[Config], None], *, private: bool = False) -> Edit:
     data = _read(path)
     text, config = _parse(path, data)
     change(config)
     patched = jsonc.patch(text, config)
-    return Edit(path, data, data if patched == text else Patchable.of(data or b"").encode(patched))
+    return Edit(path, data, data if patched == text else Patchable.of(data or b"").encode(patched), private)
 
 
 def _set_server(config: Config, server: Config | None) -> None:
     if server:
         servers = config.setdefault("mcpServers", {})
-        old = servers[NAME] if isinstance(servers.get(NAME), dict) else {}
+        old = servers[SERVER_NAME] if isinstance(servers.get(SERVER_NAME), dict) else {}
         # Variables that the user added by hand stay.
         environment = (old["env"] if isinstance(old.get("env"), dict) else {}) | server.get("env", {})
-        servers[NAME] = old | server | ({"env": environment} if environment else {})
+        servers[SERVER_NAME] = old | server | ({"env": environment} if environment else {})
     else:
-        config.get("mcpServers", {}).pop(NAME, None)
+        config.get("mcpServers", {}).pop(SERVER_NAME, None)
 
 
 def _without_ours(entries: list[Any]) -> list[Any]:

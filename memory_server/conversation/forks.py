@@ -1,6 +1,6 @@
 """Giving a forked conversation what was said before the fork.
 
-Claude Code does not name a fork's parent. The fork's transcript appears after its first prompt and holds the
+A client may not name a fork's parent. The fork's transcript appears after its first prompt and holds the
 parent's rows since the last compaction, under the new session id but with their own `uuid`.
 """
 
@@ -8,33 +8,44 @@ import time
 from dataclasses import replace
 from pathlib import Path
 
-from memory_server.clients import transcript
+from memory_server.clients.protocol import Transcripts
+from memory_server.conversation.quote_words import RECOLLECTED
 from memory_server.conversation.state import Conversation
-from memory_server.conversation.user_words import RECOLLECTED
 from memory_server.store.conversations import BEFORE_FORK, ConversationTransaction, Record
 from memory_server.text.prompts import worth_keeping
 
 _SEARCH_SECONDS = 0.5
 
 
-def inherit(records_tx: ConversationTransaction, conversation: str, state: Conversation, path: Path) -> None:
+def inherit(
+    transcripts: Transcripts,
+    records_tx: ConversationTransaction,
+    conversation: str,
+    state: Conversation,
+    path: Path,
+) -> None:
     """Copy the words from before the fork into the fork's records, once its transcript has rows."""
-    if not state.forked_at or state.inherited or not (rows := transcript.row_ids(path)):
+    if not state.forked_at or state.inherited or not (rows := transcripts.row_ids(path)):
         return
-    for record in _before_fork(records_tx, conversation, state, path, rows):
+    for record in _before_fork(transcripts, records_tx, conversation, state, path, rows):
         records_tx.add(replace(record, conversation=conversation, occasion=BEFORE_FORK))
     state.inherited = True
 
 
 def _before_fork(
-    records_tx: ConversationTransaction, conversation: str, state: Conversation, path: Path, rows: set[bytes]
+    transcripts: Transcripts,
+    records_tx: ConversationTransaction,
+    conversation: str,
+    state: Conversation,
+    path: Path,
+    rows: set[bytes],
 ) -> list[Record]:
-    if not (found := _parent(records_tx, path, state.forked_at, rows)):
-        return _from_transcript(records_tx, conversation, state, path)
+    if not (found := _parent(transcripts, records_tx, path, state.forked_at, rows)):
+        return _from_transcript(transcripts, records_tx, conversation, state, path)
     parent_path, parent = found
     state.said += [key for key in parent.said if key not in state.said]
     if parent.forked_at and not parent.inherited:
-        inherit(records_tx, parent_path.stem, parent, parent_path)
+        inherit(transcripts, records_tx, parent_path.stem, parent, parent_path)
         records_tx.set_state(parent_path.stem, parent.dump())
     return [
         r for r in records_tx.records(parent_path.stem) if r.kind in RECOLLECTED and r.at <= state.forked_at
@@ -42,12 +53,16 @@ def _before_fork(
 
 
 def _parent(
-    records_tx: ConversationTransaction, path: Path, forked_at: str, rows: set[bytes]
+    transcripts: Transcripts,
+    records_tx: ConversationTransaction,
+    path: Path,
+    forked_at: str,
+    rows: set[bytes],
 ) -> tuple[Path, Conversation] | None:
     """The recorded conversation that shares the most rows with the fork. Of equals, the one that wrote them."""
     best, best_rank = None, (0, "")
     root_found, deadline = False, time.monotonic() + _SEARCH_SECONDS
-    for other in transcript.beside(path):
+    for other in transcripts.beside(path):
         if time.monotonic() > deadline:
             break
         saved = records_tx.state(other.stem)
@@ -55,7 +70,7 @@ def _parent(
         # Only one conversation of a family is no fork, and a parent is older than its fork.
         if not saved or state.forked_at >= forked_at or (root_found and not state.forked_at):
             continue
-        shared = len(rows & transcript.row_ids(other))
+        shared = len(rows & transcripts.row_ids(other))
         root_found = root_found or bool(shared and not state.forked_at)
         if (rank := (-shared, state.forked_at)) < best_rank:
             best, best_rank = (other, state), rank
@@ -63,13 +78,17 @@ def _parent(
 
 
 def _from_transcript(
-    records_tx: ConversationTransaction, conversation: str, state: Conversation, path: Path
+    transcripts: Transcripts,
+    records_tx: ConversationTransaction,
+    conversation: str,
+    state: Conversation,
+    path: Path,
 ) -> list[Record]:
     """Without the parent's records, what the fork's own transcript shows and is not recorded yet."""
-    state.transcript_read = transcript.length(str(path))
+    state.transcript_read = path.stat().st_size
     recorded = {record.text for record in records_tx.records(conversation)}
     return [
         Record(conversation, state.forked_at, passage.kind, BEFORE_FORK, passage.text, passage.speaker)
-        for passage in worth_keeping(list(transcript.passages(path)))
+        for passage in worth_keeping(list(transcripts.passages(path)))
         if passage.kind in RECOLLECTED and passage.text not in recorded
     ]

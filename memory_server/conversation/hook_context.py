@@ -7,7 +7,7 @@ from datetime import datetime
 from functools import cached_property
 from typing import TypeVar
 
-from memory_server.conversation.events import Event
+from memory_server.clients.events import Event
 from memory_server.conversation.state import Conversation, View
 from memory_server.core import Core
 from memory_server.errors import StoreError
@@ -23,13 +23,15 @@ from memory_server.system.checkout import Checkout
 from memory_server.text.speakers import SPEAKERS
 
 T = TypeVar("T")
-#: Claude Code replaces a hook's text of over 10,000 characters with a file name.
-ROOM = 9_600
+#: How long a hook waits for the store to note that a memory was used.
+MARK_USED_SECONDS = 0.1
 log = logging.getLogger(__name__)
 
 
 @dataclass(kw_only=True)
 class HookContext:
+    """The event, with the store, the rules and the state of its conversation."""
+
     event: Event
     settings: Settings
     now: datetime
@@ -43,7 +45,13 @@ class HookContext:
     records_tx: ConversationTransaction | None = None
 
     @property
+    def room(self) -> int:
+        """How many bytes the client takes from a hook."""
+        return self.event.client.abilities.size_cap
+
+    @property
     def view(self) -> View:
+        """The context of the agent that the event is about."""
         return self.conversation.views.setdefault(self.event.agent, View())
 
     @property
@@ -52,20 +60,23 @@ class HookContext:
 
     @cached_property
     def calls(self) -> list[Call]:
+        """The programs that the event's shell command runs."""
         return calls(self.event.command) if self.event.command else []
 
     @cached_property
     def writes(self) -> list[Write]:
+        """The changes to files that the event's tool or shell command makes."""
         cwd = self.event.cwd
         return guard.locate(self.event.writes, cwd, self.checkout) + guard.shell_writes(
             self.calls, cwd, self.checkout
         )
 
     def relative(self, path: str) -> str | None:
+        """The path from the project's root, or None if it is outside."""
         return self.checkout.relative(path, self.event.cwd) if self.checkout and path else None
 
     def ask(self, question: Callable[[Core], T]) -> T | None:
-        """A store that fails costs this answer and no more."""
+        """Put a question to the store. If it fails, return None and ask it no more during this event."""
         try:
             return question(self.core) if self.core else None
         except StoreError as error:
@@ -74,18 +85,24 @@ class HookContext:
             return None
 
     def loaded_by_client(self, memory: Memory) -> bool:
+        """Whether the memory comes from a rule file that the client has given the agent itself."""
         if not memory.rule_file:
             return False
-        return memory.rule_file in self.conversation.loaded or LOADED_BY + self.event.client in memory.tags
+        return (
+            memory.rule_file in self.conversation.loaded or LOADED_BY + self.event.client.name in memory.tags
+        )
 
     def unseen(self, memories: list[Memory] | None) -> list[Memory]:
+        """Those of the memories that are not in the agent's context yet."""
         return [m for m in memories or [] if m.id not in self.view.shown and not self.loaded_by_client(m)]
 
     def show(self, reply: BudgetedText) -> str:
+        """Note the reply's memories as shown, and return its text."""
         self.view.shown += [key for key in reply.shown if key not in self.view.shown]
         return reply.text
 
     def record(self, kind: str, text: str) -> None:
+        """Add to the conversation's records, if it is being recorded."""
         if self.records_tx and text:
             event, at = self.event, stamp(self.now)
             self.records_tx.add(Record(event.conversation, at, kind, event.occasion, text, SPEAKERS[kind]))

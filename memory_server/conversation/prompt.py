@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from functools import partial
 
-from memory_server.conversation import briefings
-from memory_server.conversation.events import Answer
+from memory_server.clients.events import Answer
+from memory_server.conversation import compaction, reminders
 from memory_server.conversation.hook_context import HookContext
 from memory_server.core import Core
 from memory_server.memory import Memory, digest
@@ -16,8 +16,14 @@ from memory_server.text.prompts import PASTED, is_lasting_rule, statements, user
 from memory_server.text.speakers import Passage
 from memory_server.text.terms import terms
 
-_MOST = 3
+_MAX_MATCHES = 3
 _MODEL_SECONDS = 2.0
+#: How many characters of a prompt are searched for, and how many are read for rules.
+_QUERY_LENGTH, _RULES_LENGTH = 1000, 20_000
+#: In bytes: the reply, one constraint, and one memory of another kind.
+_ROOM, _CONSTRAINT_ROOM, _MEMORY_ROOM = 6000, 3000, 500
+#: A stated rule is known already if one memory holds this share of its terms.
+_KNOWN_SHARE = 0.7
 
 
 def prepare(hook: HookContext, passages: list[Passage], alone: bool) -> Callable[[HookContext], Answer]:
@@ -27,7 +33,7 @@ def prepare(hook: HookContext, passages: list[Passage], alone: bool) -> Callable
     subject = words or "\n".join(each.text for each in passages if each.kind in ("plan", "scheduled"))
     matches = None
     if hook.settings.recall_on_prompt:
-        matches = hook.ask(lambda core: _matches(core, subject.replace(PASTED, "")[:1000], alone))
+        matches = hook.ask(lambda core: _matches(core, subject.replace(PASTED, "")[:_QUERY_LENGTH], alone))
     return partial(_answer, words=words, matches=matches or [])
 
 
@@ -36,24 +42,24 @@ def _matches(core: Core, text: str, alone: bool) -> list[Memory]:
     if len(plain.terms) < 2 and not plain.exact:
         return []
     ready = core.embedder.wait(_MODEL_SECONDS if alone else 0)
-    return relevant.strong_matches(core, prepare_query(core, text) if ready else plain, 2 * _MOST)
+    return relevant.strong_matches(core, prepare_query(core, text) if ready else plain, 2 * _MAX_MATCHES)
 
 
 def _answer(hook: HookContext, words: str, matches: list[Memory]) -> Answer:
-    if hook.conversation.owed:
-        return briefings.after_compaction(hook)
+    if hook.conversation.restore_pending:
+        return compaction.after_compaction(hook)
     hook.view.prompts += 1
-    reply = BudgetedText(6000, list(filter(None, [briefings.reminder(hook)])))
-    fresh = hook.unseen(matches)[:_MOST]
+    reply = BudgetedText(min(_ROOM, hook.room), list(filter(None, [reminders.reminder(hook)])))
+    fresh = hook.unseen(matches)[:_MAX_MATCHES]
     added = reply.section(
         "Remembered, and likely relevant:", (shortened(m, hook.now, _room(m)) for m in fresh)
     )
     reply.shown += [memory.id for memory, fits in zip(fresh, added, strict=True) if fits]
     if hook.settings.suggest_rules:
         known = [set(terms(memory.text)) for memory in (*hook.rules, *matches)]
-        for said in filter(is_lasting_rule, statements(words[:20_000])):
+        for said in filter(is_lasting_rule, statements(words[:_RULES_LENGTH])):
             stated = set(terms(said))
-            new = not any(len(stated & other) >= 0.7 * len(stated) for other in known)
+            new = not any(len(stated & other) >= _KNOWN_SHARE * len(stated) for other in known)
             if new and hook.conversation.first_time(digest(said)):
                 reply.add(
                     "The prompt seems to state a lasting rule; if so, `remember` keeps it as a constraint."
@@ -63,4 +69,4 @@ def _answer(hook: HookContext, words: str, matches: list[Memory]) -> Answer:
 
 
 def _room(memory: Memory) -> int:
-    return 3000 if memory.kind == "constraint" else 500
+    return _CONSTRAINT_ROOM if memory.kind == "constraint" else _MEMORY_ROOM

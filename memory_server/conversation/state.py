@@ -11,8 +11,9 @@ from memory_server.text.excerpt import redacted_start
 from memory_server.text.signature import Signature
 
 _MAX_ERRORS, _MAX_TRIED, _MAX_FILES, _MAX_NAMES, _MAX_AGENTS = 30, 10, 150, 25, 30
-_MAX_FINISHED = 60
+_MAX_FINISHED, _MAX_DELIVERIES = 60, 20
 _SAME_DELIVERY_SECONDS = 5
+#: This many identical failures are a loop.
 LOOP = 3
 _DEFINITION = re.compile(
     r"^[ \t]{0,16}(?:(?:export|default|public|private|protected|static|abstract|final|async|pub(?:\(\w+\))?) ){0,4}"
@@ -57,7 +58,7 @@ class Conversation:
     #: When the latest events arrived.
     deliveries: dict[str, float] = field(default_factory=dict)
     #: A compaction happened, and the client gave no chance to speak after it.
-    owed: bool = False
+    restore_pending: bool = False
     #: How far the transcript has been measured, and the measure.
     usage: dict[str, Any] = field(default_factory=dict)
     #: The ids of the latest calls that ran. Their results are a tool's output, whatever they look like.
@@ -75,13 +76,21 @@ class Conversation:
 
     @classmethod
     def load(cls, saved: dict[str, Any]) -> Self:
+        """Rebuild the state from what `dump` gave, in this version or an earlier one."""
         known = {name: value for name, value in saved.items() if name in cls.__dataclass_fields__}
+        if "owed" in saved:  # The name under which earlier versions store it.
+            known["restore_pending"] = saved["owed"]
         known["views"] = {key: View(**view) for key, view in saved.get("views", {}).items()}
         known["failures"] = {key: Failure(**item) for key, item in saved.get("failures", {}).items()}
         return cls(**known)
 
     def forget_oldest(self) -> None:
-        for held, most in ((self.failures, _MAX_ERRORS), (self.files, _MAX_FILES), (self.deliveries, 20)):
+        """Keep each list within its limit."""
+        for held, most in (
+            (self.failures, _MAX_ERRORS),
+            (self.files, _MAX_FILES),
+            (self.deliveries, _MAX_DELIVERIES),
+        ):
             for key in list(held)[:-most]:
                 del held[key]
         for key in [key for key in self.views if key][:-_MAX_AGENTS]:
@@ -89,6 +98,7 @@ class Conversation:
         del self.finished[:-_MAX_FINISHED]
 
     def dump(self) -> dict[str, Any]:
+        """The state as JSON values."""
         self.forget_oldest()
         # `asdict` would copy every list, which takes a hook longer than saving them.
         return vars(self) | {
@@ -97,6 +107,7 @@ class Conversation:
         }
 
     def first_time(self, what: str) -> bool:
+        """True the first time that it is called with this key in the conversation."""
         if what in self.said:
             return False
         self.said.append(what)
@@ -110,6 +121,7 @@ class Conversation:
         return False
 
     def edited(self, change: Write) -> None:
+        """Note a change to a file, with the definitions that it adds or removes."""
         names = self.files.pop(change.path, [])
         added, removed = _definitions(change.added), _definitions(change.removed or "")
         names = [name for name in names if name in added or name not in removed]
@@ -122,6 +134,7 @@ class Conversation:
         )
 
     def failed(self, command: str, seen: Signature) -> Failure:
+        """Count a failure of a command, and return the record of that error."""
         command = _essence(command)
         self._ran(command)
         failure = self.failures.pop(seen.key, None) or Failure(command, one_line(seen.headline, 240))
@@ -130,7 +143,7 @@ class Conversation:
         return failure
 
     def passed(self, command: str) -> Failure | None:
-        """The stubborn failure that this ends, if any."""
+        """Note that a command passed, and return the repeated failure that this ends, if any."""
         command = _essence(command)
         self._ran(command)
         # `pytest` covers `pytest tests/a.py`, but `npm` does not cover `npm test`.

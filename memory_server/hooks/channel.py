@@ -8,24 +8,27 @@ import socket
 import threading
 from contextlib import suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from memory_server import __version__
-from memory_server.app import App
-from memory_server.clients import adapters
-from memory_server.conversation.respond import respond
 from memory_server.hooks.client import MAX_EVENT
-from memory_server.settings import load_settings
+from memory_server.operations import hook_events
 from memory_server.system.fault_log import describe
 from memory_server.system.files import private_folder, replace_file
 
+if TYPE_CHECKING:
+    from memory_server.app import App
+
 _MAX_SOCKET_PATH = 100
+_TIMEOUT_SECONDS = 5
 log = logging.getLogger(__name__)
 
 
 class Channel:
     """A Unix socket in an owner-only folder. On Windows, or where that path is too long, a loopback port."""
 
-    def __init__(self, app: App) -> None:
+    def __init__(self, app: "App") -> None:
+        hook_events.warm_up()
         self._app = app
         self._theirs, self._ours = secrets.token_hex(16).encode(), secrets.token_hex(16).encode()
         self._endpoint = private_folder(app.settings.home / "run") / f"{secrets.token_hex(4)}@{__version__}"
@@ -42,6 +45,7 @@ class Channel:
         replace_file(self._endpoint, b" ".join([self._theirs, self._ours, address]), private=True)
 
     def close(self) -> None:
+        """Remove the files by which hooks find this server."""
         for path in (self._endpoint, Path(f"{self._endpoint}.sock")):
             path.unlink(missing_ok=True)
 
@@ -50,7 +54,7 @@ class Channel:
             threading.Thread(target=self._serve, args=[self._listener.accept()[0]], daemon=True).start()
 
     def _serve(self, connection: socket.socket) -> None:
-        connection.settimeout(5)
+        connection.settimeout(_TIMEOUT_SECONDS)
         with suppress(OSError), connection, connection.makefile("rb") as stream:
             if hmac.compare_digest(stream.read(len(self._theirs)), self._theirs):
                 connection.sendall(self._ours)
@@ -58,17 +62,13 @@ class Channel:
                     connection.sendall(self._answer(request))
 
     def _answer(self, request: bytes) -> bytes:
-        header, _, data = request.partition(b"\0\0")
+        """A plus sign and what the hook should print, or a minus sign if it must ask elsewhere."""
+        header, _, payload = request.partition(b"\0\0")
         environ = dict(item.partition("=")[::2] for item in header.decode().split("\0"))
-        own = self._app.settings
+        call = hook_events.HookCall(payload, environ, environ.get("cwd", ""), environ.get("client", ""))
         try:
-            settings = load_settings(environ, home=own.home)
-            if any(
-                getattr(settings, n) != getattr(own, n) for n in ("database_url", "model_name", "backend")
-            ):
-                return b"-"
-            event = adapters.parse(data, environ, environ["cwd"])
-            return b"+" + (adapters.render(event, respond(self._app, settings, event)) if event else b"")
+            reply = hook_events.answer_in_server(self._app, call)
         except Exception as error:  # noqa: BLE001 - the front end's edge
             log.warning("hook: %s", describe(error))
-            return b"+"
+            reply = hook_events.empty_reply(payload, call.client)
+        return b"-" if reply is None else b"+" + reply

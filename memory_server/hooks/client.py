@@ -1,6 +1,7 @@
 """`memserver hook`: hand the event to a running server, or else handle it here.
 
-This is the start-up cost of every tool call, so it imports only what the interpreter has built in.
+This is the start-up cost of every tool call, so it imports only what the interpreter has built in, unless
+no server answers or a fault occurs.
 """
 
 import _socket
@@ -13,11 +14,13 @@ from memory_server import __version__
 from memory_server.system.home import home_folder
 
 MAX_EVENT = 32_000_000
-#: The variables that travel with an event.
-PREFIXES = ("MEMORY_SERVER_", "CLAUDE_PROJECT_DIR", "CURSOR_PROJECT_DIR")
+#: The variables that travel with an event: our settings, and each client's name for the project folder.
+_OUR_PREFIX, _FOLDER_SUFFIX = "MEMORY_SERVER_", "_PROJECT_DIR"
 _GREETING_SECONDS = 0.3
 _STALL_SECONDS = 1.6
 _LAST_SECONDS = 4.5
+#: A process that uses less processor time than this in one interval is waiting, and not working.
+_IDLE_SECONDS, _INTERVAL_SECONDS = 0.005, 0.15
 
 
 def _receive(channel: _socket.socket, most: int) -> bytes:
@@ -52,9 +55,12 @@ def _ask(endpoint: str, request: bytes) -> bytes | None:
         channel.close()
 
 
-def _ask_servers(home: str, event: bytes) -> bytes | None:
-    variables = [f"{name}={value}" for name, value in os.environ.items() if name.startswith(PREFIXES)]
-    request = "\0".join([f"cwd={os.getcwd()}", *variables]).encode("utf-8", "replace") + b"\0\0" + event
+def _ask_servers(home: str, event: bytes, client: str) -> bytes | None:
+    header = [f"cwd={os.getcwd()}", f"client={client}"]
+    for name, value in os.environ.items():
+        if name.startswith(_OUR_PREFIX) or name.endswith(_FOLDER_SUFFIX):
+            header.append(f"{name}={value}")
+    request = "\0".join(header).encode("utf-8", "replace") + b"\0\0" + event
     folder, started = os.path.join(home, "run"), time.monotonic()
     for name in os.listdir(folder) if os.path.isdir(folder) else ():
         if name.endswith(f"@{__version__}") and time.monotonic() - started < _GREETING_SECONDS:
@@ -66,22 +72,41 @@ def _ask_servers(home: str, event: bytes) -> bytes | None:
     return None
 
 
+def _named_client(arguments: list[str]) -> str:
+    """The value of `--client`, if any. Other arguments are ignored, since an error could block the agent."""
+    words = [part for argument in arguments for part in argument.split("=", 1)]
+    return words[words.index("--client") + 1] if "--client" in words[:-1] else ""
+
+
+def _empty_reply(event: bytes, client: str) -> bytes:
+    """A client may take no output at all as a refusal."""
+    from memory_server.operations.hook_events import empty_reply
+
+    return empty_reply(event, client)
+
+
+def _log(home: str, fault: BaseException | str) -> None:
+    from pathlib import Path
+
+    from memory_server.system.fault_log import describe, log_fault
+
+    log_fault(Path(home), f"hook: {fault if isinstance(fault, str) else describe(fault)}")
+
+
 def main() -> None:
-    """Always exits 0: any other way out could block the user's prompt or tool call."""
+    """Answer the event on stdin. Always exits 0: any other way out could block the user's prompt or tool call."""
     home, event, leaving = home_folder(), b"", _thread.allocate_lock()
+    client = _named_client(sys.argv[1:])
 
     def leave(answer: bytes, fault: BaseException | str | None = None) -> None:
         leaving.acquire()
         try:
-            # Cursor takes anything but JSON from a permission hook as a refusal.
-            sys.stdout.buffer.write(answer or (b"{}" if b'"cursor_version"' in event else b""))
-            sys.stdout.buffer.flush()
-            if fault:
-                from pathlib import Path
-
-                from memory_server.system.fault_log import describe, log_fault
-
-                log_fault(Path(home), f"hook: {fault if isinstance(fault, str) else describe(fault)}")
+            try:
+                sys.stdout.buffer.write(_empty_reply(event, client) if fault else answer)
+                sys.stdout.buffer.flush()
+            finally:
+                if fault:
+                    _log(home, fault)
         finally:
             os._exit(0)
 
@@ -91,8 +116,8 @@ def main() -> None:
         time.sleep(_STALL_SECONDS)
         while time.monotonic() - started < _LAST_SECONDS:
             used = time.process_time()
-            time.sleep(0.15)
-            if time.process_time() - used < 0.005:
+            time.sleep(_INTERVAL_SECONDS)
+            if time.process_time() - used < _IDLE_SECONDS:
                 break
         leave(b"", "gave up waiting for the event, the server or the store")
 
@@ -101,11 +126,11 @@ def main() -> None:
         event = sys.stdin.buffer.read(MAX_EVENT + 1)
         if len(event) > MAX_EVENT:
             leave(b"", f"the event is over {MAX_EVENT:,} bytes")
-        answer = _ask_servers(home, event)
+        answer = _ask_servers(home, event, client)
         if answer is None:
-            from memory_server.hooks.local import answer_here
+            from memory_server.operations.hook_events import HookCall, answer_without_server
 
-            answer = answer_here(event)
+            answer = answer_without_server(HookCall(event, os.environ, os.getcwd(), client))
         leave(answer)
     except BaseException as error:  # noqa: BLE001 - the front end's edge
         leave(b"", error)

@@ -5,6 +5,8 @@ from collections.abc import Iterator
 
 from memory_server.app import App
 from memory_server.clients.install import registrations
+from memory_server.clients.registry import CLIENTS
+from memory_server.system.checkout import Checkout
 from memory_server.errors import AuthorNeeded, BadFile, GitFailed, NoProject, StoreError
 from memory_server.operations.caller import Caller
 from memory_server.projects.regroup import unrelated_notice
@@ -16,8 +18,8 @@ from memory_server.upkeep.health import Finding, check_model, check_store
 def checkup(app: App, repair: bool) -> list[Finding]:
     """Check the store, the model, the project and the clients. With `repair`, rebuild damaged indexes."""
     findings: list[Finding] = []
+    checkout = app.checkout()
     try:
-        checkout = app.checkout()
         if checkout and checkout.git_failure:
             findings.append(Finding("git", "problem", str(GitFailed(checkout.root, checkout.git_failure))))
         try:
@@ -39,18 +41,18 @@ def checkup(app: App, repair: bool) -> list[Finding]:
     if copies := backups(app.settings.home):
         findings.append(Finding("backups", "ok", f"{len(copies)}; the latest is {copies[-1]}"))
     try:
-        findings += list(_clients(app)) or [
-            Finding(
-                "clients", "warning", "Not registered. Run `memserver install claude-code` or `... cursor`."
-            )
-        ]
+        findings += list(_clients(checkout)) or [Finding("clients", "warning", _not_registered())]
     except BadFile as error:
         findings.append(Finding("clients", "warning", str(error)))
     return findings + [Finding("log", "warning", line) for line in recent_faults(app.settings.home)[-5:]]
 
 
-def _clients(app: App) -> Iterator[Finding]:
-    checkout = app.checkout()
+def _not_registered() -> str:
+    commands = (f"`memserver install {client.name}`" for client in CLIENTS)
+    return f"Not registered. Run {' or '.join(commands)}."
+
+
+def _clients(checkout: Checkout | None) -> Iterator[Finding]:
     for client, path, program, hooked in registrations(checkout.root if checkout else None):
         if shutil.which(program):
             yield Finding(client, "ok", f"{path}, {'with' if hooked else 'without'} hooks")

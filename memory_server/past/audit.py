@@ -1,14 +1,14 @@
 """Measuring context rot in one conversation."""
 
 import heapq
-import json
 import re
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
+from memory_server.clients.protocol import ToolCall
+from memory_server.clients.usage import Usage
 from memory_server.conversation.state import Conversation, Failure
-from memory_server.conversation.usage import Usage
 from memory_server.guard.shell.writes import Write
 from memory_server.memory import digest, tokens
 from memory_server.text.escape import one_line, plural
@@ -20,6 +20,7 @@ from memory_server.text.terms import terms
 
 _TOP, _MAX_RULES = 5, 200
 _LARGE_OUTPUT, _LARGE_CONTEXT = 2000, 100_000
+_MAX_TARGET = 2000
 _FILLER = set(terms("never always keep use make sure anything must"))
 _NOT = "(not)"
 _NEGATES = re.compile(r"(?i)\b(?:never|not|no|\w+n't|avoid\w*|without|forbid\w*|off.limits|untouched)\b")
@@ -63,12 +64,13 @@ class Audit:
 
 
 class Auditor:
-    """Is told what happened, in order, and keeps little of it."""
+    """Builds an audit as a `TranscriptListener`, keeping little of what it is told."""
 
     def __init__(self, name: str) -> None:
         self.report, self.usage = Audit(name), Usage()
         self._work = Conversation()
-        self._pending: dict[str, tuple[str, str, str]] = {}
+        self._pending: dict[str, ToolCall] = {}
+        self._shell_tools: set[str] = set()
         self._seen: set[int] = set()
         self._rules: dict[str, None] = {}
         self._contents: dict[str, str] = {}
@@ -77,6 +79,12 @@ class Auditor:
         self._failures: dict[int, Failure] = {}
         self._largest: list[tuple[int, str, str]] = []
         self._just_compacted = False
+
+    def skipped_row(self) -> None:
+        self.report.skipped_rows += 1
+
+    def took_turn(self) -> None:
+        self.report.context.append(self.usage.context)
 
     def heard(self, passages: list[Passage]) -> None:
         """Take in one turn. Only the user's words in it count as a prompt or can state a rule."""
@@ -90,41 +98,35 @@ class Auditor:
             if firmness(said) == 2 and len(said) < 1500 and len(self._rules) < _MAX_RULES and terms(said):
                 self._rules[said] = None
 
-    def called(self, key: str, tool: str, given: dict[str, Any]) -> None:
+    def called(self, key: str, call: ToolCall) -> None:
         # A resumed session may repeat rows.
         if hash(key) not in self._seen:
             self._seen.add(hash(key))
             self.report.tool_calls += 1
-            target = next(
-                (
-                    given[name]
-                    for name in ("command", "file_path", "pattern", "url", "description")
-                    if name in given
-                ),
-                "",
-            )
-            part = json.dumps([given.get("offset"), given.get("limit")])
-            self._pending[key] = tool, redacted_start(str(target), 2000), part
+            self._pending[key] = replace(call, target=redacted_start(call.target, _MAX_TARGET))
+            if call.kind == "shell":
+                self._shell_tools.add(call.tool)
 
-    def returned(self, key: str, text: str, failed: bool) -> None:
+    def returned(self, key: str, text: str, *, failed: bool, rejected: bool) -> None:
         if hash(("result", key)) in self._seen:
             return
         self._seen.add(hash(("result", key)))
         self.report.tool_errors += failed
-        tool, target, part = self._pending.pop(key, ("", "", ""))
-        self._largest = heapq.nlargest(_TOP, [*self._largest, (tokens(text), tool, target)])
-        if tool == "Read" and not failed:
+        call = self._pending.pop(key, ToolCall())
+        target, part = call.target, call.part
+        self._largest = heapq.nlargest(_TOP, [*self._largest, (tokens(text), call.tool, target)])
+        if call.kind == "read" and not failed:
             if self._contents.get(target + part) == (content := digest(text)):
                 self._rereads[target] += 1
                 self._wasted[target] += tokens(text)
             self._contents[target + part] = content
-        elif tool in ("Edit", "Write", "MultiEdit") and not failed:
+        elif call.kind == "write" and not failed:
             self._work.edited(Write(target.replace("\\", "/").rpartition("/")[2]))
-        elif tool == "Bash" and failed and not text.startswith("The user doesn't"):
+        elif call.kind == "shell" and failed and not rejected:
             failure = self._work.failed(target, signature(redacted_end(text, 30_000)))
             if failure.count > 1:
                 self._failures[id(failure)] = failure
-        elif tool == "Bash" and not failed:
+        elif call.kind == "shell" and not failed:
             before = dict(self._work.failures)
             self._work.passed(target)
             self._offer_fix([failure for key, failure in before.items() if key not in self._work.failures])
@@ -170,6 +172,7 @@ class Auditor:
             last.restored += [rule for rule in last.dropped if rule in text and rule not in last.restored]
 
     def finish(self) -> Audit:
+        """Sum up, once the whole transcript has been told."""
         report, usage = self.report, self.usage
         report.turns, report.compactions = len(report.context), len(report.summaries)
         report.input_tokens, report.output_tokens, report.total_tokens = (
@@ -191,7 +194,7 @@ class Auditor:
         dropped = {rule for summary in report.summaries for rule in summary.dropped}
         rules = [rule for rule in self._rules if rule in dropped or is_lasting_rule(rule)]
         report.offers[:0] = [{"kind": "constraint", "text": rule} for rule in rules]
-        report.advice = _advice(report)
+        report.advice = _advice(report, self._shell_tools)
         return report
 
 
@@ -199,7 +202,7 @@ def _words(text: str) -> set[str]:
     return set(terms(_NEGATES.sub("", text))) | ({_NOT} if _NEGATES.search(text) else set())
 
 
-def _advice(report: Audit) -> list[str]:
+def _advice(report: Audit, shell_tools: set[str]) -> list[str]:
     lost = {rule for summary in report.summaries for rule in summary.dropped if rule not in summary.restored}
     large = [output for output in report.largest_outputs if output["tokens"] >= _LARGE_OUTPUT]
     last = report.context[-1] if report.context else 0
@@ -212,10 +215,10 @@ def _advice(report: Audit) -> list[str]:
         "Files were read again unchanged. Have the agent `remember` what it learns, with the file's path.": report.rereads,
         "A command failed the same way repeatedly. Remember it with its fix, to be told next time.": report.repeated_failures,
         "Run noisy commands through `memserver run --`, which prints at most 1,000 tokens.": any(
-            o["tool"] == "Bash" for o in large
+            o["tool"] in shell_tools for o in large
         ),
         "Large reads and searches stay in the context. Ask for line ranges, or leave them to a subagent.": any(
-            o["tool"] != "Bash" for o in large
+            o["tool"] not in shell_tools for o in large
         ),
     }
     return [text for text, applies in advice.items() if applies]

@@ -3,7 +3,7 @@
 import os
 import re
 import socket
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -62,13 +62,6 @@ class Checkout:
             with suppress(ValueError, OSError):
                 return Path(candidate(full)).relative_to(self.root).as_posix()
         return None
-
-
-def client_folder(environ: Mapping[str, str]) -> str | None:
-    """The folder that an MCP client says it works in."""
-    named = (environ.get(name, "") for name in ("CURSOR_PROJECT_DIR", "CLAUDE_PROJECT_DIR"))
-    candidates = (*named, environ.get("WORKSPACE_FOLDER_PATHS", "").split(",")[0])
-    return next((folder for folder in candidates if os.path.isdir(folder)), None)
 
 
 def find_checkout(folder: str | Path, *, chosen: bool = False) -> Checkout | None:

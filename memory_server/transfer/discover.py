@@ -8,23 +8,23 @@ from functools import partial
 from itertools import islice
 from pathlib import Path
 
+from memory_server.clients.protocol import RuleFiles
+from memory_server.clients.registry import CLIENTS, OTHER_RULE_FILES
 from memory_server.errors import BadFile
 from memory_server.memories.fading import LOADED_BY
 from memory_server.system.checkout import git
 from memory_server.transfer.formats import decisions, jsonl, markdown, peers, rules
 from memory_server.transfer.records import Document, Entry
 
-# Where rule files are, and the clients of ours that load each by themselves.
-_RULE_FILES = [
-    (re.compile(rf"(?:(.*?)/)??(?:{pattern})", re.IGNORECASE), clients)
-    for pattern, clients in (
-        (r"(?:\.claude/)?CLAUDE(?:\.local)?\.md|\.claude/rules/.+\.md", ["claude-code"]),
-        (r"AGENTS\.md|\.cursorrules|\.cursor/rules/.+\.mdc", ["cursor"]),
-        (r"GEMINI\.md|\.github/copilot-instructions\.md|\.github/instructions/.+\.md|\.windsurfrules", []),
-    )
-]
+_RULE_FILES = [*(client.rule_files for client in CLIENTS), OTHER_RULE_FILES]
+# People often keep these out of git, or link them to a folder that several tools share.
+_LIKELY_FILES = [name for known in _RULE_FILES for name in known.files]
+_LIKELY_FOLDERS = [name for known in _RULE_FILES for name in known.folders]
 # At the top of a project these are rules in any case. Further down, agents.md is a page about agents.
-_EXACT_NAMES = {name.lower(): name for name in ("CLAUDE.md", "AGENTS.md", "GEMINI.md")}
+_EXACT_NAMES = {name.lower(): name for known in _RULE_FILES for name in known.exact_names}
+# In these folders a namesake is a rule file all the same.
+_RULE_PARENTS = {"rules", "instructions", *(name.split("/")[-2] for name in _LIKELY_FILES if "/" in name)}
+_SETTINGS_FOLDERS = {".github", *(name.partition("/")[0] for name in _LIKELY_FOLDERS)}
 _RECORD_FOLDER = re.compile(r"(?i)adrs?|(?:.*[-_])?decisions?(?:[-_]records)?")
 _RECORD_PLACE = re.compile(r"(?i)(?:^|[/_-])(?:adrs?|decisions?)[/_-]|(?:^|/)\d{3,}-[^/]+$")
 _SKIPPED_FOLDERS = {".git", "node_modules", ".venv", "venv", "vendor", ".memory", "__pycache__", ".obsidian"}
@@ -76,13 +76,9 @@ class Finder:
 
     def _file(self, path: Path, bounds: Path, named: bool, folder: Path) -> None:
         name = path.relative_to(bounds).as_posix()
-        for pattern, clients in _RULE_FILES:
-            if (found := pattern.fullmatch(name)) and not _is_manual_page(path, found[1]):
-                # Claude Code reads AGENTS.md only where there is no CLAUDE.md.
-                also = path.name == "AGENTS.md" and not path.with_name("CLAUDE.md").exists()
-                self._rule_file(
-                    path, bounds, _RuleFile(found[1] or "", [], {*clients, *["claude-code"] * also})
-                )
+        for known in _RULE_FILES:
+            if (found := _match(known, name)) and not _is_manual_page(path, found[1]):
+                self._rule_file(path, bounds, _RuleFile(found[1] or "", [], _loading_clients(path, name)))
                 return
         # In a repository only rules and decisions are looked for: its other files are not memories.
         anything = named or not (folder == self._root or (folder / ".git").exists())
@@ -178,15 +174,33 @@ class Finder:
                     waiting.append((other, _RuleFile(rule.folder, paths, rule.clients)))
 
 
+def _match(known: RuleFiles, name: str) -> re.Match[str] | None:
+    """Match a path against a client's rule files. Group 1 is the folder that the rules apply to."""
+    return re.fullmatch(rf"(?:(.*?)/)??(?:{known.pattern})", name, re.IGNORECASE)
+
+
+def _loading_clients(path: Path, name: str) -> set[str]:
+    """The names of the clients that load this rule file by themselves."""
+    return {
+        each.name for each in CLIENTS if _match(each.rule_files, name) or each.rule_files.also_loads(path)
+    }
+
+
+def has_rule_file(folder: Path) -> bool:
+    """Whether one of the usual rule files is at the top of this folder."""
+    return any((folder / name).is_file() for name in _LIKELY_FILES)
+
+
 def is_rule_file(path: Path) -> bool:
+    """Whether the path is one that some client reads rules from."""
     name = path.absolute().as_posix()
-    return path.suffix == ".mdc" or any(pattern.fullmatch(name) for pattern, _ in _RULE_FILES)
+    return path.suffix == ".mdc" or any(_match(known, name) for known in _RULE_FILES)
 
 
 def _is_manual_page(path: Path, folder: str | None) -> bool:
     """Whether a file below the top only shares its name with a rule file, as docs/agents.md does."""
     is_namesake = _EXACT_NAMES.get(path.name.lower(), path.name) != path.name
-    return bool(folder) and is_namesake and path.parent.name not in (".claude", "rules", "instructions")
+    return bool(folder) and is_namesake and path.parent.name not in _RULE_PARENTS
 
 
 def _without_index(path: Path) -> Iterator[Entry]:
@@ -199,23 +213,16 @@ def _without_index(path: Path) -> Iterator[Entry]:
 
 
 def _top_of(path: Path) -> Path:
-    hidden = (parent for parent in path.parents[:3] if parent.name in (".claude", ".cursor", ".github"))
+    hidden = (parent for parent in path.parents[:3] if parent.name in _SETTINGS_FOLDERS)
     return next(hidden, path).parent
 
 
 def _listing(folder: Path) -> list[Path]:
     """What git does not ignore; or all, where git has nothing to say."""
     if names := git(folder, "ls-files", "-z", "--cached", "--others", "--exclude-standard").split("\0")[:-1]:
-        found = [
-            folder / name
-            for name in {*names, "CLAUDE.local.md"}
-            if _SKIPPED_FOLDERS.isdisjoint(name.split("/"))
-        ]
-        # People often keep these out of git, or link them to a folder that several tools share.
-        found += [
-            path for rules in (".claude/rules", ".cursor/rules") for path in (folder / rules).rglob("*")
-        ]
-        found += [folder / name for name in ("CLAUDE.md", "AGENTS.md", ".claude/CLAUDE.md", ".cursorrules")]
+        found = [folder / name for name in names if _SKIPPED_FOLDERS.isdisjoint(name.split("/"))]
+        found += [path for name in _LIKELY_FOLDERS for path in (folder / name).rglob("*")]
+        found += [folder / name for name in _LIKELY_FILES]
     else:
         found = list(islice(_walk(folder), _MAX_FILES))
     return sorted({path for path in found if os.path.isfile(path)}, key=lambda path: (len(path.parts), path))

@@ -5,10 +5,10 @@ from pathlib import Path
 
 from starlette.responses import Response
 
-from memory_server.clients import transcript
 from memory_server.errors import EditConflict, NotFound
 from memory_server.memory import stamp
 from memory_server.operations import browsing, history, maintenance, reviewing
+from memory_server.operations import conversations as looking_back
 from memory_server.text.escape import plural
 from memory_server.web.figures import chart, marked
 from memory_server.web.page_request import PageRequest
@@ -89,21 +89,20 @@ def trends_page(request: PageRequest) -> Response:
 
 def conversations(request: PageRequest) -> Response:
     """The project's conversations, or the records of one."""
-    with request.caller.core.conversations.open() as records_tx:
-        known = records_tx.overviews(request.caller.core.project)
-        if not request["id"]:
-            return request.render("conversations", conversations=known)
-        if not (chosen := next((each for each in known if each.id == request["id"]), None)):
-            raise NotFound("This conversation has expired, or belongs to another project.")
-        records = records_tx.records(chosen.id)
+    known = looking_back.recorded_conversations(request.caller)
+    if not request["id"]:
+        return request.render("conversations", conversations=known)
+    if not (chosen := next((each for each in known if each.id == request["id"]), None)):
+        raise NotFound("This conversation has expired, or belongs to another project.")
+    records = looking_back.conversation_records(request.caller, chosen.id)
     return request.render("conversation", conversation=chosen, records=records)
 
 
 def audit(request: PageRequest) -> Response:
     """The audit of one of the project's transcripts, by default the latest."""
-    found = transcript.find_transcripts(request.caller.checkout.root) if request.caller.checkout else []
+    found = looking_back.find_transcripts(request.caller.checkout.root) if request.caller.checkout else []
     chosen: Path | None = next((path for path in found if request["id"] in ("", path.stem)), None)
-    report, plot = transcript.audit(chosen) if chosen else None, None
+    report, plot = looking_back.audit(chosen) if chosen else None, None
     if report and report.context:
         plot = chart(
             range(1, report.turns + 1), report.context, marks=[each.turn + 1 for each in report.summaries]

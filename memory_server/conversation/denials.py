@@ -1,11 +1,14 @@
-"""Before a tool runs. Context given now would arrive only after the call, so the one way to warn is to deny."""
+"""Denying a tool call, or having the user confirm it.
+
+Context given before a call would arrive only after it has run, so the one way to warn in time is to deny.
+"""
 
 import os
 from contextlib import suppress
 from itertools import pairwise
 
-from memory_server.conversation.events import Answer
-from memory_server.conversation.hook_context import ROOM, HookContext
+from memory_server.clients.events import Answer
+from memory_server.conversation.hook_context import MARK_USED_SECONDS, HookContext
 from memory_server.core import Core
 from memory_server.errors import InvalidInput, NotFound
 from memory_server.guard import rules as guard
@@ -18,9 +21,15 @@ from memory_server.text.excerpt import redacted_start
 from memory_server.text.lists import split_items
 
 _RETIRING_COMMANDS = {"forget", "purge", "edit"}
+_MAX_RULES_QUOTED, _MAX_WORDS_READ, _MAX_PATHS_CHECKED = 3, 50, 20
+#: Bytes kept for the last line of a denial, which says what to do next.
+_ADVICE_ROOM = 100
+#: Of a global memory's text, the characters that are searched for secrets, and those that are shown.
+_TEXT_READ, _TEXT_SHOWN = 8000, 2000
 
 
-def decide(hook: HookContext) -> Answer:
+def before_tool(hook: HookContext) -> Answer:
+    """Stop a call that breaks a rule, weakens the rules, or edits under a rule that was never shown."""
     settings = hook.settings
     return (
         (settings.guard and _forbidden(hook))
@@ -42,11 +51,11 @@ def _forbidden(hook: HookContext) -> Answer | None:
         )
     if not broken:
         return None
-    reply = BudgetedText(ROOM, shown=[violation.rule.id for violation in broken[:3]])
-    if not any(reply.section("Denied.", map(str, broken[:3]), keep=100)):
+    reply = BudgetedText(hook.room, shown=[violation.rule.id for violation in broken[:_MAX_RULES_QUOTED]])
+    if not any(reply.section("Denied.", map(str, broken[:_MAX_RULES_QUOTED]), keep=_ADVICE_ROOM)):
         reply.add(f"Denied by the rule {broken[0].rule.id}; recall it by id.")
     reply.add("Find a way that keeps the rule, or ask the user.")
-    hook.ask(lambda core: mark_used(core, reply.shown, wait=0.1))
+    hook.ask(lambda core: mark_used(core, reply.shown, wait=MARK_USED_SECONDS))
     return Answer(hook.show(reply), "deny")
 
 
@@ -61,7 +70,7 @@ def _targets(hook: HookContext) -> tuple[list[str], bool]:
             ids = split_items(event.arguments.get("replaces") or [])
     for call in hook.calls:
         if call.program in ("memserver", "memory_server"):
-            words = [part for word in call.words[1:50] for part in word.split("=", 1)]
+            words = [part for word in call.words[1:_MAX_WORDS_READ] for part in word.split("=", 1)]
             is_global |= ("--scope", "global") in pairwise(words) and "list" not in words
             ids += [
                 key for flag, value in pairwise(words) if flag == "--replaces" for key in value.split(",")
@@ -83,29 +92,40 @@ def _protected(core: Core, ids: list[str]) -> list[Memory]:
 def _weakens_rules(hook: HookContext) -> Answer | None:
     ids, is_global = _targets(hook)
     if ids and (protected := hook.ask(lambda core: _protected(core, ids))):
-        reply = BudgetedText(ROOM, ["The agent wants to forget, replace or edit a standing rule."])
+        reply = BudgetedText(hook.room, ["The agent wants to forget, replace or edit a standing rule."])
         reply.add_rules(protected, title="It reads:")
-        return Answer(reply.text, "ask")
+        return _ask_user(hook, reply.text)
     if is_global:
         text = one_line(
-            redacted_start(str(hook.event.arguments.get("text") or hook.event.command), 8000), 2000
+            redacted_start(str(hook.event.arguments.get("text") or hook.event.command), _TEXT_READ),
+            _TEXT_SHOWN,
         )
-        return Answer(f"The agent wants to store this for all of your projects: {text}", "ask")
+        return _ask_user(hook, f"The agent wants to store this for all of your projects: {text}")
     return None
+
+
+def _ask_user(hook: HookContext, question: str) -> Answer:
+    if hook.event.client.abilities.can_ask_user:
+        return Answer(question, "ask")
+    return Answer(f"Denied, as only the user may decide this. {question}", "deny")
 
 
 def _unseen_rules(hook: HookContext) -> Answer | None:
     # Without a record of having refused, the retry would be refused too.
-    paths = [c.path for c in hook.writes if not os.path.isabs(c.path)][:20] if hook.records_tx else []
+    paths = (
+        [c.path for c in hook.writes if not os.path.isabs(c.path)][:_MAX_PATHS_CHECKED]
+        if hook.records_tx
+        else []
+    )
     found = hook.ask(
         lambda core: {m.id: m for p in paths for m in relevant.about_file(core, p, "constraint")}
     )
     rules = hook.unseen(list((found or {}).values()))
     if not rules:
         return None
-    reply = BudgetedText(ROOM)
+    reply = BudgetedText(hook.room)
     title = "Not run yet: rules that were not shown before apply to this change."
-    reply.add_rules(rules, keep=100, title=title)
+    reply.add_rules(rules, keep=_ADVICE_ROOM, title=title)
     reply.add("If the edit keeps them, make the same call again and it will run.")
     reply.shown = [memory.id for memory in rules]
     return Answer(hook.show(reply), "deny")

@@ -2,10 +2,13 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from memory_server.guard.shell.writes import Write
 from memory_server.text.speakers import Passage
+
+if TYPE_CHECKING:
+    from memory_server.clients.protocol import Client
 
 Moment = Literal[
     "start",
@@ -32,7 +35,9 @@ class Rejection:
 
 @dataclass(frozen=True, kw_only=True)
 class Event:
-    client: Literal["claude-code", "cursor"]
+    """Something that happened in a conversation."""
+
+    client: "Client"
     #: The client's own name for it.
     name: str
     moment: Moment
@@ -66,6 +71,11 @@ class Event:
     durable: bool = False
 
     @property
+    def is_about_tool(self) -> bool:
+        """Whether a tool is about to run, or has run."""
+        return self.moment in ("before_tool", "after_tool")
+
+    @property
     def occasion(self) -> str:
         """The moment, as a record names it."""
         return self.moment.replace("_", " ") + (" (subagent)" if self.agent else "")
@@ -73,6 +83,8 @@ class Event:
 
 @dataclass(frozen=True)
 class Answer:
+    """What we say to an event. The client's module puts it in the client's format."""
+
     #: For the agent: context, or the reason for the decision.
     text: str = ""
     #: Never "allow", which would skip the user's own permission check.

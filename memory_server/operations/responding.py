@@ -9,14 +9,14 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from memory_server.app import App
-from memory_server.conversation import after_tool, before_tool, briefings, prompt, words
-from memory_server.conversation.events import Answer, Event
+from memory_server.clients.events import Answer, Event
+from memory_server.conversation import after_tool, compaction, denials, prompt, record_words, start
 from memory_server.conversation.hook_context import HookContext
 from memory_server.conversation.size_warning import size_warning
 from memory_server.conversation.state import Conversation
 from memory_server.core import Core
 from memory_server.errors import StoreError, StoreUnreachable
-from memory_server.memory import STORED_FIELDS, Memory, stamp
+from memory_server.memory import STORED_FIELDS, Memory, digest, stamp
 from memory_server.operations.caller import Caller
 from memory_server.search import relevant
 from memory_server.settings import Settings
@@ -26,22 +26,25 @@ from memory_server.text.prompts import BANNER, worth_keeping
 from memory_server.text.speakers import Passage, split_by_speaker
 
 _STORE_SECONDS = 0.8
-_WORDS_SECONDS = 0.9
+#: How many times that wait is repeated while the process is busy, and below what processor time it is not.
+_STORE_WAITS, _IDLE_SECONDS = 4, _STORE_SECONDS / 8
+#: How long to wait for the records: to take down the user's words, and to save the state.
+_WORDS_SECONDS, _STATE_SECONDS = 0.9, 0.5
 _HANDLERS: dict[str, Callable[[HookContext], Answer]] = {
-    "start": briefings.at_start,
-    "subagent": briefings.for_subagent,
-    "before_compact": briefings.before_compaction,
-    "after_compact": briefings.after_compaction,
-    "summary": briefings.keep_summary,
-    "loaded": briefings.note_loaded,
-    "before_tool": before_tool.decide,
+    "start": start.at_start,
+    "subagent": start.for_subagent,
+    "before_compact": compaction.before_compaction,
+    "after_compact": compaction.after_compaction,
+    "summary": compaction.keep_summary,
+    "loaded": start.note_loaded,
+    "before_tool": denials.before_tool,
     "after_tool": after_tool.follow_up,
 }
 log = logging.getLogger(__name__)
 
 
 def respond(app: App, settings: Settings, event: Event, *, alone: bool = False) -> Answer:
-    """`alone` is for a hook's own process, which has no model loaded."""
+    """Answer an event and record it. `alone` is for a hook's own process, which has no model loaded."""
     passages = _take_down(app, settings, event)
     if event.moment == "after_batch":
         return Answer()
@@ -68,7 +71,7 @@ def respond(app: App, settings: Settings, event: Event, *, alone: bool = False) 
     answer = None
     try:
         if event.conversation:
-            with app.conversations.open(write=True, wait=0.5) as hook.records_tx:
+            with app.conversations.open(write=True, wait=_STATE_SECONDS) as hook.records_tx:
                 answer = _recorded(hook, handle, outage)
     except StoreError as error:
         log.warning("hook: %s", error)
@@ -80,10 +83,10 @@ def respond(app: App, settings: Settings, event: Event, *, alone: bool = False) 
 
 def _take_down(app: App, settings: Settings, event: Event) -> list[Passage]:
     """Record what was said, first of all: a hook that runs out of time later must not lose it."""
-    if words.concerns_words(event):
+    if record_words.concerns_words(event):
         try:
             with app.conversations.open(write=True, wait=_WORDS_SECONDS) as records_tx:
-                return words.take_down(records_tx, settings, event, app.clock())
+                return record_words.take_down(records_tx, settings, event, app.clock())
         except StoreError as error:
             log.warning("hook: %s", error)
     return worth_keeping(split_by_speaker(event.text)) if event.moment == "prompt" else []
@@ -111,13 +114,21 @@ def _recorded(hook: HookContext, handle: Callable[[HookContext], Answer], outage
         return Answer()
     answer = _signed(handle(hook))
     answer = replace(answer, notice=answer.notice or size_warning(hook))
-    hook.record({"deny": "denial", "ask": "question", None: "injection"}[answer.decision], answer.text)
+    if not _decided_again(hook, answer):
+        hook.record({"deny": "denial", "ask": "question", None: "injection"}[answer.decision], answer.text)
     project = hook.core.project if hook.core else None
     writer = hook.checkout.writer if hook.checkout else None
     records_tx.save(
-        event.conversation, project, event.client, stamp(hook.now), hook.conversation.dump(), writer
+        event.conversation, project, event.client.name, stamp(hook.now), hook.conversation.dump(), writer
     )
     return answer
+
+
+def _decided_again(hook: HookContext, answer: Answer) -> bool:
+    """Whether this decision repeats one on the same delivery. It is given again, but recorded only once."""
+    if not (answer.decision and hook.event.delivery):
+        return False
+    return hook.conversation.delivered_again(digest(hook.event.delivery, answer.text), hook.now)
 
 
 def _checkout(app: App, settings: Settings, event: Event) -> Checkout | None:
@@ -131,7 +142,7 @@ def _checkout(app: App, settings: Settings, event: Event) -> Checkout | None:
 
 
 def _consult(app: App, settings: Settings, checkout: Checkout | None) -> tuple[Core, list[Memory]]:
-    """On a thread, so that a store that hangs cannot hold the agent up."""
+    """Fetch the rules on a thread, so that a store that hangs cannot hold the agent up."""
     if not app.store.engine.exists():
         raise StoreError(f"There is no store at {app.store.engine.location} yet. Run `memserver doctor`.")
     outcome: queue.SimpleQueue[tuple[Core, list[Memory]] | StoreError] = queue.SimpleQueue()
@@ -144,12 +155,12 @@ def _consult(app: App, settings: Settings, checkout: Checkout | None) -> tuple[C
             outcome.put(error if isinstance(error, StoreError) else StoreError(describe(error)))
 
     threading.Thread(target=work, daemon=True).start()
-    for _ in range(4):
+    for _ in range(_STORE_WAITS):
         used = time.process_time()
         try:
             result = outcome.get(timeout=_STORE_SECONDS)
         except queue.Empty:
-            if time.process_time() - used < _STORE_SECONDS / 8:
+            if time.process_time() - used < _IDLE_SECONDS:
                 break  # Waiting, and not just slow.
             continue
         if isinstance(result, StoreError):

@@ -8,14 +8,24 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
 
-from memory_server.conversation.usage import Usage
+from memory_server.clients.claude_code import tool_replies
+from memory_server.clients.protocol import ToolCall, ToolKind, TranscriptListener
+from memory_server.clients.usage import Usage
 from memory_server.errors import BadFile
-from memory_server.past.audit import Audit, Auditor
-from memory_server.text import tool_replies
 from memory_server.text.escape import storable
 from memory_server.text.json_text import as_object, read_object
 from memory_server.text.speakers import Passage, split_by_speaker
 
+LOCATION = "~/.claude/projects"
+_TOOL_KINDS: dict[str, ToolKind] = {
+    "Bash": "shell",
+    "Read": "read",
+    "Edit": "write",
+    "Write": "write",
+    "MultiEdit": "write",
+}
+_TARGET_FIELDS = ("command", "file_path", "pattern", "url", "description")
+_REJECTED = "The user doesn't"
 _MAX_ROW = 12_000_000
 _MAX_CATCH_UP = 20_000_000
 _ROW_ID = re.compile(rb'"uuid": ?"([^"]{1,80})"')
@@ -23,8 +33,8 @@ _ROW_ID = re.compile(rb'"uuid": ?"([^"]{1,80})"')
 _REJECTION_MARKS = (b"holdsPersonsWords", b"user_reject", b"the user said:", b"reason for the rejection:")
 
 
-def find_transcripts(root: Path) -> list[Path]:
-    """Of sessions started in the project or a folder of it, the latest first."""
+def find(root: Path) -> list[Path]:
+    """The transcripts of the sessions that started in the project or a folder of it."""
     projects = Path(os.environ.get("CLAUDE_CONFIG_DIR") or Path.home() / ".claude", "projects")
     slug = re.sub(r"[^A-Za-z0-9]", "-", str(root))
     found = [
@@ -34,7 +44,7 @@ def find_transcripts(root: Path) -> list[Path]:
     ]
     # shop-api may be shop/api or a sibling of shop. Only the transcript knows.
     found += [path for path in projects.glob(f"{slug}-*/*.jsonl") if Path(_folder(path)).is_relative_to(root)]
-    return sorted(filter(os.path.getsize, found), key=lambda path: path.stat().st_mtime, reverse=True)
+    return list(filter(os.path.getsize, found))
 
 
 def _folder(path: Path) -> str:
@@ -92,7 +102,7 @@ def _rejection_reason(row: dict[str, Any], result: dict[str, Any]) -> str:
     return (tool_replies.reason_in if by_user else tool_replies.framed_reason)(_text(result.get("content")))
 
 
-class _Listener:
+class _SpeakerTracker:
     """Is given a transcript's rows in order, and tells who says what in each."""
 
     def __init__(self) -> None:
@@ -127,38 +137,53 @@ class _Listener:
 
 def passages(path: Path) -> Iterator[Passage]:
     """What was said in the user's turns, each passage with its speaker."""
-    listener = _Listener()
+    speakers = _SpeakerTracker()
     for row in filter(None, _rows(path)):
-        yield from listener.passages(row)
+        yield from speakers.passages(row)
 
 
-def audit(path: Path) -> Audit:
-    auditor, listener, known = Auditor(str(path)), _Listener(), False
+def replay(path: Path, listener: TranscriptListener) -> None:
+    """Tell the listener all that happened. Raises `BadFile` if this is not a transcript of Claude Code."""
+    speakers, known = _SpeakerTracker(), False
     for row in _rows(path):
         if row is None:
-            auditor.report.skipped_rows += 1
+            listener.skipped_row()
             continue
         known = known or isinstance(row.get("type"), str)
-        auditor.heard(listener.passages(row))
-        if _count(auditor.usage, row):
-            auditor.report.context.append(auditor.usage.context)
-        if row.get("type") == "assistant":
-            for block in _blocks(row, "tool_use"):
-                auditor.called(str(block.get("id")), _text(block.get("name")), as_object(block.get("input")))
-        elif row.get("type") == "user":
-            for block in _blocks(row, "tool_result"):
-                auditor.returned(
-                    str(block.get("tool_use_id")), _text(block.get("content")), bool(block.get("is_error"))
-                )
-            if row.get("isCompactSummary"):
-                auditor.summarised(_text(as_object(row.get("message")).get("content")))
-        elif row.get("subtype") == "compact_boundary" and not row.get("isSidechain"):
-            auditor.compacted(_text(as_object(row.get("compactMetadata")).get("trigger")))
-        elif as_object(row.get("attachment")).get("type") == "hook_additional_context":
-            auditor.injected(_text(row["attachment"].get("content")))
+        listener.heard(speakers.passages(row))
+        if _count(listener.usage, row):
+            listener.took_turn()
+        _replay_row(row, listener)
     if not known:
-        raise BadFile(path, "not a Claude Code transcript. Those are the .jsonl files in ~/.claude/projects.")
-    return auditor.finish()
+        raise BadFile(path, f"not a Claude Code transcript. Those are the .jsonl files in {LOCATION}.")
+
+
+def _replay_row(row: dict[str, Any], listener: TranscriptListener) -> None:
+    if row.get("type") == "assistant":
+        for block in _blocks(row, "tool_use"):
+            listener.called(str(block.get("id")), _tool_call(block))
+    elif row.get("type") == "user":
+        for block in _blocks(row, "tool_result"):
+            text, failed = _text(block.get("content")), bool(block.get("is_error"))
+            listener.returned(
+                str(block.get("tool_use_id")),
+                text,
+                failed=failed,
+                rejected=failed and text.startswith(_REJECTED),
+            )
+        if row.get("isCompactSummary"):
+            listener.summarised(_text(as_object(row.get("message")).get("content")))
+    elif row.get("subtype") == "compact_boundary" and not row.get("isSidechain"):
+        listener.compacted(_text(as_object(row.get("compactMetadata")).get("trigger")))
+    elif as_object(row.get("attachment")).get("type") == "hook_additional_context":
+        listener.injected(_text(row["attachment"].get("content")))
+
+
+def _tool_call(block: dict[str, Any]) -> ToolCall:
+    tool, given = _text(block.get("name")), as_object(block.get("input"))
+    target = next((given[name] for name in _TARGET_FIELDS if name in given), "")
+    part = json.dumps([given.get("offset"), given.get("limit")])
+    return ToolCall(tool, _TOOL_KINDS.get(tool, "other"), str(target), part)
 
 
 def catch_up(path: str, usage: Usage) -> None:
@@ -175,12 +200,7 @@ def catch_up(path: str, usage: Usage) -> None:
                 usage.offset = stream.tell()
 
 
-def length(path: str) -> int:
-    """The transcript's size in bytes. It may not exist yet."""
-    return os.path.getsize(path) if os.path.isfile(path) else 0
-
-
-def read_from(path: str | Path, offset: int) -> tuple[bytes, int]:
+def _read_from(path: str | Path, offset: int) -> tuple[bytes, int]:
     """The whole lines after the offset, at most the latest 20 MB of them, and the offset to go on from."""
     try:
         with open(path, "rb") as stream:
@@ -192,26 +212,30 @@ def read_from(path: str | Path, offset: int) -> tuple[bytes, int]:
     return data[:whole], start + whole
 
 
-def call_outcomes(lines: bytes, doubtful: Collection[str]) -> list[tuple[str, str, str]]:
-    """The id, a description and the user's reason for each call that these lines show rejected.
+def rejections_since(
+    path: str, offset: int, doubtful: Collection[str]
+) -> tuple[list[tuple[str, str, str]], int]:
+    """The id, description and user's reason of each call rejected after `offset`; and the next offset.
 
     The `doubtful` calls are listed if their result is there at all, with no reason if they were not rejected.
     """
+    lines, offset = _read_from(path, offset)
     marks = (*_REJECTION_MARKS, *(key.encode() for key in doubtful))
-    return [
+    found = [
         (key, _describe_call(lines, key), reason)
         for row in _rows_holding(lines, marks)
         for result in _blocks(row, "tool_result")
         for key, reason in [(str(result.get("tool_use_id")), _rejection_reason(row, result))]
         if reason or key in doubtful
     ]
+    return found, offset
 
 
 def _rows_holding(lines: bytes, marks: Collection[bytes]) -> Iterator[dict[str, Any]]:
     """Only these rows are parsed, since a hook has no time for all."""
-    if with_salience := [mark for mark in marks if mark in lines]:
+    if present := [mark for mark in marks if mark in lines]:
         yield from filter(
-            None, (read_object(line) for line in lines.split(b"\n") if any(m in line for m in with_salience))
+            None, (read_object(line) for line in lines.split(b"\n") if any(m in line for m in present))
         )
 
 
@@ -225,7 +249,7 @@ def _describe_call(lines: bytes, key: str) -> str:
 
 def row_ids(path: Path) -> set[bytes]:
     """The ids of a transcript's rows, which a fork keeps."""
-    return set(_ROW_ID.findall(read_from(path, 0)[0]))
+    return set(_ROW_ID.findall(_read_from(path, 0)[0]))
 
 
 def beside(path: Path) -> list[Path]:

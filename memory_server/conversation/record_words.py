@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 
-from memory_server.clients import transcript
+from memory_server.clients.events import Event
+from memory_server.clients.protocol import Transcripts
 from memory_server.conversation import forks
-from memory_server.conversation.events import Event
 from memory_server.conversation.state import Conversation
 from memory_server.memory import digest, stamp
 from memory_server.settings import Settings
@@ -43,11 +43,16 @@ def take_down(
     passages = _passages(records_tx, state, event)
     is_repeat = bool(event.delivery) and state.delivered_again(f"words {event.delivery}", now)
     if not settings.user_words:
-        state.rejections, state.transcript_read = {}, transcript.length(event.transcript)
+        state.rejections, state.transcript_read = {}, _length(event.transcript)
     elif not is_repeat:
         _Recorder(records_tx, state, event, stamp(now)).record(passages)
-    records_tx.save(event.conversation, None, event.client, stamp(now), state.dump())
+    records_tx.save(event.conversation, None, event.client.name, stamp(now), state.dump())
     return passages
+
+
+def _length(transcript: str) -> int:
+    """The transcript's size in bytes. It may not exist yet."""
+    return os.path.getsize(transcript) if os.path.isfile(transcript) else 0
 
 
 def _schedule_key(prompt: str) -> str:
@@ -85,10 +90,10 @@ class _Recorder:
                 state.rejections[call.id] = [call.description, reason]
         if event.agent:
             self._accept_rejections([call.id for call in suspected if call.id in state.rejections])
-        elif os.path.isfile(event.transcript):
-            forks.inherit(self.records_tx, event.conversation, state, Path(event.transcript))
+        elif (transcripts := event.client.transcripts) and os.path.isfile(event.transcript):
+            forks.inherit(transcripts, self.records_tx, event.conversation, state, Path(event.transcript))
             if event.moment != "after_batch" or state.rejections:
-                self._read_rejections()
+                self._read_rejections(transcripts)
             # The transcript lags, so it has until the next event to say that one was no rejection.
             if event.moment != "after_batch":
                 self._accept_rejections(list(state.rejections))
@@ -101,11 +106,13 @@ class _Recorder:
             description, reason = self.state.rejections.pop(call_id)
             self._add_rejection(call_id, description, [Passage("rejection", reason)])
 
-    def _read_rejections(self) -> None:
+    def _read_rejections(self, transcripts: Transcripts) -> None:
         """A hook's event shows a reason just as it shows any result. The transcript tells them apart."""
         state = self.state
-        added, state.transcript_read = transcript.read_from(self.event.transcript, state.transcript_read)
-        for call_id, description, reason in transcript.call_outcomes(added, state.rejections):
+        found, state.transcript_read = transcripts.rejections_since(
+            self.event.transcript, state.transcript_read, state.rejections
+        )
+        for call_id, description, reason in found:
             known = state.rejections.pop(call_id, [description])[0]
             self._add_rejection(call_id, known, worth_keeping([Passage("rejection", reason)]))
 

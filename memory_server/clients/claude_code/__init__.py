@@ -1,0 +1,135 @@
+"""Claude Code: its files, events, reply format, limits and rule files."""
+
+import json
+import os
+from dataclasses import replace
+from pathlib import Path
+
+from memory_server.clients.claude_code import tool_replies
+from memory_server.clients.claude_code import transcripts as transcript_reader
+from memory_server.clients.events import Answer, Event, Moment, Rejection
+from memory_server.clients.payload import (
+    MAX_ID_LENGTH,
+    Vocabulary,
+    object_in,
+    read_common,
+    text_in,
+    tool_response,
+)
+from memory_server.clients.protocol import (
+    HOOK_TIMEOUT_SECONDS,
+    SERVER_NAME,
+    Abilities,
+    Client,
+    JsonObject,
+    RuleFiles,
+    SettingsFiles,
+)
+from memory_server.memory import digest
+from memory_server.text.json_text import as_object
+from memory_server.text.speakers import Passage
+
+_INSTALLED_EVENTS: dict[str, Moment] = {
+    "SessionStart": "start",
+    "UserPromptSubmit": "prompt",
+    "PreToolUse": "before_tool",
+    "PostToolUse": "after_tool",
+    "PostToolUseFailure": "after_tool",
+    "PostToolBatch": "after_batch",
+    "PreCompact": "before_compact",
+    "PostCompact": "summary",
+    "SubagentStart": "subagent",
+    "InstructionsLoaded": "loaded",
+}
+VOCABULARY = Vocabulary(
+    moments=_INSTALLED_EVENTS,
+    ignored_events=("Stop", "SubagentStop", "SessionEnd", "Notification"),
+    shell_tools=("Bash", "PowerShell"),
+    read_tools=("Read",),
+    write_tools=("Edit", "Write", "MultiEdit", "NotebookEdit"),
+    mcp_prefixes=("mcp__",),
+)
+
+
+def _stands_in_for_claude_md(path: Path) -> bool:
+    """Claude Code reads AGENTS.md only where there is no CLAUDE.md."""
+    return path.name == "AGENTS.md" and not path.with_name("CLAUDE.md").exists()
+
+
+class ClaudeCode(Client):
+    name = "claude-code"
+    title = "Claude Code"
+    abilities = Abilities(
+        size_cap=9_600,  # It replaces a hook's text of over 10,000 characters with a file name.
+        can_ask_user=True,
+        speaks_after_compaction=True,
+        instructs_summariser=True,
+        briefs_subagents=True,
+        shows_notices=True,
+    )
+    rule_files = RuleFiles(
+        pattern=r"(?:\.claude/)?CLAUDE(?:\.local)?\.md|\.claude/rules/.+\.md",
+        files=("CLAUDE.md", "CLAUDE.local.md", ".claude/CLAUDE.md"),
+        folders=(".claude/rules",),
+        exact_names=("CLAUDE.md",),
+        also_loads=_stands_in_for_claude_md,
+    )
+    transcripts = transcript_reader
+    project_variable = "CLAUDE_PROJECT_DIR"
+    clean_start = f"/mcp__{SERVER_NAME}__handoff and then /clear"
+
+    def settings_files(self, root: Path | None) -> SettingsFiles:
+        if root:
+            # Hooks in the shared settings.json do not run when Claude Code starts in a subfolder.
+            return SettingsFiles(mcp=root / ".mcp.json", hooks=root / ".claude/settings.local.json")
+        chosen = os.environ.get("CLAUDE_CONFIG_DIR")
+        return SettingsFiles(
+            mcp=Path(chosen or Path.home()) / ".claude.json",
+            hooks=Path(chosen or Path.home() / ".claude") / "settings.json",
+            mcp_is_private=True,
+        )
+
+    def hook_settings(self, command: str) -> JsonObject:
+        handler = {"type": "command", "command": command, "timeout": HOOK_TIMEOUT_SECONDS}
+        return {"hooks": {event: [{"hooks": [handler]}] for event in _INSTALLED_EVENTS}}
+
+    def read_event(self, payload: JsonObject, cwd: str, project_folder: str | None) -> Event | None:
+        event = read_common(self, VOCABULARY, payload, cwd, project_folder)
+        if event and event.moment == "after_batch":
+            rejections = _rejections(payload)
+            return replace(event, rejections=rejections) if rejections else None
+        if event and event.is_about_tool:
+            tool, given = text_in(payload, "tool_name"), object_in(payload.get("tool_input"))
+            return replace(
+                event,
+                passages=tool_replies.passages_in(tool, object_in(tool_response(payload))),
+                schedules=tool_replies.scheduled_prompt(tool, given),
+                durable=bool(given.get("durable")),
+            )
+        return event
+
+    def format_reply(self, event: Event, answer: Answer) -> bytes:
+        if event.moment == "before_compact":
+            return answer.text.encode("utf-8", "replace")  # Plain text goes to the summariser.
+        reply: JsonObject = {"systemMessage": answer.notice} if answer.notice else {}
+        if answer.text:
+            decided = {"permissionDecision": answer.decision, "permissionDecisionReason": answer.text}
+            specific = decided if answer.decision else {"additionalContext": answer.text}
+            reply["hookSpecificOutput"] = {"hookEventName": event.name} | specific
+        return json.dumps(reply).encode() if reply else self.empty_reply
+
+
+def _rejections(payload: JsonObject) -> list[Rejection]:
+    """The calls of a batch whose result could be a reason from the user."""
+    calls = payload.get("tool_calls")
+    # A subagent's calls are not in the transcript that would confirm a bare reason.
+    read_reason = tool_replies.framed_reason if payload.get("agent_id") else tool_replies.reason_in
+    return [
+        Rejection(
+            text_in(call, "tool_use_id")[:MAX_ID_LENGTH] or digest(call),
+            tool_replies.describe_call(text_in(call, "tool_name"), object_in(call.get("tool_input"))),
+            Passage("rejection", reason),
+        )
+        for call in map(as_object, calls if isinstance(calls, list) else [])
+        if (reason := read_reason(text_in(call, "tool_response")))
+    ]

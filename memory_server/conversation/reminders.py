@@ -1,0 +1,30 @@
+"""Repeating the pinned rules as a context grows long."""
+
+from memory_server.conversation.hook_context import HookContext
+from memory_server.memory import BYTES_PER_TOKEN, size
+from memory_server.render.budget import BudgetedText
+from memory_server.render.entries import rule
+from memory_server.text.prompts import BANNER
+
+_ROOM = 400 * BYTES_PER_TOKEN - len(BANNER) - 1
+#: A rule must leave room for the title.
+_LONGEST_RULE = _ROOM - 40
+
+
+def reminder(hook: HookContext) -> str:
+    """The pinned rules again, when it is time. If they do not all fit, they take turns."""
+    view, settings, rules = hook.view, hook.settings, hook.pinned
+    due = 0 < settings.remind_prompts <= view.prompts or 0 < settings.remind_tool_calls <= view.calls
+    if not (settings.reminders and due and rules):
+        return ""
+    view.prompts = view.calls = 0
+    reply = BudgetedText(_ROOM, ["Rules still in force:"])
+    reply.room -= len(reply.text)
+    for memory in rules[view.turn % len(rules) :] + rules[: view.turn % len(rules)]:
+        if size(text := rule(memory)) > _LONGEST_RULE:
+            text = f"[{memory.id}] (too long to repeat here; recall it by id)"
+        if not reply.add(text):
+            break
+        reply.shown += [memory.id] if text == rule(memory) else []
+        view.turn += 1
+    return hook.show(reply)

@@ -1,0 +1,102 @@
+"""Installing the product in a client, and taking it out."""
+
+import difflib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from memory_server.app import App
+from memory_server.clients import install as installer
+from memory_server.clients.registry import client_named
+from memory_server.errors import MemoryServerError, NoProject
+from memory_server.operations.caller import Caller
+from memory_server.system.files import decode
+from memory_server.text.escape import plural
+from memory_server.transfer.discover import Finder, has_rule_file
+
+
+@dataclass(frozen=True)
+class FileChange:
+    """What was done to one of a client's files, or in a dry run would be."""
+
+    path: Path
+    removed: bool
+    #: The changed lines. There are no context lines, as the file may hold other servers' keys.
+    diff: list[str]
+    #: None for a new file, and in a dry run.
+    backup: Path | None
+
+
+def install(
+    app: App, client: str, scope: str, *, hooks: bool = True, dry_run: bool = False
+) -> list[FileChange]:
+    """Register the server and its hooks in a client, replacing the entries of an earlier install."""
+    root = _root(app, scope)
+    return _carry_out(app, installer.plan(client_named(client), root, hooks=hooks), scope, dry_run)
+
+
+def uninstall(app: App, client: str, scope: str, *, dry_run: bool = False) -> list[FileChange]:
+    """Take our entries out of a client's files. Memories stay."""
+    root = _root(app, scope)
+    return _carry_out(app, installer.plan(client_named(client), root, remove=True), scope, dry_run)
+
+
+def prepare_first_use(app: App, client: str, scope: str) -> Iterator[str]:
+    """Fetch the model and create the store, yielding what to tell the user as it happens."""
+    if not app.embedder.ready:
+        yield f"Preparing the model {app.settings.model_name} ..."
+    try:
+        app.embedder.get(wait_for_download=True)
+    except MemoryServerError as error:
+        yield f"Warning: {error}"
+    try:
+        if count := _files_to_import(app):
+            yield f"This project has {plural(count, 'file')} of rules or decisions. `memserver import .` reads them."
+    except MemoryServerError as error:
+        yield f"Warning: {error}"
+    if app.settings.database_url:
+        yield f"The database URL was not written. Put it in {app.settings.home / 'config.toml'}."
+    if scope == "user" and (note := client_named(client).user_install_note):
+        yield note
+
+
+def _root(app: App, scope: str) -> Path | None:
+    """The project whose files are changed, or None for the user's own."""
+    checkout = app.checkout()
+    if scope != "project":
+        return None
+    if checkout is None:
+        raise NoProject
+    return checkout.root
+
+
+def _carry_out(app: App, edits: list[installer.Edit], scope: str, dry_run: bool) -> list[FileChange]:
+    # A backup inside the project would show in `git status`.
+    backup_folder = app.settings.home / "config-backups" if scope == "project" else None
+    return [
+        FileChange(
+            edit.path,
+            edit.new is None,
+            _diff(edit),
+            None if dry_run else installer.apply(edit, backup_folder),
+        )
+        for edit in edits
+    ]
+
+
+def _diff(edit: installer.Edit) -> list[str]:
+    old, new = (decode(data or b"").splitlines() for data in (edit.old, edit.new))
+    return list(difflib.unified_diff(old, new, n=0, lineterm=""))[2:]  # The first two lines name the files.
+
+
+def _files_to_import(app: App) -> int:
+    """How many files `import .` would read, if nothing was imported into the project yet."""
+    core = Caller(app, app.checkout(), "cli").core
+    with core.store.read() as tx:
+        imported = tx.memories.origins(core.spaces[0])
+    # A folder that shows no sign of being a project may be too large to search.
+    if imported or not core.checkout or not (core.checkout.git_dir or has_rule_file(core.checkout.root)):
+        return 0
+    finder = Finder(core.checkout.root)
+    finder.add(core.checkout.root)
+    return len(finder.documents())

@@ -1,0 +1,138 @@
+import json
+import re
+import shlex
+import subprocess
+from contextlib import nullcontext
+
+import pytest
+from harness import REPOSITORY
+
+from memory_server.clients import registry
+from memory_server.clients.payload import Vocabulary, read_common
+from memory_server.clients.protocol import SERVER_NAME, Abilities, Client, RuleFiles, SettingsFiles
+from memory_server.conversation.state import Conversation
+
+each_client = pytest.mark.parametrize("client", registry.CLIENTS, ids=lambda client: client.name)
+NPM = {"tool_name": "Bash", "tool_input": {"command": "npm ci"}}
+
+
+def hook_commands(path):
+    return [json.loads(text) for text in re.findall(r'"command": (".*?")', path.read_text())]
+
+
+def run_hook(box, arguments, name, **fields):
+    return box.run("hook", *arguments, input=json.dumps(box.event(name, **fields))).stdout
+
+
+@each_client
+def test_the_shipped_entries_are_those_that_install_writes(client):
+    def shipped(kind):
+        return (REPOSITORY / "client_configs" / f"{client.name}.{kind}").read_text()
+
+    assert json.loads(shipped("hooks.json")) == client.hook_settings(f"memserver hook --client {client.name}")
+    server = json.loads(shipped("mcp.json"))["mcpServers"][SERVER_NAME]
+    assert server["args"] == client.server_arguments(in_project=True)
+    assert not client.standing_rule or shipped("rule.mdc") == client.standing_rule
+
+
+@pytest.mark.parametrize(("name", "field"), [("claude-code", "hookSpecificOutput"), ("cursor", "permission")])
+def test_the_installed_command_names_its_client_and_gets_its_format(box, name, field):
+    box.add("No npm.", "--forbid-command", "npm")
+    box.cli("install", name, "--scope", "project")
+    (command,) = set(hook_commands(registry.client_named(name).settings_files(box.project).hooks))
+    assert command.endswith(f" hook --client {name}")
+    event = json.dumps(box.event("PreToolUse", **NPM))
+    done = subprocess.run(shlex.split(command), input=event, env=box.env, capture_output=True, text=True)
+    assert field in json.loads(done.stdout)
+
+
+@each_client
+def test_install_upgrades_a_command_that_names_no_client(box, client):
+    box.cli("install", client.name, "--scope", "project")
+    path = client.settings_files(box.project).hooks
+    current = path.read_text()
+    path.write_text(current.replace(f" --client {client.name}", ""))
+    assert box.json("install", client.name, "--scope", "project")["changed"] == [str(path)]
+    assert json.loads(path.read_text()) == json.loads(current)
+
+
+@each_client
+def test_uninstall_removes_both_forms_of_the_command(box, client):
+    path = client.settings_files(box.project).hooks
+    commands = ["memserver hook", f"memserver hook --client {client.name}", "lint hook --client x"]
+    entries = [next(iter(client.hook_settings(command)["hooks"].values()))[0] for command in commands]
+    box.write(path.relative_to(box.project), json.dumps({"hooks": {"any": entries}}))
+    box.cli("uninstall", client.name, "--scope", "project")
+    assert hook_commands(path) == ["lint hook --client x"]
+
+
+@pytest.mark.parametrize("with_server", [False, True])
+def test_cursor_is_answered_as_cursor_through_any_hook_and_a_denial_counts_once(box, with_server):
+    box.add("No npm.", "--forbid-command", "npm")
+    with box.serving() if with_server else nullcontext():
+        for arguments in ([], ["--client", "claude-code"]):
+            reply = run_hook(box, arguments, "preToolUse", cursor_version="3", tool_use_id="a", **NPM)
+            assert json.loads(reply)["permission"] == "deny"
+        assert run_hook(box, ["--client=cursor"], "Novel") == "{}"
+    # A slow machine may take the second delivery for a new event, so these two are made without a process.
+    for _ in range(2):
+        assert "deny" in box.hook("preToolUse", session="twice", tool_use_id="b", **NPM)
+    assert [record["kind"] for record in box.json("conversations", "twice")["records"]] == ["denial"]
+
+
+def test_a_cut_off_event_of_cursor_gets_json(box):
+    assert box.run("hook", input='{"cursor_version": "3", "hook_ev').stdout == "{}"
+
+
+def test_an_unknown_client_is_logged_and_the_guard_still_holds(box):
+    box.add("No npm.", "--forbid-command", "npm")
+    assert "deny" in run_hook(box, ["--client", "nope"], "PreToolUse", **NPM)
+    assert "'nope' is unknown" in box.cli("doctor").out
+
+
+def test_a_pending_restore_loads_under_its_earlier_name():
+    assert Conversation.load({"owed": True}).restore_pending
+    assert not Conversation.load({"owed": False}).restore_pending
+
+
+class Plain(Client):
+    name = title = "plain"
+    abilities = Abilities(size_cap=600)
+    rule_files = RuleFiles(pattern=r"PLAIN\.md")
+    marker_field = "plain_version"
+
+    def settings_files(self, root):
+        return SettingsFiles(mcp=root / "plain-mcp.json", hooks=root / "plain-hooks.json")
+
+    def hook_settings(self, command):
+        return {"hooks": {"Begin": [{"command": command}]}}
+
+    def read_event(self, payload, cwd, project_folder):
+        words = Vocabulary(moments={"Begin": "start", "Call": "before_tool"}, mcp_prefixes=("ext:",))
+        return read_common(self, words, payload, cwd, project_folder)
+
+    def format_reply(self, event, answer):
+        return f"{answer.decision}|{answer.text}".encode()
+
+
+def test_a_new_client_takes_one_class_and_one_line(box):
+    keys = [
+        box.add(f"Service {n} must keep port {n}000 closed to the office network.", "--kind", "constraint")
+        for n in range(1, 13)
+    ]
+    registry.CLIENTS.append(Plain())
+    try:
+        box.cli("install", "plain", "--scope", "project")
+        assert hook_commands(box.project / "plain-hooks.json")[0].endswith("--client plain")
+        briefing = box.hook("Begin", plain_version=1)
+        assert "must keep port" in briefing and len(briefing) < 650 < len(box.hook("SessionStart"))
+        forget = {"tool_name": "ext:forget", "tool_input": {"id": keys[0]}}
+        assert box.hook("Call", plain_version=1, **forget).startswith("deny|")
+    finally:
+        registry.CLIENTS.pop()
+
+
+def test_conversation_code_names_no_client():
+    names = re.compile("|".join(client.name.partition("-")[0] for client in registry.CLIENTS), re.IGNORECASE)
+    files = list((REPOSITORY / "memory_server" / "conversation").glob("*.py"))
+    assert files and [path.name for path in files if names.search(path.read_text("utf-8"))] == []
