@@ -194,7 +194,8 @@ def test_with_user_words_off_nothing_said_is_kept(box):
 def test_a_prompt_is_recorded_before_the_model_is_touched(box):
     box.set(recall_on_prompt="true")
     hook_that_dies_at_the_model = (
-        "import os; from memory_server.embedding.lazy import LazyModel; LazyModel.start = lambda self: os._exit(7)\n"
+        "import os; from memory_server.embedding.lazy import LazyModel\n"
+        "LazyModel.start = lambda self: os._exit(7)\n"
         "from memory_server.hooks.client import main; main()"
     )
     hook = box.popen(hook_that_dies_at_the_model, stdin=subprocess.PIPE)
