@@ -15,6 +15,12 @@ RECOLLECTED = ("prompt", "command", "asked", "answer", "rejection", "plan")
 _LEADS = {"answer": "(The agent asked: {})", "rejection": "(The user rejected the agent's call: {})"}
 _LEAD_WIDTH = 240
 _GAP = " … "
+#: Values of `firmness`: a statement that bears on a rule, and one that is a rule.
+_RELATED, _RULE = 1, 2
+#: A statement bears on the rules before it if it shares this many of their terms, and a third of its own.
+_MIN_SHARED_TERMS = 2
+#: How many statements of the latest prompt are offered room, and the length of a prompt that counts as short.
+_LATEST_STATEMENTS, _SHORT_PROMPT = 6, 200
 _TO_THE_AGENT = re.compile(
     r"(?i)^\W*(?:never|always|don['’]?t|do not|no,|ok|okay|actually|please|keep|use|stop|avoid|only|from now)\b|\b(?:i|we|you|me)\b"
 )
@@ -67,9 +73,9 @@ def recollect(
     words = {place: set(terms(pieces[place[0]][place[1]])) for place in places}
     ruled: set[str] = set()
     for place in places:
-        if not firm[place] and len(words[place] & ruled) >= max(2, len(words[place]) / 3):
-            firm[place] = 1
-        elif firm[place] == 2:
+        if not firm[place] and len(words[place] & ruled) >= max(_MIN_SHARED_TERMS, len(words[place]) / 3):
+            firm[place] = _RELATED
+        elif firm[place] == _RULE:
             ruled |= words[place]
 
     def weight(place: tuple[int, int]) -> int:
@@ -78,10 +84,11 @@ def recollect(
 
     # The newest first, so that a rule is never kept while the later word that lifts it is dropped.
     rules = sorted((place for place in reversed(places) if firm[place]), key=weight)
-    latest = [place for place in places if place[0] == len(prompts) - 1][:6]
+    latest = [place for place in places if place[0] == len(prompts) - 1][:_LATEST_STATEMENTS]
     # Short prompts are mostly steering, and cheap.
     brief = sorted(
-        (place for place in places if len(prompts[place[0]]) <= 200), key=lambda place: len(prompts[place[0]])
+        (place for place in places if len(prompts[place[0]]) <= _SHORT_PROMPT),
+        key=lambda place: len(prompts[place[0]]),
     )
     chosen, seen, unpaid = set(), set(), dict(leads)
     for p, s in (*opening, *rules, *latest, *brief):

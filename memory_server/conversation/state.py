@@ -12,6 +12,10 @@ from memory_server.text.signature import Signature
 
 _MAX_ERRORS, _MAX_TRIED, _MAX_FILES, _MAX_NAMES, _MAX_AGENTS = 30, 10, 150, 25, 30
 _MAX_FINISHED, _MAX_DELIVERIES = 60, 20
+#: In characters, how much is searched: of a path, of a command, and of the text that an edit adds.
+_PATH_READ, _COMMAND_READ, _EDIT_READ = 400, 2000, 300_000
+#: In characters, how much is kept: of a step that was tried, of an error's headline, and of a command.
+_STEP_WIDTH, _HEADLINE_WIDTH, _COMMAND_WIDTH = 100, 240, 300
 _SAME_DELIVERY_SECONDS = 5
 #: This many identical failures are a loop.
 LOOP = 3
@@ -37,6 +41,8 @@ class View:
 
 @dataclass
 class Failure:
+    """One error, with how often it came and what was tried in between."""
+
     command: str
     headline: str
     count: int = 0
@@ -46,6 +52,8 @@ class Failure:
 
 @dataclass
 class Conversation:
+    """The state that is saved between the events of one conversation."""
+
     views: dict[str, View] = field(default_factory=dict)
     #: By signature.
     failures: dict[str, Failure] = field(default_factory=dict)
@@ -128,16 +136,16 @@ class Conversation:
         names += [name for name in added if name not in removed and name not in names]
         if not change.deletes:
             self.files[change.path] = names[-_MAX_NAMES:]
-        self._tried(
-            f"{'removed' if change.deletes else 'edited'} {one_line(redacted_start(change.path, 400), 100)}",
-            "",
-        )
+        path = one_line(redacted_start(change.path, _PATH_READ), _STEP_WIDTH)
+        self._tried(f"{'removed' if change.deletes else 'edited'} {path}", "")
 
     def failed(self, command: str, seen: Signature) -> Failure:
         """Count a failure of a command, and return the record of that error."""
         command = _essence(command)
         self._ran(command)
-        failure = self.failures.pop(seen.key, None) or Failure(command, one_line(seen.headline, 240))
+        failure = self.failures.pop(seen.key, None) or Failure(
+            command, one_line(seen.headline, _HEADLINE_WIDTH)
+        )
         failure.command, failure.count, failure.open = command, failure.count + 1, True
         self.failures[seen.key] = failure
         return failure
@@ -156,7 +164,7 @@ class Conversation:
     def _ran(self, command: str) -> None:
         for failure in self.failures.values():
             failure.open = failure.open and failure.command != command
-        self._tried(f"ran `{one_line(command, 100)}`", command)
+        self._tried(f"ran `{one_line(command, _STEP_WIDTH)}`", command)
 
     def _tried(self, step: str, command: str) -> None:
         for failure in self.failures.values():
@@ -166,9 +174,9 @@ class Conversation:
 
 def _essence(command: str) -> str:
     """Without what only trims its output or quietens it, since reruns differ in that."""
-    text = " ".join(redacted_start(command, 2000).split())
-    return re.sub(r" 2>&1| -[qvx]{1,3}\b| ?\| ?(?:tail|head|cat|tee)\b.*", "", text)[:300]
+    text = " ".join(redacted_start(command, _COMMAND_READ).split())
+    return re.sub(r" 2>&1| -[qvx]{1,3}\b| ?\| ?(?:tail|head|cat|tee)\b.*", "", text)[:_COMMAND_WIDTH]
 
 
 def _definitions(text: str) -> list[str]:
-    return list(dict.fromkeys("".join(groups) for groups in _DEFINITION.findall(text[:300_000])))
+    return list(dict.fromkeys("".join(groups) for groups in _DEFINITION.findall(text[:_EDIT_READ])))
