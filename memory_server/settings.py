@@ -1,12 +1,14 @@
 """Settings: defaults, then config.toml, then MEMORY_SERVER_* variables. See docs/settings.md."""
 
+import math
 import os
+import re
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, fields
-from functools import cache
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 from memory_server.errors import BadFile, InvalidInput
 from memory_server.system.files import read_text
@@ -17,18 +19,28 @@ DEFAULT_MODELS = {
     "onnx": "Xenova/all-MiniLM-L6-v2",
     "sentence-transformers": "sentence-transformers/all-MiniLM-L6-v2",
 }
-_PLAIN_TEXT = {"project", "model", "database_url", "author", "rerank_model", "entailment_model"}
+_MAX_FILE_BYTES = 1024 * 1024
+#: Every number must be below this, which also keeps infinity out.
+_NUMBER_LIMIT = 1e12
+#: Settings whose names start so may be 0, which turns them off.
+_MAY_BE_ZERO = ("warn_", "remind_", "backups")
+_TRUE_WORDS = ("1", "true", "t", "yes", "y", "on")
+_FALSE_WORDS = ("0", "false", "f", "no", "n", "off")
+
+Backend = Literal["onnx", "sentence-transformers"]
 
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
+    """Every setting, with its default. `load_settings` reads and checks them."""
+
     home: Path
     project: str | None = None
     database_url: str | None = field(default=None, repr=False)
     author: str | None = None
 
     model: str | None = None
-    backend: Literal["onnx", "sentence-transformers"] = "onnx"
+    backend: Backend = "onnx"
     rerank: bool = False
     rerank_model: str = "cross-encoder/ms-marco-MiniLM-L6-v2"
     entailment: bool = False
@@ -64,6 +76,7 @@ class Settings:
 
     @property
     def model_name(self) -> str:
+        """The embedding model: the one that was chosen, or else the backend's default."""
         return self.model or DEFAULT_MODELS[self.backend]
 
 
@@ -76,9 +89,6 @@ def load_settings(environ: Mapping[str, str] = os.environ, **given: Any) -> Sett
     if unknown := given.keys() - set(names):
         raise InvalidInput(f"Unknown setting {min(unknown)!r}. docs/settings.md lists them.")
     values |= {name: value for name, value in given.items() if value is not None}
-    # pydantic takes longer to import than most commands take to run, so plain text goes without it.
-    if all(name in _PLAIN_TEXT and isinstance(value, str) for name, value in values.items()):
-        return Settings(home=home, **values)
     return _validated(home, values)
 
 
@@ -86,7 +96,9 @@ def _from_file(path: Path, names: list[str]) -> dict[str, Any]:
     if not os.path.isfile(path):
         return {}
     try:
-        values = {key.lower(): value for key, value in tomllib.loads(read_text(path, 1 << 20)).items()}
+        values = {
+            key.lower(): value for key, value in tomllib.loads(read_text(path, _MAX_FILE_BYTES)).items()
+        }
     except tomllib.TOMLDecodeError as error:
         raise BadFile(path, f"not valid TOML: {error}. Correct it or remove the file.") from error
     for key in values.keys() - set(names):
@@ -97,27 +109,81 @@ def _from_file(path: Path, names: list[str]) -> dict[str, Any]:
     return values
 
 
-@cache
-def _adapter() -> Any:
-    from pydantic import TypeAdapter
-
-    return TypeAdapter(Settings)
-
-
 def _validated(home: Path, values: dict[str, Any]) -> Settings:
-    from pydantic import ValidationError
+    """Convert and check the values, wherever they came from. Every hook does this, so it does without pydantic."""
 
-    def invalid(name: str, cause: str) -> InvalidInput:
+    def invalid(name: str, cause: object) -> InvalidInput:
         return InvalidInput(f"Setting {name}: {cause}. Correct {PREFIX}{name.upper()} or {home}/config.toml.")
 
-    try:
-        settings: Settings = _adapter().validate_python({"home": home, **values})
-    except ValidationError as error:
-        first = error.errors()[0]
-        raise invalid(str(first["loc"][0]), first["msg"]) from None
-    for name in values:
-        value = getattr(settings, name)
-        may_be_zero = name.startswith(("warn_", "remind_", "backups"))
-        if type(value) in (int, float) and not (0 < value < 1e12 or (value == 0 and may_be_zero)):
+    converted = dict(values)
+    for setting in fields(Settings):
+        if setting.name in values:
+            try:
+                converted[setting.name] = _CONVERTERS[setting.type](values[setting.name])
+            except ValueError as error:
+                raise invalid(setting.name, error) from None
+    for name, value in converted.items():
+        turned_off = value == 0 and name.startswith(_MAY_BE_ZERO)
+        if type(value) in (int, float) and not (0 < value < _NUMBER_LIMIT or turned_off):
             raise invalid(name, f"{value} is not a positive number")
-    return settings
+    return Settings(home=home, **converted)
+
+
+def _to_text(value: object) -> str:
+    if not isinstance(value, str):
+        raise ValueError("Input should be a valid string")
+    return value
+
+
+def _to_backend(value: object) -> object:
+    if value not in get_args(Backend):
+        raise ValueError(f"Input should be {' or '.join(map(repr, get_args(Backend)))}")
+    return value
+
+
+def _to_boolean(value: object) -> bool:
+    if isinstance(value, int) or (isinstance(value, float) and value.is_integer()):
+        value = str(int(value))
+    if not isinstance(value, str):
+        raise ValueError("Input should be a valid boolean")
+    if value.lower() not in _TRUE_WORDS + _FALSE_WORDS:
+        raise ValueError("Input should be a valid boolean, unable to interpret input")
+    return value.lower() in _TRUE_WORDS
+
+
+def _to_integer(value: object) -> int:
+    if isinstance(value, str):
+        whole = re.fullmatch(r"([+-]?[0-9]+(?:_[0-9]+)*)(\.0+)?", value.strip())
+        if whole is None:
+            raise ValueError("Input should be a valid integer, unable to parse string as an integer")
+        return int(whole[1])
+    if not isinstance(value, int | float):
+        raise ValueError("Input should be a valid integer")
+    if isinstance(value, float) and not math.isfinite(value):
+        raise ValueError("Input should be a finite number")
+    if value != int(value):
+        raise ValueError("Input should be a valid integer, got a number with a fractional part")
+    return int(value)
+
+
+def _to_number(value: object) -> float:
+    if isinstance(value, str):
+        with suppress(ValueError):
+            if value.isascii():
+                return float(value)
+        raise ValueError("Input should be a valid number, unable to parse string as a number")
+    if isinstance(value, int | float):
+        with suppress(OverflowError):
+            return float(value)
+    raise ValueError("Input should be a valid number")
+
+
+#: By a setting's type. Each returns the value as that type, or raises a ValueError that says what is wrong.
+_CONVERTERS: dict[object, Callable[[object], Any]] = {
+    str: _to_text,
+    str | None: _to_text,
+    Backend: _to_backend,
+    bool: _to_boolean,
+    int: _to_integer,
+    float: _to_number,
+}
