@@ -4,10 +4,10 @@ from contextlib import closing
 from datetime import timedelta
 
 import pytest
+from released_conversations import create_released_tables
 
 from memory_server.errors import StoreError
 from memory_server.memory import digest
-from memory_server.store.conversation_schema import _create_tables
 from memory_server.store.driver import sqlite
 
 
@@ -471,7 +471,7 @@ def test_conversations_of_the_first_release_follow_a_join_but_not_a_failed_split
     other = box.repository("other")
     old = key_of(box, other)
     with closing(sqlite.connect(box.home / "conversations.db", isolation_level=None)) as file:
-        _create_tables(file)
+        create_released_tables(file)
         file.execute(
             "INSERT INTO conversations VALUES ('quokka', ?, 'cursor', '2999-01-01T00:00:00Z', '{}')", [old]
         )

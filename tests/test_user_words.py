@@ -4,9 +4,9 @@ import threading
 from contextlib import closing
 
 import pytest
-from support.harness import write_lines
+from harness import write_lines
+from released_conversations import create_released_tables
 
-from memory_server.store.conversation_schema import _create_tables
 from memory_server.store.conversations import ConversationStore
 from memory_server.store.driver import sqlite
 
@@ -250,7 +250,7 @@ def write_version_1(box, *more):
     ]
     connection = sqlite.connect(box.home / "conversations.db", isolation_level=None)
     connection.executescript("PRAGMA journal_mode = WAL; PRAGMA user_version = 1")
-    _create_tables(connection)
+    create_released_tables(connection)
     connection.execute(
         "INSERT INTO conversations VALUES ('s1', ?, 'claude-code', '2999-01-01T00:00:00Z', '{}')", [project]
     )

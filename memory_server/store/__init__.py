@@ -3,8 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from sqlalchemy import Connection
-
+from memory_server.store.connections import Connection
 from memory_server.store.days import WorkingDays
 from memory_server.store.engine import LOCK_SECONDS, Engine
 from memory_server.store.history import History
@@ -21,6 +20,8 @@ from memory_server.store.upkeep_queries import UpkeepQueries
 
 
 class Transaction:
+    """The queries of one transaction, grouped by what they read and write."""
+
     def __init__(self, engine: Engine, connection: Connection, view: SharedView = AS_STORED) -> None:
         self.engine, self.connection = engine, connection
         self.shared_stamp = SharedStamp(engine, connection)
@@ -42,12 +43,14 @@ class Transaction:
 
 
 class Store:
+    """The memories of every project, in one database. All access goes through `read` and `write`."""
+
     def __init__(self, engine: Engine) -> None:
         self.engine = engine
 
     @contextmanager
     def read(self, view: SharedView = AS_STORED) -> Iterator[Transaction]:
-        """One consistent state of the store. It never waits for a writer."""
+        """Open a transaction that sees one consistent state of the store. It never waits for a writer."""
         with self.engine.reading() as connection:
             yield Transaction(self.engine, connection, view)
 
@@ -55,7 +58,7 @@ class Store:
     def write(
         self, spaces: Sequence[str] | None = None, *, durable: bool = True, wait: float = LOCK_SECONDS
     ) -> Iterator[Transaction]:
-        """All or nothing, as the only writer in these spaces (by default, in all).
+        """Open a transaction that commits all or nothing, as the only writer in these spaces (by default, in all).
 
         A write that is not `durable` survives a killed process, but maybe not a power cut.
         """

@@ -12,6 +12,8 @@ from memory_server.store.migrate import is_current
 from memory_server.system.files import private_file
 
 STORE_FILE = "memory.db"
+_PAGES_PER_STEP = 1000
+_MAX_VERDICT_CHARACTERS = 100
 
 
 def _number(backup: Path) -> int:
@@ -26,12 +28,13 @@ def backups(home: Path) -> list[Path]:
 
 
 def new_name(home: Path, label: str) -> Path:
+    """The path for the next backup in the home folder."""
     number = max(map(_number, backups(home)), default=0) + 1
     return home / "backups" / f"{number:06}-{utc_now():%Y%m%dT%H%M%S.%f}-{label}.db"
 
 
 def copy_store(source: Path, target: Path) -> None:
-    """A consistent copy while others write. It has its name only once it is whole."""
+    """Make a consistent copy while others write. The copy gets its name only once it is whole."""
     partial = target.with_name(f"{target.name}.{os.getpid()}.partial")
     try:
         with closing(connect(source)) as old, closing(connect(private_file(partial))) as new:
@@ -40,12 +43,12 @@ def copy_store(source: Path, target: Path) -> None:
             old.execute("BEGIN").execute("SELECT count(*) FROM sqlite_master").fetchall()
             # Synced in small steps: one large sync would hold up every other writer's on that disk.
             with partial.open("r+b") as file:
-                old.backup(new, pages=1000, progress=lambda *_: os.fsync(file.fileno()))
+                old.backup(new, pages=_PAGES_PER_STEP, progress=lambda *_: os.fsync(file.fileno()))
             old.rollback()
             new.execute("PRAGMA journal_mode=DELETE")
             # A copy of a damaged store must not pass for a backup, and push a good one out.
             if (verdict := new.execute("PRAGMA quick_check(1)").fetchone()[0]) != "ok":
-                raise damaged(source, " ".join(verdict.split())[:100])
+                raise damaged(source, " ".join(verdict.split())[:_MAX_VERDICT_CHARACTERS])
         os.replace(partial, target)
     except (sqlite.Error, OSError) as error:
         raise explain(error, source if "malformed" in str(error) else target) from error
@@ -55,6 +58,7 @@ def copy_store(source: Path, target: Path) -> None:
 
 
 def holds(backup: Path, ids: list[str]) -> bool:
+    """Whether the backup holds any of these memories. One that cannot be read counts as holding them."""
     try:
         with closing(connect(backup, "ro")) as connection:
             return any(connection.execute("SELECT 1 FROM memories WHERE id = ?", [i]).fetchone() for i in ids)

@@ -4,6 +4,8 @@ They are not memories. They stay on this machine in a file of their own, outside
 Every text is redacted here, as it is written.
 """
 
+from __future__ import annotations
+
 import json
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -12,8 +14,11 @@ from pathlib import Path
 from typing import Any
 
 from memory_server.errors import StoreError
+from memory_server.store import hot_statements as hot
+from memory_server.store.connections import Connection, Dialect, driver_errors
 from memory_server.store.conversation_schema import bring_up_to_date
 from memory_server.store.driver import sqlite
+from memory_server.store.lazy import conversation_tables, sa
 from memory_server.system.files import private_file
 from memory_server.text.escape import storable
 from memory_server.text.redact import redact
@@ -21,11 +26,15 @@ from memory_server.text.speakers import Speaker
 
 #: The occasion of a record that a fork took over from its parent.
 BEFORE_FORK = "before fork"
-_RECORD_COLUMNS = "conversation, records.at, kind, occasion, text, speaker"
+_WAIT_SECONDS = 5
+_SCRUB_WAIT_SECONDS = 10
+_MAX_OVERVIEWS = 200
 
 
 @dataclass(frozen=True)
 class Record:
+    """One thing that was said in a conversation."""
+
     conversation: str
     at: str
     #: One of the kinds in `text.speakers`.
@@ -37,6 +46,8 @@ class Record:
 
 @dataclass(frozen=True)
 class Overview:
+    """A conversation as a list shows it: its first prompt, and how much the hooks added."""
+
     id: str
     client: str
     at: str
@@ -83,38 +94,46 @@ def _cleaned_json(value: Any, stored: str | None) -> str:
 class ConversationTransaction:
     """One transaction on the file."""
 
-    def __init__(self, connection: Any) -> None:
-        self._execute = connection.execute
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+        self._run_hot = connection.driver.execute
+
+    def _execute(self, statement: sa.Executable) -> sa.CursorResult[*tuple[Any, ...]]:
+        return self._connection.sqlalchemy.execute(statement)
 
     def _value(self, sql: str, *parameters: str | None) -> str | None:
-        row = self._execute(sql, parameters).fetchone()
+        row = self._run_hot(sql, parameters).fetchone()
         return row[0] if row else None
 
     def _stored_state(self, conversation: str) -> str | None:
-        return self._value("SELECT state FROM conversations WHERE id = ?", conversation)
+        return self._value(hot.CONVERSATION_STATE, conversation)
 
     def state(self, conversation: str) -> dict[str, Any]:
+        """What the hooks have saved about this conversation. Empty for a new one."""
         return dict(json.loads(self._stored_state(conversation) or "{}"))
 
     def states(self) -> Iterator[tuple[str, str | None, dict[str, Any]]]:
         """The id, the project and the state of every conversation. The caller may write meanwhile."""
-        for key, project, state in self._execute("SELECT id, project, state FROM conversations").fetchall():
+        c = conversation_tables.conversations.c
+        for key, project, state in self._execute(sa.select(c.id, c.project, c.state)).all():
             yield key, project, json.loads(state)
 
     def add_schedule(self, prompt_key: str, conversation: str, folder: str, *, durable: bool) -> None:
         """Note that the agent scheduled a prompt. The note expires with the conversation."""
         values = [prompt_key, conversation, folder, durable]
-        self._execute("INSERT OR IGNORE INTO schedules VALUES (?, ?, ?, ?)", values)
+        self._run_hot(hot.ADD_SCHEDULE, values)
 
     def schedules(self, prompt_key: str) -> list[tuple[str, str, bool]]:
         """Each conversation that scheduled this prompt, its folder, and whether the job is durable."""
-        sql = "SELECT conversation, folder, durable FROM schedules WHERE prompt_key = ?"
-        return [(key, folder, bool(durable)) for key, folder, durable in self._execute(sql, [prompt_key])]
+        return [
+            (key, folder, bool(durable))
+            for key, folder, durable in self._run_hot(hot.SCHEDULES, [prompt_key])
+        ]
 
     def set_state(self, conversation: str, state: dict[str, Any]) -> None:
         """Replace the state of a conversation, without counting it as active."""
         text = _cleaned_json(state, self._stored_state(conversation))
-        self._execute("UPDATE conversations SET state = ? WHERE id = ?", [text, conversation])
+        self._run_hot(hot.SET_CONVERSATION_STATE, [text, conversation])
 
     def save(
         self,
@@ -125,98 +144,106 @@ class ConversationTransaction:
         state: dict[str, Any],
         writer: str | None = None,
     ) -> None:
-        """`writer` stands for the checkout in which the conversation is held."""
+        """Save a conversation's state, and count it as active at `at`. `writer` stands for its checkout."""
         text = _cleaned_json(state, self._stored_state(conversation))
-        self._execute(
-            "INSERT INTO conversations VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE "
-            "SET project = coalesce(excluded.project, project), at = excluded.at, state = excluded.state, "
-            "writer = coalesce(excluded.writer, writer)",
-            [conversation, project, client, at, text, writer],
-        )
+        self._run_hot(hot.SAVE_CONVERSATION, [conversation, project, client, at, text, writer])
 
     def add(self, record: Record) -> None:
+        """Append a record, with its text redacted."""
         values = astuple(replace(record, text=_cleaned(record.text)))
-        self._execute("INSERT INTO records VALUES (?, ?, ?, ?, ?, ?)", values)
+        self._run_hot(hot.ADD_RECORD, values)
 
     def records(self, conversation: str, kind: str | None = None) -> list[Record]:
         """A conversation's records in order. Those of the kind "prompt" hold only what the user typed.
 
         What a fork took over comes first. Asking for a kind leaves that out, as it was said elsewhere.
         """
-        sql = f"""
-            SELECT {_RECORD_COLUMNS} FROM records
-            WHERE conversation = ?1 AND (?2 IS NULL OR (kind = ?2 AND occasion != ?3))
-            ORDER BY occasion != ?3, rowid"""
-        return [Record(*row) for row in self._execute(sql, [conversation, kind, BEFORE_FORK])]
+        values = {"conversation": conversation, "kind": kind, "before_fork": BEFORE_FORK}
+        return [Record(*row) for row in self._run_hot(hot.RECORDS, values)]
 
     def every_record(self) -> list[tuple[int, str | None, Record]]:
         """Each record with its row id and the project of its conversation."""
-        sql = f"SELECT records.rowid, project, {_RECORD_COLUMNS} FROM records LEFT JOIN conversations ON id = conversation"
-        return [(row_id, project, Record(*fields)) for row_id, project, *fields in self._execute(sql)]
+        records, conversations = conversation_tables.records, conversation_tables.conversations
+        query = sa.select(conversations.c.project, records).select_from(
+            records.outerjoin(conversations, conversations.c.id == records.c.conversation)
+        )
+        return [(row_id, project, Record(*fields)) for project, row_id, *fields in self._execute(query)]
 
     def rewrite(self, row_id: int, text: str) -> None:
         """Replace the text of a record that `every_record` gave in this transaction."""
-        self._execute("UPDATE records SET text = ? WHERE rowid = ?", [_cleaned(text), row_id])
+        records = conversation_tables.records
+        self._execute(records.update().where(records.c.rowid == row_id).values(text=_cleaned(text)))
 
     def projects_by_writer(self) -> list[tuple[str, str | None]]:
         """Each writer, with each project that its conversations are listed under."""
-        return list(
-            self._execute("SELECT DISTINCT writer, project FROM conversations WHERE writer IS NOT NULL")
-        )
+        return list(self._run_hot(hot.PROJECTS_BY_WRITER))
 
     def move(self, writer: str, project: str) -> None:
         """Give the conversations of one checkout to a project."""
-        self._execute("UPDATE conversations SET project = ? WHERE writer = ?", [project, writer])
+        conversations = conversation_tables.conversations
+        self._execute(conversations.update().where(conversations.c.writer == writer).values(project=project))
 
-    def overviews(self, project: str | None, limit: int = 200) -> list[Overview]:
-        sql = """
-            SELECT id, client, c.at,
-                coalesce((SELECT text FROM records WHERE conversation = id AND kind = 'prompt' ORDER BY rowid), ''),
-                total(kind = 'injection'), total(kind = 'denial'), total(kind = 'summary'),
-                total(length(CAST(text AS BLOB)) * (kind IN ('injection', 'denial')))
-            FROM conversations c LEFT JOIN records ON conversation = id
-            WHERE project IS ? GROUP BY id ORDER BY c.at DESC LIMIT ?"""
-        rows = self._execute(sql, [project, limit])
-        return [Overview(*row[:4], *map(int, row[4:])) for row in rows]
+    def overviews(self, project: str | None, limit: int = _MAX_OVERVIEWS) -> list[Overview]:
+        """The project's conversations, the most recently active first."""
+        records, conversations = conversation_tables.records, conversation_tables.conversations
+        c, kind, prompts = conversations.c, records.c.kind, records.alias().c
+        first_prompt = sa.select(prompts.text).where(prompts.conversation == c.id, prompts.kind == "prompt")
+        opening = sa.func.coalesce(first_prompt.order_by(prompts.rowid).limit(1).scalar_subquery(), "")
+        counts = [sa.func.count().filter(kind == name) for name in ("injection", "denial", "summary")]
+        size = sa.func.length(sa.cast(records.c.text, sa.LargeBinary))
+        bytes_told = sa.func.total(size).filter(kind.in_(["injection", "denial"]))
+        query = (
+            sa.select(c.id, c.client, c.at, opening, *counts, bytes_told)
+            .select_from(conversations.outerjoin(records, records.c.conversation == c.id))
+            .where(c.project.is_not_distinct_from(project))
+            .group_by(c.id)
+            .order_by(c.at.desc())
+            .limit(limit)
+        )
+        return [Overview(*row[:4], *map(int, row[4:])) for row in self._execute(query)]
 
     def _stored_rules(self, place: str) -> str | None:
-        return self._value("SELECT rules FROM last_known WHERE place = ?", place)
+        return self._value(hot.LAST_KNOWN_RULES, place)
 
     def last_known(self, place: str) -> list[Any]:
         """The rules that held in this checkout when the database server last answered."""
         return list(json.loads(self._stored_rules(place) or "[]"))
 
     def set_last_known(self, place: str, rules: list[Any]) -> None:
+        """Keep a copy of this checkout's rules, for when the database server does not answer."""
         stored = self._stored_rules(place)
         if (text := _cleaned_json(rules, stored)) != stored:
-            self._execute("INSERT OR REPLACE INTO last_known VALUES (?, ?)", [place, text])
+            self._run_hot(hot.SET_LAST_KNOWN_RULES, [place, text])
 
     def forget_last_known(self) -> None:
         """Drop every checkout's copy of its rules. The next hook that reaches the server makes a new one."""
-        self._execute("DELETE FROM last_known")
+        self._execute(conversation_tables.last_known.delete())
 
     def expire(self, before: str) -> int:
-        """Whole conversations, by when they were last active. Gives how many."""
-        self._execute(
-            "DELETE FROM records WHERE conversation IN (SELECT id FROM conversations WHERE at < ?)", [before]
-        )
-        return int(self._execute("DELETE FROM conversations WHERE at < ?", [before]).rowcount)
+        """Delete the conversations that were last active before this time, with their records. Returns how many."""
+        self._run_hot(hot.EXPIRE_RECORDS, [before])
+        return int(self._run_hot(hot.EXPIRE_CONVERSATIONS, [before]).rowcount)
 
 
 class ConversationStore:
+    """The file conversations.db, which is created or upgraded when it is first opened."""
+
     def __init__(self, home: Path) -> None:
         self._path = home / "conversations.db"
-        self._keeper: Any = None
+        self._dialect = Dialect("sqlite://", module=sqlite)
+        self._keeper: Connection | None = None
 
     def exists(self) -> bool:
+        """Whether the file has been created."""
         return self._path.exists()
 
-    def _connect(self, wait: float) -> Any:
+    def _connect(self, wait: float) -> Connection:
         path = private_file(self._path)
-        connection = sqlite.connect(path, timeout=wait, isolation_level=None, check_same_thread=False)
+        driver = sqlite.connect(path, timeout=wait, isolation_level=None, check_same_thread=False)
+        connection = Connection(driver, self._dialect)
         try:
-            connection.execute("PRAGMA synchronous = NORMAL")
-            connection.execute("PRAGMA secure_delete = ON")
+            connection.driver.execute("PRAGMA synchronous = NORMAL")
+            connection.driver.execute("PRAGMA secure_delete = ON")
             bring_up_to_date(connection, path)
         except BaseException:
             connection.close()  # This also rolls a migration back.
@@ -224,12 +251,13 @@ class ConversationStore:
         return connection
 
     @contextmanager
-    def _connection(self, wait: float) -> Iterator[Any]:
+    def _connection(self, wait: float) -> Iterator[Connection]:
         try:
             # While one connection stays open, closing the others costs no checkpoint.
-            self._keeper = self._keeper or self._connect(wait)
-            with closing(self._connect(wait)) as connection:
-                yield connection
+            with driver_errors():
+                self._keeper = self._keeper or self._connect(wait)
+                with closing(self._connect(wait)) as connection:
+                    yield connection
         except (sqlite.Error, OSError) as error:
             raise StoreError(
                 f"The conversation records in {self._path} cannot be used ({error}). "
@@ -237,17 +265,20 @@ class ConversationStore:
             ) from error
 
     @contextmanager
-    def open(self, *, write: bool = False, wait: float = 5) -> Iterator[ConversationTransaction]:
+    def open(self, *, write: bool = False, wait: float = _WAIT_SECONDS) -> Iterator[ConversationTransaction]:
+        """Open a transaction, waiting up to `wait` seconds for another writer."""
         with self._connection(wait) as connection:
-            connection.execute("BEGIN IMMEDIATE" if write else "BEGIN")
+            connection.driver.execute("BEGIN IMMEDIATE" if write else "BEGIN")
             yield ConversationTransaction(connection)
-            connection.execute("COMMIT")
+            connection.driver.execute("COMMIT")
 
     def scrub(self) -> None:
-        with self._connection(10) as connection:
-            connection.executescript("VACUUM; PRAGMA wal_checkpoint(TRUNCATE);")
+        """Rewrite the file so that nothing deleted remains in it."""
+        with self._connection(_SCRUB_WAIT_SECONDS) as connection:
+            connection.driver.executescript("VACUUM; PRAGMA wal_checkpoint(TRUNCATE);")
 
     def close(self) -> None:
+        """Close the connection that keeps the file open between transactions."""
         if self._keeper:
             self._keeper.close()
             self._keeper = None

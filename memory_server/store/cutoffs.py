@@ -8,7 +8,14 @@ from typing import Any
 
 from memory_server.store.schema import EMBEDDED, PASSAGES_PER_MEMORY
 
-_LARGE, _SAMPLE = 5000, 2000
+#: On a shelf with fewer documents, a search is fast without a cutoff.
+_LARGE = 5000
+#: About how many passages are sampled.
+_SAMPLE = 2000
+#: A sample serves until its shelf has grown or shrunk by this share.
+_MAX_DRIFT = 0.25
+#: The guess takes in this many more sampled passages, since a sample is rough at its near end.
+_MARGIN = 4
 
 
 class Cutoffs:
@@ -25,7 +32,7 @@ class Cutoffs:
             self._samples[shelf] = None
             return None
         sampled, sample = self._samples[shelf] or (0, b"")
-        if abs(size - sampled) > size / 4 or len(sample) % len(bits):
+        if abs(size - sampled) > size * _MAX_DRIFT or len(sample) % len(bits):
             chosen = f"SELECT seq * {PASSAGES_PER_MEMORY} FROM documents WHERE shelf = ? AND stage >= {EMBEDDED} AND seq % ? = 0"
             keys = connection.execute(chosen, [shelf, size // _SAMPLE]).fetchall()
             rows = (
@@ -37,5 +44,5 @@ class Cutoffs:
 
         matrix = np.frombuffer(sample, np.uint8).reshape(-1, len(bits))
         distances = np.sort(np.bitwise_count(matrix ^ np.frombuffer(bits, np.uint8)).sum(axis=1))
-        place = 2 * count * len(distances) // size + 4
+        place = 2 * count * len(distances) // size + _MARGIN
         return int(distances[place]) if place < len(distances) else None

@@ -1,38 +1,41 @@
 """Working days, by which memories fade. Those that an import brought are kept apart, so that undo can drop them."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable
 
+from memory_server.store import hot_statements as hot
 from memory_server.store.engine import Queries
-from memory_server.store.schema import days, imported_days
+from memory_server.store.lazy import sa, tables
 
 
 class WorkingDays(Queries):
     def of(self, space: str | None) -> list[str]:
         """The days of one space, or of any, in order."""
-        where = "WHERE space = :space" if space else ""
-        sql = f"SELECT day FROM days {where} UNION SELECT day FROM imported_days {where} ORDER BY day"
-        return [day for (day,) in self._sql(sql, space=space)]
+        rows = self._run_hot(hot.DAYS_OF_SPACE, space=space) if space else self._run_hot(hot.ALL_DAYS)
+        return [day for (day,) in rows]
 
     def add(self, worked: Iterable[tuple[str, str]]) -> None:
         """Add pairs of a space and a day."""
-        self._insert(days, [{"space": space, "day": day} for space, day in sorted(set(worked))])
+        for space, day in sorted(set(worked)):
+            self._run_hot(hot.ADD_DAY, space=space, day=day)
 
     def add_imported(self, run: str, worked: Iterable[tuple[str, str]]) -> None:
         rows = [{"space": space, "day": day, "run": run} for space, day in sorted(set(worked))]
-        self._insert(imported_days, rows)
+        self._insert_or_skip(tables.imported_days, rows)
 
     def copy(self, old: str, new: str) -> None:
         """Give one space the days of another as well."""
-        self.add((new, day) for (day,) in self._sql("SELECT day FROM days WHERE space = :old", old=old))
-        imported = self._sql("SELECT day, run FROM imported_days WHERE space = :old", old=old)
-        self._insert(imported_days, [{"space": new, "day": day, "run": run} for day, run in imported])
+        for table in (tables.days, tables.imported_days):
+            rows = self._execute(sa.select(table).where(table.c.space == old)).mappings()
+            self._insert_or_skip(table, [{**row, "space": new} for row in rows])
 
     def drop(self, space: str, dropped: Iterable[str]) -> None:
         chosen = list(dropped)
-        for table in (days, imported_days):
+        for table in (tables.days, tables.imported_days):
             self._execute(table.delete().where(table.c.space == space, self._among(table.c.day, chosen)))
 
     def drop_imported(self, run: str) -> set[str]:
         """Drop the days that this run brought. Gives the spaces that had some."""
-        dropped = imported_days.delete().where(imported_days.c.run == run)
-        return set(self._execute(dropped.returning(imported_days.c.space)).scalars())
+        dropped = tables.imported_days.delete().where(tables.imported_days.c.run == run)
+        return set(self._execute(dropped.returning(tables.imported_days.c.space)).scalars())

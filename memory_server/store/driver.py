@@ -13,15 +13,22 @@ try:
 except ImportError:
     from sqlean import dbapi2 as sqlite
 
-__all__ = ["connect", "damaged", "explain", "network_mount", "sqlite"]
+__all__ = ["BUSY_SECONDS", "connect", "damaged", "explain", "network_mount", "sqlite"]
 
+#: How long a statement waits for a lock, other than the write lock.
+BUSY_SECONDS = 10
+_NEARLY_FULL_BYTES = 1024 * 1024
 _NETWORK = ("nfs", "cifs", "smb", "afp", "webdav", "fuse.sshfs", "fuse.rclone", "ceph", "glusterfs", "9p")
 
 
 def connect(path: Path, mode: str = "rw") -> Any:
-    """Never creates the file unless `mode` says so: a store that vanished must not come back empty."""
+    """Open a file with sqlite-vec loaded. Unless `mode` says so it is not created, so a lost store cannot come back empty."""
     connection = sqlite.connect(
-        f"{path.as_uri()}?mode={mode}", uri=True, timeout=10, isolation_level=None, check_same_thread=False
+        f"{path.as_uri()}?mode={mode}",
+        uri=True,
+        timeout=BUSY_SECONDS,
+        isolation_level=None,
+        check_same_thread=False,
     )
     # Importing sqlite_vec would import numpy.
     package = find_spec("sqlite_vec")
@@ -33,6 +40,7 @@ def connect(path: Path, mode: str = "rw") -> Any:
 
 
 def damaged(path: Path, cause: str) -> StoreError:
+    """The error for a damaged store, with the way back."""
     step = "There is no backup. Move it away to start afresh; the sqlite3 shell's .recover may save its text."
     if any(path.with_name("backups").glob("*.db")):
         step = "Go back to the latest backup with `memserver backup --restore latest`."
@@ -40,6 +48,7 @@ def damaged(path: Path, cause: str) -> StoreError:
 
 
 def explain(error: BaseException, path: Path) -> StoreError:
+    """Turn an error of SQLite or of the file system into one that names the cause and the next step."""
     cause = str(error)
     if "locked" in cause or "busy" in cause:
         return StoreError(f"The store {path} is locked by another program. Close that, then try again.")
@@ -60,7 +69,7 @@ def explain(error: BaseException, path: Path) -> StoreError:
 
 
 def _no_space(folder: Path) -> bool:
-    return folder.is_dir() and shutil.disk_usage(folder).free < 1 << 20
+    return folder.is_dir() and shutil.disk_usage(folder).free < _NEARLY_FULL_BYTES
 
 
 def network_mount(folder: Path) -> str | None:

@@ -1,82 +1,100 @@
 """What a database engine must provide."""
 
+from __future__ import annotations
+
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Table
+from memory_server.store.connections import Connection
+from memory_server.store.lazy import sa
 
-from memory_server.store.schema import REPEATABLE
-
+#: How long a writer waits for another by default.
 LOCK_SECONDS = 60.0
+#: A query over a whole table reads this many rows at a time.
+ROWS_PER_FETCH = 1000
 GLOBAL = "global"
 
 
 class Engine(ABC):
+    """All that differs between SQLite and PostgreSQL."""
+
     #: Where the store is, fit to show: never with a password.
     location: str
-    #: Queries for what the two indexes hold: each document, and each passage with its shelf.
-    keyword_entries: str
-    bit_entries: str
+    #: The column of `keywords` that holds a memory's seq, and the column of `bits` that holds a passage's id.
+    keyword_key: str
+    bit_key: str
     #: The vector index gives no room back until it is made anew.
     keeps_deleted_bits = False
 
     def __init__(self) -> None:
         #: Counts of common terms, which are slow to take and slow to change. See Search.frequencies.
         self.common_terms: dict[str, tuple[int, int]] = {}
+        #: By name, the statements that `Queries._prepared` has built.
+        self.prepared: dict[str, sa.Executable] = {}
 
     @abstractmethod
     def global_space(self, author: str | None) -> str:
         """The space that holds this author's global memories."""
 
     def exists(self) -> bool:
-        """False where opening the store would first have to create it."""
+        """Whether the store is there. False if opening it would first have to create it."""
         return True
 
     @abstractmethod
-    def reading(self) -> AbstractContextManager[Connection]: ...
+    def reading(self) -> AbstractContextManager[Connection]:
+        """Lend a connection in a read transaction, which sees one consistent state."""
 
     @abstractmethod
     def writing(
         self, spaces: Sequence[str] | None, durable: bool, wait: float
-    ) -> AbstractContextManager[Connection]: ...
+    ) -> AbstractContextManager[Connection]:
+        """Lend a connection in a write transaction, after waiting up to `wait` seconds for other writers."""
 
     def take_turn(self, connection: Connection, name: str) -> None:  # noqa: B027
         """Wait for writers in other spaces that do the same. With a single writer there are none."""
 
     @abstractmethod
     def lease(self, name: str) -> AbstractContextManager[bool]:
-        """True in one process at a time. A holder that dies gives it up at once."""
+        """Try to take a named lock, and say whether this process got it. A holder that dies gives it up at once."""
 
     @abstractmethod
-    def close(self) -> None: ...
+    def close(self) -> None:
+        """Close the idle connections. The next transaction opens a new one."""
 
     @abstractmethod
-    def among(self, column: ColumnElement[Any], values: Iterable[Any]) -> ColumnElement[bool]:
-        """IN, as one parameter, so that any number of values fits and the statement is compiled once."""
+    def among(self, column: sa.ColumnElement[Any], values: Iterable[Any]) -> sa.ColumnElement[bool]:
+        """The condition `column IN values`, for any number of values."""
+
+    @abstractmethod
+    def among_parameter(self, column: sa.ColumnElement[Any], name: str) -> sa.ColumnElement[bool]:
+        """The same condition, for a statement that is built once. The list is given as the parameter `name`."""
+
+    @abstractmethod
+    def insert_or_skip(self, table: sa.Table) -> sa.Insert:
+        """An INSERT that skips each row whose key exists."""
 
     @abstractmethod
     def direct(
         self, connection: Connection, sql: str, values: Mapping[str, Any] | list[dict[str, Any]]
     ) -> list[Any]:
-        """Run portable SQL on the driver: once, or for each of a list. `IN :name` takes a list.
-
-        Building a statement with SQLAlchemy costs several times what running it does, so the few that every
-        tool call and hook needs go this way.
-        """
+        """Run SQL on the driver: once, or once for each item of a list. `IN :name` takes a list."""
 
     # The keyword index holds tokens: terms prefixed with their shelf.
 
     @abstractmethod
-    def add_keywords(self, connection: Connection, rows: Sequence[tuple[int, list[str]]]) -> None: ...
+    def add_keywords(self, connection: Connection, rows: Sequence[tuple[int, list[str]]]) -> None:
+        """Index documents, each given as its seq and its tokens."""
 
     @abstractmethod
-    def remove_keywords(self, connection: Connection, seqs: Sequence[int]) -> None: ...
+    def remove_keywords(self, connection: Connection, seqs: Sequence[int]) -> None:
+        """Take these documents out of the keyword index."""
 
     @abstractmethod
-    def reset_keywords(self, connection: Connection) -> None: ...
+    def reset_keywords(self, connection: Connection) -> None:
+        """Empty the keyword index."""
 
     @abstractmethod
     def count_keywords(self, connection: Connection, tokens: Sequence[str]) -> dict[str, int]:
@@ -96,10 +114,11 @@ class Engine(ABC):
 
     @abstractmethod
     def add_bits(self, connection: Connection, rows: Sequence[tuple[int, int, bytes]]) -> None:
-        """Rows of passage, shelf and bits."""
+        """Index passages, each given as its id, its shelf and its sign bits."""
 
     @abstractmethod
-    def remove_bits(self, connection: Connection, passages: Sequence[int]) -> None: ...
+    def remove_bits(self, connection: Connection, passages: Sequence[int]) -> None:
+        """Take these passages out of the vector index."""
 
     @abstractmethod
     def nearest_bits(
@@ -114,7 +133,8 @@ class Engine(ABC):
         """What the database itself finds wrong."""
 
     @abstractmethod
-    def size(self) -> int: ...
+    def size(self) -> int:
+        """The size of the database, in bytes."""
 
     @abstractmethod
     def backup(self, label: str, target: Path | None = None) -> Path | None:
@@ -136,16 +156,25 @@ class Queries:
         self._engine = engine
         self._connection = connection
         self._among = engine.among
-        self._execute = connection.execute
 
-    def _sql(self, sql: str, **values: Any) -> list[Any]:
+    def _execute(self, statement: sa.Executable, values: Any = None) -> sa.CursorResult[*tuple[Any, ...]]:
+        return self._connection.sqlalchemy.execute(statement, values)
+
+    def _prepared(self, name: str, build: Callable[[], sa.Executable]) -> sa.Executable:
+        """A statement that is built only once. Building costs more than running, and every write runs these."""
+        if name not in self._engine.prepared:
+            self._engine.prepared[name] = build()
+        return self._engine.prepared[name]
+
+    def _run_hot(self, sql: str, **values: Any) -> list[Any]:
+        """Run one of the statements in hot_statements.py, and return its rows."""
         return self._engine.direct(self._connection, sql, values)
 
-    def _insert(self, table: Table, rows: list[dict[str, Any]]) -> None:
-        """In the tables that allow it, a row whose key exists is skipped."""
+    def _insert(self, table: sa.Table, rows: list[dict[str, Any]]) -> None:
         if rows:
-            names = '", "'.join(rows[0])
-            sql = f'INSERT INTO {table.name} ("{names}") VALUES (:{", :".join(rows[0])})'
-            self._engine.direct(
-                self._connection, sql + " ON CONFLICT DO NOTHING" * (table in REPEATABLE), rows
-            )
+            self._execute(self._prepared(f"insert into {table.name}", table.insert), rows)
+
+    def _insert_or_skip(self, table: sa.Table, rows: list[dict[str, Any]]) -> None:
+        if rows:
+            name = f"insert or skip into {table.name}"
+            self._execute(self._prepared(name, lambda: self._engine.insert_or_skip(table)), rows)

@@ -1,19 +1,24 @@
 """The record of every change, grouped in runs."""
 
+from __future__ import annotations
+
 import json
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from sqlalchemy import ColumnElement, exists, func, select
-
-from memory_server.store.engine import Queries
-from memory_server.store.schema import history, runs
+from memory_server.store.engine import ROWS_PER_FETCH, Queries
+from memory_server.store.lazy import sa, tables
 from memory_server.text.redact import redact_all
+
+#: Enough runs to show that the start of an id is ambiguous.
+_MAX_MATCHES = 5
 
 
 @dataclass(frozen=True, kw_only=True)
 class Change:
+    """One change to one memory."""
+
     run: str
     memory: str
     at: str
@@ -43,63 +48,91 @@ def _change(row: Any) -> Change:
 
 class History(Queries):
     def add(self, entries: Iterable[tuple[str, Change]]) -> None:
-        """Each change with the space of its memory. Secrets are taken out here, whoever writes."""
+        """Record changes, each given with the space of its memory. Secrets are taken out here, whoever writes."""
         rows = []
         for space, change in entries:
             changes = json.dumps(redact_all(change.changes), ensure_ascii=False)
             rows.append(
                 vars(change) | {"space": space, "reason": redact_all(change.reason), "changes": changes}
             )
-        self._insert(history, rows)
+        self._insert(tables.history, rows)
 
-    def _where(self, condition: ColumnElement[bool], limit: int | None = None) -> list[Change]:
-        query = select(history).where(condition).order_by(history.c.seq).limit(limit)
+    def _where(self, condition: sa.ColumnElement[bool], limit: int | None = None) -> list[Change]:
+        query = sa.select(tables.history).where(condition).order_by(tables.history.c.seq).limit(limit)
         return [_change(row) for row in self._execute(query)]
 
     def of_memories(self, ids: Iterable[str]) -> list[Change]:
-        return self._where(self._among(history.c.memory, ids))
+        """The changes to these memories, oldest first."""
+        return self._where(self._among(tables.history.c.memory, ids))
 
     def earlier_values(self, ids: Iterable[str], name: str) -> list[Any]:
         """The values that these memories have had in one field."""
         return [change.changes[name][0] for change in self.of_memories(ids) if change.changes.get(name)]
 
     def of_run(self, run: str, limit: int | None = None) -> list[Change]:
-        return self._where(history.c.run == run, limit)
+        """The changes that a run made, oldest first."""
+        return self._where(tables.history.c.run == run, limit)
 
     def latest(self, spaces: Sequence[str], limit: int) -> list[Change]:
-        query = select(history).where(self._among(history.c.space, spaces))
-        ordered = query.order_by(history.c.seq.desc()).limit(limit)
+        """The latest changes in these spaces, newest first."""
+        query = sa.select(tables.history).where(self._among(tables.history.c.space, spaces))
+        ordered = query.order_by(tables.history.c.seq.desc()).limit(limit)
         return [_change(row) for row in self._execute(ordered)]
 
     def everything(self, spaces: Sequence[str]) -> Iterator[Change]:
-        query = select(history).where(self._among(history.c.space, spaces)).order_by(history.c.seq)
-        return map(_change, self._execute(query.execution_options(yield_per=1000)))
+        """Every change in these spaces, oldest first, read in batches."""
+        query = (
+            sa.select(tables.history)
+            .where(self._among(tables.history.c.space, spaces))
+            .order_by(tables.history.c.seq)
+        )
+        return map(_change, self._execute(query.execution_options(yield_per=ROWS_PER_FETCH)))
 
     def erase(self, ids: Sequence[str]) -> None:
-        self._execute(history.delete().where(self._among(history.c.memory, ids)))
+        """Delete the history of these memories."""
+        self._execute(tables.history.delete().where(self._among(tables.history.c.memory, ids)))
 
     def run_ids(self, prefix: str) -> list[str]:
-        query = select(history.c.run).where(history.c.run.startswith(prefix, autoescape=True)).distinct()
-        return list(self._execute(query.limit(5)).scalars())
+        """A few ids of runs that start with this prefix."""
+        query = (
+            sa.select(tables.history.c.run)
+            .where(tables.history.c.run.startswith(prefix, autoescape=True))
+            .distinct()
+        )
+        return list(self._execute(query.limit(_MAX_MATCHES)).scalars())
 
     def add_run(self, run: Run) -> None:
-        self._insert(runs, [asdict(run)])
+        """Record a run, unless it is recorded already."""
+        self._insert_or_skip(tables.runs, [asdict(run)])
 
     def run(self, run_id: str) -> Run | None:
-        row = self._execute(select(runs).where(runs.c.id == run_id)).first()
+        """The run with this id, if there is one."""
+        row = self._execute(sa.select(tables.runs).where(tables.runs.c.id == run_id)).first()
         return Run(**row._mapping) if row else None
 
     def runs(self, spaces: Sequence[str], limit: int | None = None) -> list[Run]:
         """The runs that changed something in these spaces, the latest first, whatever the clock said."""
         # The concatenation keeps the planner on the index of runs; a space can hold a million changes.
-        touched = exists().where(history.c.run == runs.c.id, self._among(history.c.space + "", spaces))
-        began = select(func.min(history.c.seq)).where(history.c.run == runs.c.id).scalar_subquery()
-        query = select(runs).where(touched).order_by(began.desc()).limit(limit)
+        touched = sa.exists().where(
+            tables.history.c.run == tables.runs.c.id, self._among(tables.history.c.space + "", spaces)
+        )
+        began = (
+            sa.select(sa.func.min(tables.history.c.seq))
+            .where(tables.history.c.run == tables.runs.c.id)
+            .scalar_subquery()
+        )
+        query = sa.select(tables.runs).where(touched).order_by(began.desc()).limit(limit)
         return [Run(**row._mapping) for row in self._execute(query)]
 
     def actions(self, run: str) -> dict[str, int]:
-        query = select(history.c.action, func.count()).where(history.c.run == run).group_by(history.c.action)
+        """How many changes of each action a run made."""
+        query = (
+            sa.select(tables.history.c.action, sa.func.count())
+            .where(tables.history.c.run == run)
+            .group_by(tables.history.c.action)
+        )
         return {row[0]: row[1] for row in self._execute(query)}
 
     def mark_undone(self, run: str, at: str) -> None:
-        self._execute(runs.update().where(runs.c.id == run).values(undone_at=at))
+        """Record when a run was undone."""
+        self._execute(tables.runs.update().where(tables.runs.c.id == run).values(undone_at=at))

@@ -1,26 +1,33 @@
 """The table of memories. Every write here takes secrets out, and also writes the history and the indexes."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Select, and_, false, func, or_, select
-
 from memory_server.memory import STORED_FIELDS, Memory
-from memory_server.store.engine import Engine, Queries
+from memory_server.store import hot_statements as hot
+from memory_server.store.connections import Connection
+from memory_server.store.engine import ROWS_PER_FETCH, Engine, Queries
 from memory_server.store.history import Change, History
 from memory_server.store.index import Index
-from memory_server.store.rows import COLUMNS, from_row, space_of, to_row, without_secrets
-from memory_server.store.schema import labels, memories
+from memory_server.store.lazy import sa, tables
+from memory_server.store.rows import from_row, memory_columns, space_of, to_row, without_secrets
 from memory_server.store.shared_view import SharedStamp, SharedView
 
-_c = memories.c
-_SELECT = select(*COLUMNS, _c.seq)
-_SELECT_WHERE = f"SELECT {', '.join(STORED_FIELDS)}, seq FROM memories WHERE "
+#: Enough memories to show that the start of an id is ambiguous.
+_MAX_MATCHES = 6
+
+
+def _select_memories() -> sa.Select[*tuple[Any, ...]]:
+    return sa.select(*memory_columns(), tables.memories.c.seq)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Filter:
+    """Which memories a query is about. A memory must meet every condition."""
+
     spaces: Sequence[str]
     statuses: Sequence[str] = ("active",)
     kind: str | None = None
@@ -36,6 +43,7 @@ class Filter:
 
     @property
     def narrow(self) -> bool:
+        """Whether the filter asks for a kind, a time, tags, paths or a pin."""
         return bool(
             self.kind or self.valid_at or self.tags or self.paths is not None or self.pinned is not None
         )
@@ -61,132 +69,115 @@ class MemoryTable(Queries):
         """Every memory that is read passes here, which is the one place where a checkout's view is applied."""
         return self.view.apply(from_row(row))
 
-    def _all(self, query: Select[Any]) -> list[Memory]:
-        return [self._memory(row) for row in self._execute(query).all()]
-
-    def _conditions(self, wanted: Filter) -> list[ColumnElement[bool]]:
-        status = self._among(_c.status, wanted.statuses)
-        if statuses_here := self.view.statuses:
-            shown = [key for key, value in statuses_here.items() if value in wanted.statuses]
-            status = and_(status, ~self._among(_c.id, statuses_here))
-            status = or_(status, self._among(_c.id, shown)) if shown else status
-        conditions = [self._among(_c.space, wanted.spaces), status]
-        if wanted.kind:
-            conditions.append(_c.kind == wanted.kind)
-        if wanted.without:
-            conditions.append(~self._among(_c.id, wanted.without))
-        if wanted.valid_at:
-            conditions.append(_c.expires_at.is_(None) | (_c.expires_at > wanted.valid_at))
-        if wanted.pinned is not None:
-            conditions.append(_c.pinned == wanted.pinned)
-        conditions += [self._labelled(wanted.spaces, "tag", [tag.casefold()]) for tag in wanted.tags]
-        if wanted.paths is not None:
-            conditions.append(
-                self._labelled(wanted.spaces, "path", wanted.paths) if wanted.paths else false()
-            )
-        return conditions
-
-    def _labelled(self, spaces: Sequence[str], kind: str, values: Sequence[str]) -> ColumnElement[bool]:
-        where = (
-            self._among(labels.c.space, spaces),
-            labels.c.kind == kind,
-            self._among(labels.c.value, values),
-        )
-        return _c.seq.in_(select(labels.c.seq).where(*where))
-
     def get(self, ids: Iterable[str]) -> dict[str, Memory]:
+        """Those of these memories that exist, by id."""
         wanted = list(ids)
-        rows = self._sql(_SELECT_WHERE + "id IN :ids", ids=wanted) if wanted else []
+        rows = self._run_hot(hot.MEMORIES_BY_ID, ids=wanted) if wanted else []
         return {memory.id: memory for memory in map(self._memory, rows)}
 
     def at(self, seqs: Iterable[int]) -> dict[int, Memory]:
-        return {
-            row[-1]: self._memory(row) for row in self._sql(_SELECT_WHERE + "seq IN :seqs", seqs=list(seqs))
-        }
+        """Those of these memories that exist, by seq."""
+        return {row[-1]: self._memory(row) for row in self._run_hot(hot.MEMORIES_BY_SEQ, seqs=list(seqs))}
 
     def starting_with(self, prefix: str, spaces: Sequence[str]) -> list[Memory]:
-        begins = func.substr(_c.id, 1, len(prefix)) == prefix
-        ids = self._execute(select(_c.id).where(begins)).scalars().all()
-        return self._all(_SELECT.where(self._among(_c.id, ids), self._among(_c.space + "", spaces)).limit(6))
+        """A few memories of these spaces whose ids start with the prefix."""
+        c = tables.memories.c
+        ids = (
+            self._execute(sa.select(c.id).where(sa.func.substr(c.id, 1, len(prefix)) == prefix))
+            .scalars()
+            .all()
+        )
+        # The concatenation keeps the planner off the indexes that start with the space.
+        query = _select_memories().where(self._among(c.id, ids), self._among(c.space + "", spaces))
+        return [self._memory(row) for row in self._execute(query.limit(_MAX_MATCHES))]
 
     def find(self, wanted: Filter, limit: int | None = None, offset: int = 0) -> list[Memory]:
-        """The newest first. Sorting keys alone lets the database stay in its index."""
-        query = select(_c.seq).where(*self._conditions(wanted)).order_by(_c.created_at.desc(), _c.seq.desc())
-        seqs = self._execute(query.limit(limit).offset(offset or None)).scalars().all()
+        """The memories that pass the filter, newest first."""
+        # Sorting the keys alone lets the database stay in its index.
+        filtered = hot.Filtered(wanted, self.view.statuses)
+        page = {"limit": hot.NO_LIMIT if limit is None else limit, "offset": offset}
+        seqs = [seq for (seq,) in self._run_hot(filtered.newest_seqs, **filtered.values, **page)]
         found = self.at(seqs)
         return [found[seq] for seq in seqs]
 
     def most_salient(self, space: str, kind: str, limit: int) -> list[Memory]:
-        query = _SELECT.where(_c.space == space, _c.status == "active", _c.kind == kind)
-        return self._all(query.order_by(_c.salience.desc(), _c.seq.desc()).limit(limit))
+        """The active memories of one kind with the highest stored salience."""
+        return [
+            self._memory(row) for row in self._run_hot(hot.MOST_SALIENT, space=space, kind=kind, limit=limit)
+        ]
 
     def seqs(self, wanted: Filter, among: Iterable[int] | None = None) -> list[int]:
-        if among is not None:
-            passes = and_(*self._conditions(wanted))
-            return [
-                seq
-                for seq, ok in self._execute(select(_c.seq, passes).where(self._among(_c.seq, among)))
-                if ok
-            ]
-        return list(self._execute(select(_c.seq).where(*self._conditions(wanted))).scalars().all())
+        """The seqs of the memories that pass the filter, out of `among` if that is given."""
+        filtered = hot.Filtered(wanted, self.view.statuses)
+        if among is None:
+            return [seq for (seq,) in self._run_hot(filtered.seqs, **filtered.values)]
+        verdicts = self._run_hot(filtered.verdicts, **filtered.values, seqs=list(among))
+        return [seq for seq, passes in verdicts if passes]
 
     def count(self, wanted: Filter) -> int:
-        return self._execute(select(func.count()).where(*self._conditions(wanted))).scalar_one()
+        """How many memories pass the filter."""
+        filtered = hot.Filtered(wanted, self.view.statuses)
+        return int(self._run_hot(filtered.count, **filtered.values)[0][0])
 
     def each(self, spaces: Sequence[str], status: str | None = None) -> Iterator[Memory]:
-        """In the order they were stored; or those of one status, in any order."""
-        query = _SELECT.where(self._among(_c.space + "", spaces)).order_by(_c.seq)
+        """Every memory of these spaces in the order of storing, or those of one status in any order."""
+        query = (
+            _select_memories()
+            .where(self._among(tables.memories.c.space + "", spaces))
+            .order_by(tables.memories.c.seq)
+        )
         if status:
-            query = _SELECT.where(self._among(_c.space, spaces), _c.status == status)
-        return map(self._memory, self._execute(query.execution_options(yield_per=1000)))
+            query = _select_memories().where(
+                self._among(tables.memories.c.space, spaces), tables.memories.c.status == status
+            )
+        return map(self._memory, self._execute(query.execution_options(yield_per=ROWS_PER_FETCH)))
 
     def having(self, column: str, values: Iterable[str] | None, spaces: Sequence[str]) -> list[Memory]:
-        """Of any status, oldest first: with one of these values in an indexed column, or with any value."""
-        # Where the column's index does not start with the space, the planner must not choose one that does.
-        space = "space || ''" if column in ("fingerprint", "replaced_by") else "space"
-        sql = f"{_SELECT_WHERE}{space} IN :spaces AND {_c[column].name} IS NOT NULL"
-        sql += "" if values is None else f" AND {column} IN :chosen"
-        rows = self._sql(sql, spaces=list(spaces), chosen=list(values or ()))
+        """The memories of any status with one of these values (with None, any value) in an indexed column, oldest first."""
+        sql = hot.memories_having(column, any_value=values is None)
+        rows = self._run_hot(sql, spaces=list(spaces), chosen=list(values or ()))
         return [self._memory(row) for row in sorted(rows, key=lambda row: row[-1])]
 
     def origins(self, space: str) -> list[str]:
-        query = select(_c.origin).where(_c.space == space, _c.origin.is_not(None)).distinct()
-        return list(self._execute(query).scalars())
+        """The origins, such as rule files, from which this space has imported memories."""
+        return [origin for (origin,) in self._run_hot(hot.ORIGINS, space=space)]
 
     def pinned_or_guarding(self, spaces: Sequence[str]) -> list[Memory]:
-        """The memories that every hook needs. In a checkout's view they may be others than in the table."""
-        rows = self._sql(_SELECT_WHERE + "space IN :spaces AND standing", spaces=list(spaces))
+        """The active memories that are pinned or have guards, as this checkout sees them."""
+        rows = self._run_hot(hot.PINNED_OR_GUARDING, spaces=list(spaces))
         found = {memory.id: memory for memory in map(self._memory, rows)} | self.get(self.view.differences)
         return [m for m in found.values() if m.status == "active" and (m.pinned or m.guards)]
 
     def any_shared(self, project: str) -> bool:
-        return bool(
-            self._sql(
-                "SELECT 1 FROM memories WHERE space = :space AND shared IS NOT NULL LIMIT 1", space=project
-            )
-        )
+        """Whether the project has a memory that is or was shared through .memory/."""
+        return bool(self._run_hot(hot.ANY_SHARED, space=project))
 
     def labels(self, spaces: Sequence[str], kind: str) -> list[str]:
-        query = select(labels.c.value).where(self._among(labels.c.space, spaces), labels.c.kind == kind)
-        return list(self._execute(query.distinct()).scalars().all())
+        """The tags (`kind` is "tag") or the path patterns ("path") that are in use in these spaces."""
+        return [value for (value,) in self._run_hot(hot.LABELS, spaces=list(spaces), kind=kind)]
 
     def tally(self, spaces: Sequence[str]) -> list[tuple[str, str, int]]:
-        """Status, kind and how many."""
-        query = select(_c.status, _c.kind, func.count()).where(self._among(_c.space, spaces))
-        return [(row[0], row[1], row[2]) for row in self._execute(query.group_by(_c.status, _c.kind))]
+        """How many memories these spaces have of each status and kind, as (status, kind, count)."""
+        query = sa.select(tables.memories.c.status, tables.memories.c.kind, sa.func.count()).where(
+            self._among(tables.memories.c.space, spaces)
+        )
+        return [
+            (row[0], row[1], row[2])
+            for row in self._execute(query.group_by(tables.memories.c.status, tables.memories.c.kind))
+        ]
 
     # Writing.
 
     def add(self, new: Sequence[Memory], cause: Cause, action: str | None) -> dict[str, int]:
-        """Insert. Only an import that brings a memory's history with it passes no action."""
+        """Store new memories, and return their seqs by id. Only an import that brings their history passes no action."""
         if not new:
             return {}
         new = [without_secrets(memory) for memory in new]
         rows = [to_row(self._engine, memory) for memory in new]
-        self._insert(memories, rows)
-        seqs = dict(
-            self._sql("SELECT id, seq FROM memories WHERE id IN :ids", ids=[memory.id for memory in new])
-        )
+        self._insert(tables.memories, rows)
+        c, among = tables.memories.c, self._engine.among_parameter
+        added = self._prepared("seqs by id", lambda: sa.select(c.id, c.seq).where(among(c.id, "ids")))
+        seqs = {row.id: row.seq for row in self._execute(added, {"ids": [memory.id for memory in new]})}
         Index(self._engine, self._connection).add({seqs[memory.id]: memory for memory in new})
         self._note_shared(new)
         if action:
@@ -196,12 +187,16 @@ class MemoryTable(Queries):
     def update(
         self, old: Memory, new: Memory, cause: Cause, action: str, reason: str | None = None
     ) -> Memory:
-        """Change a stored memory. Gives it as it was written."""
+        """Change a stored memory, and return it as it was written."""
         differing = [name for name in STORED_FIELDS if getattr(old, name) != getattr(new, name)]
         new = without_secrets(new, differing)
         changes = {name: [getattr(old, name), getattr(new, name)] for name in differing}
         if changes or old.damage:
-            statement = memories.update().where(_c.id == old.id).returning(_c.seq)
+            statement = (
+                tables.memories.update()
+                .where(tables.memories.c.id == old.id)
+                .returning(tables.memories.c.seq)
+            )
             seq = self._execute(statement, to_row(self._engine, new)).scalar_one()
             Index(self._engine, self._connection).update(seq, old, new)
             self._note_shared([old, new])
@@ -215,15 +210,22 @@ class MemoryTable(Queries):
 
     def touch(self, ids: Sequence[str], at: str) -> None:
         """Note a use. That is no change to the memory, so it has no history."""
-        self._sql("UPDATE memories SET last_used_at = :at WHERE id IN :ids", at=at, ids=list(ids))
+        self._run_hot(hot.NOTE_USE, at=at, ids=list(ids))
 
     def erase(self, ids: Sequence[str]) -> None:
+        """Delete these memories for good, with their index entries and their history."""
         # A file that has the id of an erased memory is read differently from now on, shared or not.
         SharedStamp(self._engine, self._connection).renew(
             m.project for m in self.get(ids).values() if m.project
         )
         gone = (
-            self._execute(memories.delete().where(self._among(_c.id, ids)).returning(_c.seq)).scalars().all()
+            self._execute(
+                tables.memories.delete()
+                .where(self._among(tables.memories.c.id, ids))
+                .returning(tables.memories.c.seq)
+            )
+            .scalars()
+            .all()
         )
         Index(self._engine, self._connection).remove(gone)
         History(self._engine, self._connection).erase(ids)

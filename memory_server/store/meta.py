@@ -1,16 +1,20 @@
 """Facts about the store itself."""
 
+from __future__ import annotations
+
+from memory_server.store import hot_statements as hot
 from memory_server.store.engine import Queries
-from memory_server.store.schema import meta
+from memory_server.store.lazy import tables
 
 
 class Meta(Queries):
     def get(self, key: str) -> str | None:
-        return next(
-            (value for (value,) in self._sql("SELECT value FROM meta WHERE key = :key", key=key)), None
-        )
+        """The value stored under this key, if there is one."""
+        rows = self._run_hot(hot.META_VALUE, key=key)
+        return rows[0][0] if rows else None
 
     def set(self, key: str, value: str | None) -> None:
-        self._execute(meta.delete().where(meta.c.key == key))
+        """Store a value under this key. None removes the key."""
+        self._execute(tables.meta.delete().where(tables.meta.c.key == key))
         if value is not None:
-            self._execute(meta.insert(), {"key": key, "value": value})
+            self._execute(tables.meta.insert(), {"key": key, "value": value})

@@ -1,14 +1,20 @@
-"""Bringing a store's schema up to this version."""
+"""Running the migrations of both databases. Alembic is slow to import, so only the functions that migrate do so."""
 
-from sqlalchemy import Connection
+import threading
+from collections.abc import Callable, Sequence
+from functools import cache
 
 from memory_server.errors import StoreError
+from memory_server.store.connections import Connection
 from memory_server.store.schema import HEAD
 from memory_server.system.files import shipped
 
+# Alembic keeps the running migration in a global variable.
+_ONE_AT_A_TIME = threading.Lock()
+
 
 def is_current(version: str | None, location: str) -> bool:
-    """Decided without Alembic, which is slow to import. Revisions are numbered in order."""
+    """Whether a store of this version needs no migration. Raises StoreError if it is newer than this program."""
     if version is not None and not (version.isdigit() and int(version) <= int(HEAD)):
         raise StoreError(
             f"The store at {location} is newer (format {version}) than this program (format {HEAD}). "
@@ -18,12 +24,32 @@ def is_current(version: str | None, location: str) -> bool:
 
 
 def migrate(connection: Connection, target: str = HEAD, *, schema: str | None = None) -> None:
-    """On PostgreSQL, `schema` keeps Alembic away from the version table of another application."""
+    """Upgrade the store in the caller's transaction. On PostgreSQL, `schema` says whose version table to use."""
     from alembic import command
     from alembic.config import Config
 
-    config = Config(attributes={"connection": connection, "schema": schema})
+    config = Config(attributes={"connection": connection.sqlalchemy, "schema": schema})
     config.set_main_option("script_location", str(shipped("migrations")).replace("%", "%%"))
     # The caller commits on the driver. In a transaction that it can see, Alembic commits nothing itself.
-    connection.exec_driver_sql("SELECT 1")
-    command.upgrade(config, target)
+    connection.sqlalchemy.exec_driver_sql("SELECT 1")
+    with _ONE_AT_A_TIME:
+        command.upgrade(config, target)
+
+
+@cache
+def conversation_migrations() -> Sequence[Callable[[], None]]:
+    """The migrations of conversations.db, oldest first. A file of version N has had the first N."""
+    from alembic.script import ScriptDirectory
+
+    newest_first = ScriptDirectory(shipped("migrations") / "conversations").walk_revisions()
+    return [script.module.upgrade for script in newest_first][::-1]
+
+
+def run_migrations(connection: Connection, migrations: Sequence[Callable[[], None]]) -> None:
+    """Run these migrations in the caller's transaction. The caller records the version."""
+    from alembic.migration import MigrationContext
+    from alembic.operations import Operations
+
+    with _ONE_AT_A_TIME, Operations.context(MigrationContext.configure(connection.sqlalchemy)):
+        for upgrade in migrations:
+            upgrade()

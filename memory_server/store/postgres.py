@@ -1,5 +1,7 @@
 """The shared engine: PostgreSQL with pgvector."""
 
+from __future__ import annotations
+
 import re
 import selectors
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -11,13 +13,12 @@ from typing import Any
 import psycopg
 from psycopg import errors
 from psycopg.conninfo import conninfo_to_dict
-from sqlalchemy import ARRAY, ColumnElement, Connection, any_, literal
-from sqlalchemy.exc import DBAPIError
 
 from memory_server.errors import InvalidInput, StoreError, StoreUnreachable
 from memory_server.memory import digest
-from memory_server.store.connections import Connections, driver
+from memory_server.store.connections import Connection, Connections, Dialect
 from memory_server.store.engine import GLOBAL, LOCK_SECONDS, Engine
+from memory_server.store.lazy import sa
 from memory_server.store.migrate import is_current, migrate
 from memory_server.store.postgres_schema import VERSION_QUERY, Schemas, create_schemas, find_schemas
 
@@ -30,15 +31,23 @@ _READ = f"BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; {_PLANNING}"
 _BITS = 768
 #: Up to so many memories on a shelf, a scan is exact and as fast as the graph.
 _SCANNED = 10_000
+#: The least and the most candidates that a search of the graph keeps (pgvector's ef_search).
+_MIN_EFFORT, _MAX_EFFORT = 200, 1000
+_KEPT_CONNECTIONS = 2
+_MAX_CAUSE_CHARACTERS = 200
+#: Classes of SQLSTATE: a failed connection, a shutdown, a refused login, and a lack of resources.
+_UNREACHABLE_STATES = ("08", "57", "28", "53")
+#: So many hexadecimal digits fit the bigint that names an advisory lock.
+_LOCK_KEY_DIGITS = 15
 
 
 @cache
 def _translated(sql: str) -> str:
-    return re.sub(r"(?<![:\w]):([a-z_]+)", r"%(\1)s", re.sub(r"IN (:\w+)", r"= ANY(\1)", sql))
+    return re.sub(r"(?<![:\w]):([a-z_]\w*)", r"%(\1)s", re.sub(r"IN (:\w+)", r"= ANY(\1)", sql))
 
 
 def _key(name: str) -> int:
-    return int(digest("memory-server", name)[:15], 16)
+    return int(digest("memory-server", name)[:_LOCK_KEY_DIGITS], 16)
 
 
 def _bit_string(bits: bytes) -> str:
@@ -46,8 +55,8 @@ def _bit_string(bits: bytes) -> str:
 
 
 class PostgresEngine(Engine):
-    keyword_entries = "SELECT seq FROM keywords"
-    bit_entries = "SELECT id, shelf FROM bits"
+    keyword_key = "seq"
+    bit_key = "id"
 
     def __init__(self, url: str) -> None:
         super().__init__()
@@ -69,9 +78,9 @@ class PostgresEngine(Engine):
             _DEFAULTS | {"application_name": "memory-server", "client_encoding": "utf8"} | given
         )
         self._connections = Connections(
-            "postgresql+psycopg://",
+            Dialect("postgresql+psycopg://", use_native_hstore=False),
             lambda: psycopg.connect(autocommit=True, prepare_threshold=None, **options),
-            2,
+            _KEPT_CONNECTIONS,
         )
         #: Known once the database has been migrated.
         self._schemas: Schemas | None = None
@@ -79,7 +88,7 @@ class PostgresEngine(Engine):
     # Transactions.
 
     def _explain(self, error: BaseException) -> StoreError:
-        cause = " ".join(str(error).split("\nLINE")[0].split("\nDETAIL")[0].split())[:200]
+        cause = " ".join(str(error).split("\nLINE")[0].split("\nDETAIL")[0].split())[:_MAX_CAUSE_CHARACTERS]
         cause = cause.replace(self._password, "...") if self._password else cause
         if isinstance(error, errors.InsufficientPrivilege | errors.ReadOnlySqlTransaction):
             return StoreError(
@@ -96,7 +105,7 @@ class PostgresEngine(Engine):
                 f"{self.location} is locked by a long operation, such as a reindex. Try again later."
             )
         if isinstance(error, psycopg.OperationalError) and (error.sqlstate or "08").startswith(
-            ("08", "57", "28", "53")
+            _UNREACHABLE_STATES
         ):
             self._connections.close()
             return StoreUnreachable(
@@ -118,8 +127,8 @@ class PostgresEngine(Engine):
                     connection, version = stack.enter_context(self._begun(opening))
                 is_current(version, self.location)
                 yield connection
-        except (psycopg.Error, DBAPIError) as error:
-            raise self._explain(getattr(error, "orig", error)) from None
+        except psycopg.Error as error:
+            raise self._explain(error) from None
         except ConnectionResetError as error:
             raise self._explain(psycopg.OperationalError(str(error))) from None
 
@@ -127,7 +136,7 @@ class PostgresEngine(Engine):
     def _begun(self, opening: str) -> Iterator[tuple[Connection, str | None]]:
         """The first statement has a deadline, which finds a connection that died or went silent while idle."""
         with self._connections.borrow() as connection:
-            wire, last = driver(connection).pgconn, None
+            wire, last = connection.driver.pgconn, None
             try:
                 wire.send_query(opening.encode())
                 with selectors.DefaultSelector() as selector:
@@ -148,7 +157,7 @@ class PostgresEngine(Engine):
         """Find the store in the database, and create or upgrade it if need be."""
         if self._schemas is None:
             with self._connections.borrow() as connection:
-                raw = driver(connection)
+                raw = connection.driver
                 schemas = find_schemas(raw, self.location)
                 if schemas is None or not is_current(schemas.version, self.location):
                     raw.execute(f"BEGIN; SELECT pg_advisory_xact_lock({_key('store')})")
@@ -172,22 +181,20 @@ class PostgresEngine(Engine):
         locks = [f"pg_advisory_xact_lock{'' if spaces is None else '_shared'}({_key('store')})"]
         locks += [f"pg_advisory_xact_lock({_key(f'space {space}')})" for space in sorted(spaces or ())]
         with self._transaction(begin + "; SET LOCAL synchronous_commit = off" * (not durable)) as connection:
-            driver(connection).execute("; ".join(f"SELECT {lock}" for lock in locks))
+            connection.driver.execute("; ".join(f"SELECT {lock}" for lock in locks))
             yield connection
-            driver(connection).commit()
+            connection.driver.commit()
 
     def take_turn(self, connection: Connection, name: str) -> None:
-        driver(connection).execute(f"SELECT pg_advisory_xact_lock({_key(name)})")
+        connection.driver.execute(f"SELECT pg_advisory_xact_lock({_key(name)})")
 
     @contextmanager
     def lease(self, name: str) -> Iterator[bool]:
         """Held by an open transaction, which unlike a session survives a pooler."""
         with self._transaction("BEGIN; SET LOCAL idle_in_transaction_session_timeout = 0") as connection:
             # Begun afresh, or its lock on the version table would hold up a migration.
-            driver(connection).execute(
-                "ROLLBACK AND CHAIN; SET LOCAL idle_in_transaction_session_timeout = 0"
-            )
-            yield driver(connection).execute(f"SELECT pg_try_advisory_xact_lock({_key(name)})").fetchone()[0]
+            connection.driver.execute("ROLLBACK AND CHAIN; SET LOCAL idle_in_transaction_session_timeout = 0")
+            yield connection.driver.execute(f"SELECT pg_try_advisory_xact_lock({_key(name)})").fetchone()[0]
 
     def close(self) -> None:
         self._connections.close()
@@ -195,14 +202,26 @@ class PostgresEngine(Engine):
     def global_space(self, author: str | None) -> str:
         return f"{GLOBAL}:{author or ''}"
 
-    def among(self, column: ColumnElement[Any], values: Iterable[Any]) -> ColumnElement[bool]:
+    def among(self, column: sa.ColumnElement[Any], values: Iterable[Any]) -> sa.ColumnElement[bool]:
         items = list(values)
-        return column.in_(items) if len(items) == 1 else column == any_(literal(items, ARRAY(column.type)))
+        return (
+            column.in_(items)
+            if len(items) == 1
+            else column == sa.any_(sa.literal(items, sa.ARRAY(column.type)))
+        )
+
+    def among_parameter(self, column: sa.ColumnElement[Any], name: str) -> sa.ColumnElement[bool]:
+        return column == sa.any_(sa.bindparam(name, type_=sa.ARRAY(column.type)))
+
+    def insert_or_skip(self, table: sa.Table) -> sa.Insert:
+        from sqlalchemy.dialects.postgresql import insert
+
+        return insert(table).on_conflict_do_nothing()
 
     def direct(
         self, connection: Connection, sql: str, values: Mapping[str, Any] | list[dict[str, Any]]
     ) -> list[Any]:
-        with driver(connection).cursor(binary=True) as cursor:
+        with connection.driver.cursor(binary=True) as cursor:
             if isinstance(values, list) and len(values) != 1:
                 cursor.executemany(_translated(sql), values)
                 return []
@@ -267,8 +286,8 @@ class PostgresEngine(Engine):
         ((size,),) = self.direct(connection, "SELECT documents FROM shelves WHERE id = :shelf", values)
         if (size if within is None else len(within)) > _SCANNED:
             # An iterative scan goes on through the graph until enough rows pass the filter.
-            effort = min(max(limit, 200), 1000)
-            driver(connection).execute(
+            effort = min(max(limit, _MIN_EFFORT), _MAX_EFFORT)
+            connection.driver.execute(
                 f"SET LOCAL hnsw.ef_search = {effort}; SET LOCAL hnsw.iterative_scan = relaxed_order"
             )
             graph = f"SELECT id FROM bits WHERE ({chosen}) IS TRUE ORDER BY {distance} LIMIT :limit"
@@ -294,6 +313,6 @@ class PostgresEngine(Engine):
 
     def scrub(self) -> None:
         with self.writing([], True, LOCK_SECONDS) as connection:
-            driver(connection).commit()
-            tables = ("memories", "history", "documents", "keywords", "passages", "labels", "bits")
-            driver(connection).execute(f"VACUUM {', '.join(map(self._migrated().qualified, tables))}")
+            connection.driver.commit()
+            names = ("memories", "history", "documents", "keywords", "passages", "labels", "bits")
+            connection.driver.execute(f"VACUUM {', '.join(map(self._migrated().qualified, names))}")

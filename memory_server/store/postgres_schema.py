@@ -7,7 +7,7 @@ import psycopg
 from psycopg.sql import Identifier
 
 from memory_server.errors import StoreError
-from memory_server.store.schema import meta
+from memory_server.store.lazy import tables
 
 #: Where the store is created if the default schema has a table with the name of one of ours.
 SPARE_SCHEMA = "memory_server"
@@ -15,7 +15,6 @@ SPARE_SCHEMA = "memory_server"
 VERSION_QUERY = "SELECT version_num FROM alembic_version WHERE version_num ~ '^[0-9]{4}$'"
 # A schema with all of these holds a store, of any version.
 _SIGNATURE = ["alembic_version", "memories", "marks", "shelves", "tombstones"]
-_NAMES = [*meta.metadata.tables, "alembic_version", "keywords", "bits"]
 _OLDEST_PGVECTOR = (0, 8)
 
 _FIND_STORE = """
@@ -35,6 +34,8 @@ _NAME_TAKEN = """
 
 @dataclass(frozen=True)
 class Schemas:
+    """The schemas that hold the store's tables and pgvector, and the store's version."""
+
     own: str
     pgvector: str
     #: None where the tables are yet to be made.
@@ -48,9 +49,11 @@ class Schemas:
         return f"SET LOCAL search_path = {Identifier(self.own).as_string()}, {Identifier(self.pgvector).as_string()}"
 
     def qualified(self, table: str) -> str:
+        """The quoted name of one of the store's tables, with its schema."""
         return Identifier(self.own, table).as_string()
 
     def check_upgradable(self, location: str) -> None:
+        """Raise StoreError if another application has written into the store's version table."""
         if self.foreign_versions:
             raise StoreError(
                 f"Another application wrote its revision {self.foreign_versions[0]} into the store's table "
@@ -60,7 +63,7 @@ class Schemas:
 
 
 def find_schemas(connection: Any, location: str) -> Schemas | None:
-    """Those of the store on the search path or in the spare schema, if there is one."""
+    """Look for a store on the search path and in the spare schema. Returns None if there is none."""
     values = {"spare": SPARE_SCHEMA, "names": _SIGNATURE, "count": len(_SIGNATURE)}
     if (found := connection.execute(_FIND_STORE, values).fetchone()) is None:
         return None
@@ -74,7 +77,8 @@ def find_schemas(connection: Any, location: str) -> Schemas | None:
 def create_schemas(connection: Any, location: str) -> Schemas:
     """Make room for a new store. The caller has begun a transaction."""
     (own,) = connection.execute("SELECT current_schema()::text").fetchone()
-    if own is None or connection.execute(_NAME_TAKEN, [_NAMES]).fetchone():
+    names = [*tables.metadata.tables, "alembic_version", "keywords", "bits"]
+    if own is None or connection.execute(_NAME_TAKEN, [names]).fetchone():
         own = SPARE_SCHEMA
         _create_spare_schema(connection, location)
     try:

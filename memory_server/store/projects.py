@@ -1,11 +1,12 @@
 """Projects, and the marks that identify them."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Sequence
 
-from sqlalchemy import select
-
+from memory_server.store import hot_statements as hot
 from memory_server.store.engine import Queries
-from memory_server.store.schema import marks, projects
+from memory_server.store.lazy import sa, tables
 
 # With a memory's id, the entry of `meta` that names the checkout in which it was written.
 _WRITTEN_IN = "written in:"
@@ -13,80 +14,99 @@ _WRITTEN_IN = "written in:"
 
 class Projects(Queries):
     def names(self) -> dict[str, str]:
-        return {row.key: row.name for row in self._execute(select(projects).order_by(projects.c.name))}
+        """Each project's name by its key, in the order of the names."""
+        return {
+            row.key: row.name
+            for row in self._execute(sa.select(tables.projects).order_by(tables.projects.c.name))
+        }
 
     def by_marks(self, wanted: Iterable[str] | None = None) -> dict[str, str]:
+        """The project that each of these marks leads to. By default, that of every mark."""
         if wanted is None:
-            return dict(self._sql("SELECT mark, project FROM marks"))
-        return dict(self._sql("SELECT mark, project FROM marks WHERE mark IN :marks", marks=list(wanted)))
+            return dict(self._run_hot(hot.ALL_MARKS))
+        return dict(self._run_hot(hot.MARKS_BY_NAME, marks=list(wanted)))
 
     def marks_of(self, keys: Iterable[str]) -> dict[str, str]:
-        return dict(self._sql("SELECT mark, project FROM marks WHERE project IN :keys", keys=list(keys)))
+        """All marks of these projects, each with its project."""
+        return dict(self._run_hot(hot.MARKS_OF_PROJECTS, keys=list(keys)))
 
     def register(self, key: str, name: str, new_marks: Iterable[str]) -> None:
-        """Marks that already lead to a project keep doing so."""
-        self._insert(projects, [{"key": key, "name": name}])
-        self._insert(marks, [{"mark": mark, "project": key} for mark in new_marks])
+        """Add a project and its marks. A mark that already leads to a project keeps doing so."""
+        self._insert_or_skip(tables.projects, [{"key": key, "name": name}])
+        self._insert_or_skip(tables.marks, [{"mark": mark, "project": key} for mark in new_marks])
 
     def rename(self, key: str, name: str) -> None:
-        self._execute(projects.update().where(projects.c.key == key).values(name=name))
+        """Give a project another name."""
+        self._execute(tables.projects.update().where(tables.projects.c.key == key).values(name=name))
 
     def unmark(self, old_marks: Iterable[str]) -> None:
-        self._execute(marks.delete().where(self._among(marks.c.mark, old_marks)))
+        """Remove these marks, whichever project they lead to."""
+        self._execute(tables.marks.delete().where(self._among(tables.marks.c.mark, old_marks)))
 
     def absorb(self, old: str, new: str) -> None:
-        """The old project keeps its name and its days, so that the join can be reversed."""
-        self._execute(marks.update().where(marks.c.project == old).values(project=new))
-        self._sql("UPDATE reviews SET space = :new WHERE space = :old", old=old, new=new)
-        self._sql("UPDATE runs SET project = :new WHERE project = :old", old=old, new=new)
+        """Give one project's marks, questions and runs to another. It keeps its name and days, so the join can be reversed."""
+        self._execute(tables.marks.update().where(tables.marks.c.project == old).values(project=new))
+        self._execute(tables.reviews.update().where(tables.reviews.c.space == old).values(space=new))
+        self._execute(tables.runs.update().where(tables.runs.c.project == old).values(project=new))
 
     def move_records(self, ids: Sequence[str], old: str, new: str) -> None:
         """Let the history and the review items of these memories follow them."""
-        self._sql("UPDATE history SET space = :new WHERE memory IN :ids", ids=list(ids), new=new)
-        self._sql(
-            "DELETE FROM reviews WHERE space = :old AND verdict IS NULL AND second IS NOT NULL "
-            "AND (first IN :ids) <> (second IN :ids)",
-            ids=list(ids),
-            old=old,
+        self._execute(
+            tables.history.update().where(self._among(tables.history.c.memory, ids)).values(space=new)
         )
-        self._sql("UPDATE reviews SET space = :new WHERE first IN :ids", ids=list(ids), new=new)
+        c = tables.reviews.c
+        first_moves, second_moves = self._among(c.first, ids), self._among(c.second, ids)
+        open_pair = c.verdict.is_(None) & c.second.is_not(None)
+        parted = (first_moves & ~second_moves) | (~first_moves & second_moves)
+        self._execute(tables.reviews.delete().where(c.space == old, open_pair, parted))
+        self._execute(tables.reviews.update().where(first_moves).values(space=new))
 
     def inherit(self, old: str, new: str) -> None:
+        """Record that the new project descends from the old one, and from all that the old one descends from."""
         keys = {old, *self.former_keys(old)} - {new}
-        self._insert(marks, [{"mark": f"was:{key}:{new}", "project": new} for key in sorted(keys)])
+        self._insert_or_skip(
+            tables.marks, [{"mark": f"was:{key}:{new}", "project": new} for key in sorted(keys)]
+        )
 
     def former_keys(self, key: str) -> list[str]:
-        """Of the projects that this one was joined with or split from.
+        """The keys of the projects that this one was joined with or split from.
 
         Tombstones and the ids of imported memories are hashed with a project's key, so they cannot be moved.
         """
-        query = select(marks.c.mark).where(marks.c.project == key, marks.c.mark.startswith("was:"))
+        query = sa.select(tables.marks.c.mark).where(
+            tables.marks.c.project == key, tables.marks.c.mark.startswith("was:")
+        )
         return sorted({mark.split(":")[1] for mark in self._execute(query).scalars()} - {key})
 
     def last_seq(self) -> int:
-        return int(self._sql("SELECT coalesce(max(seq), 0) FROM memories")[0][0])
+        """The seq of the newest memory, or 0 in an empty store."""
+        query = self._prepared("last seq", lambda: sa.select(sa.func.max(tables.memories.c.seq)))
+        return self._execute(query).scalar() or 0
 
     def note_writer(self, key: str, after_seq: int, writer: str) -> None:
         """Record the checkout in which the project's newest memories were written, for a later split."""
-        self._sql(
-            f"INSERT INTO meta SELECT '{_WRITTEN_IN}' || id, :writer FROM memories "
-            "WHERE seq > :after AND space || '' = :key ON CONFLICT DO NOTHING",
-            writer=writer,
-            after=after_seq,
-            key=key,
+
+        def build() -> sa.Executable:
+            c = tables.memories.c
+            entries = sa.select(sa.literal(_WRITTEN_IN) + c.id, sa.bindparam("writer", type_=sa.Text))
+            # The concatenation keeps the planner on the primary key, and off the indexes that start with the space.
+            entries = entries.where(c.seq > sa.bindparam("after"), c.space + "" == sa.bindparam("project"))
+            return self._engine.insert_or_skip(tables.meta).from_select(["key", "value"], entries)
+
+        self._execute(
+            self._prepared("note writer", build), {"writer": writer, "after": after_seq, "project": key}
         )
 
     def forget_writer(self, memory: str) -> None:
-        self._sql("DELETE FROM meta WHERE key = :key", key=_WRITTEN_IN + memory)
+        """Drop the record of the checkout in which this memory was written."""
+        self._execute(tables.meta.delete().where(tables.meta.c.key == _WRITTEN_IN + memory))
 
     def written_in(self, writer: str) -> list[str]:
-        rows = self._sql("SELECT key FROM meta WHERE value = :writer", writer=writer)
-        return [key.removeprefix(_WRITTEN_IN) for (key,) in rows]
+        """The ids of the memories that were written in this checkout."""
+        keys = self._execute(sa.select(tables.meta.c.key).where(tables.meta.c.value == writer)).scalars()
+        return [key.removeprefix(_WRITTEN_IN) for key in keys]
 
     def count_personal(self, author: str, key: str | None) -> int:
         """How many global memories this author has, and handoffs in this project."""
-        sql = (
-            "SELECT count(*) FROM memories WHERE space = :own OR "
-            "(space = :key AND kind = 'handoff' AND author = :author)"
-        )
-        return int(self._sql(sql, own=self._engine.global_space(author), key=key or "", author=author)[0][0])
+        own = self._engine.global_space(author)
+        return int(self._run_hot(hot.COUNT_PERSONAL, own=own, key=key or "", author=author)[0][0])

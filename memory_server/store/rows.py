@@ -1,19 +1,20 @@
 """A memory as a row of the table, and back."""
 
+from __future__ import annotations
+
 import json
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from datetime import datetime
 from typing import Any
 
-from memory_server.memory import KINDS, LIST_FIELDS, STORED_FIELDS, TIME_FIELDS, Memory
+from memory_server.memory import DEFAULT_SALIENCE, KINDS, LIST_FIELDS, STORED_FIELDS, TIME_FIELDS, Memory
 from memory_server.store.engine import Engine
-from memory_server.store.schema import memories
+from memory_server.store.lazy import sa, tables
 from memory_server.text.redact import redact_all
 from memory_server.text.sameness import fingerprint
 from memory_server.text.signature import signature
 
-COLUMNS = [memories.c[name] for name in STORED_FIELDS]
 _JSON = dict.fromkeys(LIST_FIELDS, list) | {"handoff": dict, "refers_to": dict}
 # A field is redacted unless it is named here, so that a new one cannot be forgotten.
 _CODES = ("id", "kind", "scope", "project", "status", "status_code", "replaced_by", "shared")
@@ -21,12 +22,18 @@ _FREE_TEXT = frozenset(STORED_FIELDS) - {*_CODES, *TIME_FIELDS, "salience", "pin
 _EPOCH = "1970-01-01T00:00:00Z"
 
 
+def memory_columns() -> list[sa.ColumnElement[Any]]:
+    """The columns that `from_row` reads, in its order."""
+    return [tables.memories.c[name] for name in STORED_FIELDS]
+
+
 def space_of(engine: Engine, memory: Memory) -> str:
-    """Memories are searched, compared and locked by space: a project, or the global scope."""
+    """The space in which a memory is searched, compared and locked: its project, or the global scope."""
     return engine.global_space(memory.author) if memory.scope == "global" else memory.project or ""
 
 
 def to_row(engine: Engine, memory: Memory) -> dict[str, Any]:
+    """The memory as a row of `memories`, with the columns that are computed from it."""
     row = {name: getattr(memory, name) for name in STORED_FIELDS}
     row |= {name: json.dumps(row[name], ensure_ascii=False) if row[name] else None for name in _JSON}
     return row | {
@@ -38,7 +45,7 @@ def to_row(engine: Engine, memory: Memory) -> dict[str, Any]:
 
 
 def from_row(row: Sequence[Any]) -> Memory:
-    """A malformed field falls back to its default and is named in `damage`, so the text stays in reach."""
+    """The memory in a row. A malformed field gets its default and is named in `damage`, so the text stays readable."""
     values = dict(zip(STORED_FIELDS, row, strict=False))
     values["pinned"], faults = bool(values["pinned"]), []
     for name, shape in _JSON.items():
@@ -59,7 +66,7 @@ def from_row(row: Sequence[Any]) -> Memory:
             faults.append(name)
             values[name] = _EPOCH if name in ("created_at", "updated_at") else None
     for name, sound, fallback in (
-        ("salience", isinstance(values["salience"], int | float), 0.4),
+        ("salience", isinstance(values["salience"], int | float), DEFAULT_SALIENCE["note"]),
         ("kind", values["kind"] in KINDS, "note"),
         ("text", isinstance(values["text"], str), str(values["text"])),
     ):

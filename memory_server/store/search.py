@@ -1,26 +1,27 @@
-"""Reading the search indexes. This finds candidates; core/ranking.py orders them."""
+"""Reading the search indexes. This finds candidates; search/ranking.py orders them."""
+
+from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from sqlalchemy import select
-
+from memory_server.store import hot_statements as hot
 from memory_server.store.engine import Queries
 from memory_server.store.index import sign_bits, token
-from memory_server.store.schema import PASSAGES_PER_MEMORY, documents
+from memory_server.store.lazy import sa, tables
 
+#: A term in this many documents is slow to count, so its count is cached.
 _COMMON = 500
 _MAX_CACHED = 20_000
-_PASSAGE = f"id / {PASSAGES_PER_MEMORY}, start, stop, vector"
-_OF_MEMORIES = (
-    f"FROM documents JOIN passages ON id BETWEEN seq * {PASSAGES_PER_MEMORY} AND (seq + 1) * {PASSAGES_PER_MEMORY} - 1 "
-    "WHERE seq IN :seqs"
-)
+#: A cached count serves until its shelf has grown or shrunk by this share.
+_MAX_DRIFT = 0.05
 
 
 @dataclass(frozen=True)
 class Shelf:
+    """A part of the indexes: the active memories of one space, or its retired ones. `length` counts their terms."""
+
     id: int
     space: str
     retired: bool
@@ -34,9 +35,9 @@ PassageRow = tuple[int, int, int, bytes]
 
 class Search(Queries):
     def shelves(self, spaces: Sequence[str] | None = None) -> list[Shelf]:
-        sql = "SELECT id, space, retired, documents, length FROM shelves WHERE documents > 0"
-        rows = self._sql(sql if spaces is None else f"{sql} AND space IN :spaces", spaces=list(spaces or ()))
-        return [Shelf(*row) for row in rows]
+        """The shelves that hold anything, in these spaces or in all."""
+        sql = hot.ALL_SHELVES if spaces is None else hot.SHELVES_OF_SPACES
+        return [Shelf(*row) for row in self._run_hot(sql, spaces=list(spaces or ()))]
 
     def frequencies(self, on: Sequence[Shelf], terms: Sequence[str]) -> Counter[str]:
         """How many documents hold each term. A common term's count serves until the shelf changes by 5%."""
@@ -45,7 +46,7 @@ class Search(Queries):
         for shelf in on:
             for term in terms:
                 count, size = cache.get(token(shelf.id, term), (0, 0))
-                if abs(shelf.documents - size) < size / 20:
+                if abs(shelf.documents - size) < size * _MAX_DRIFT:
                     counts[term] += count
                 else:
                     asked[token(shelf.id, term)] = term, shelf.documents
@@ -59,6 +60,7 @@ class Search(Queries):
     def matching(
         self, on: Sequence[Shelf], weights: Mapping[str, float], limit: int, within: Sequence[int] | None
     ) -> list[int]:
+        """The seqs of the documents on these shelves that best match the weighted terms, among `within` if given."""
         tokens = {token(shelf.id, term): weight for shelf in on for term, weight in weights.items()}
         return self._engine.match_keywords(self._connection, tokens, limit, within) if tokens else []
 
@@ -67,21 +69,22 @@ class Search(Queries):
     ) -> list[PassageRow]:
         """Passages whose signs agree most with the vector's. The caller scores them exactly."""
         if within is not None:
-            within = [key for (key,) in self._sql(f"SELECT id {_OF_MEMORIES}", seqs=list(within))]
+            within = [key for (key,) in self._run_hot(hot.PASSAGE_IDS_OF_MEMORIES, seqs=list(within))]
         ids = self._engine.nearest_bits(self._connection, shelf.id, sign_bits(vector), limit, within)
-        return self._sql(f"SELECT {_PASSAGE} FROM passages WHERE id IN :ids", ids=ids)
+        return self._run_hot(hot.PASSAGES_BY_ID, ids=ids)
 
     def passages(self, seqs: Sequence[int]) -> list[PassageRow]:
-        return self._sql(f"SELECT {_PASSAGE} {_OF_MEMORIES}", seqs=list(seqs)) if seqs else []
+        """All passages of these memories."""
+        return self._run_hot(hot.PASSAGES_OF_MEMORIES, seqs=list(seqs)) if seqs else []
 
     def documents(self, seqs: Sequence[int]) -> list[tuple[int, int, str]]:
-        """Seq, length, and the terms, each with a space of its own on both sides."""
-        return self._sql("SELECT seq, length, terms FROM documents WHERE seq IN :seqs", seqs=list(seqs))
+        """Each memory's seq, its number of terms, and its terms, each with a space of its own on both sides."""
+        return self._run_hot(hot.DOCUMENTS, seqs=list(seqs))
 
     def starting(self, on: Sequence[Shelf], prefix: str, limit: int) -> list[int]:
-        """Documents with a term that starts so. This scans, so it is for a person typing and no one else."""
-        begins = documents.c.terms.contains(f" {prefix}", autoescape=True)
-        query = select(documents.c.seq).where(
-            self._among(documents.c.shelf, [shelf.id for shelf in on]), begins
+        """The seqs of documents with a term that starts with the prefix. This scans, so it is only for a person typing."""
+        begins = tables.documents.c.terms.contains(f" {prefix}", autoescape=True)
+        query = sa.select(tables.documents.c.seq).where(
+            self._among(tables.documents.c.shelf, [shelf.id for shelf in on]), begins
         )
         return list(self._execute(query.limit(limit)).scalars())

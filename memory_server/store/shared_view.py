@@ -16,6 +16,8 @@ from memory_server.store.meta import Meta
 
 @dataclass(frozen=True)
 class SharedView:
+    """What one checkout's .memory/ files say, where that differs from the store."""
+
     #: By id, the fields in which this checkout's version differs from the stored one.
     differences: dict[str, dict[str, Any]] = field(default_factory=dict)
     #: By id, the name of the file in .memory/ that holds the memory, without .md.
@@ -43,12 +45,14 @@ AS_STORED = SharedView()
 
 
 class SharedStamp(Queries):
-    """A token for each project that changes with all that its views are built from, so that they can be cached."""
+    """A token for each project that changes whenever its views may have changed, so that they can be cached."""
 
     def get(self, project: str) -> str | None:
+        """The project's current token, if it has one."""
         return Meta(self._engine, self._connection).get(f"shared:{project}")
 
     def renew(self, projects: Iterable[str]) -> None:
+        """Give these projects new tokens, which makes their cached views out of date."""
         # Random and no counter, since a restored backup would count the same numbers again.
         for project in sorted(set(projects)):
             Meta(self._engine, self._connection).set(f"shared:{project}", new_id())

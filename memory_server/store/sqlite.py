@@ -1,5 +1,7 @@
 """The default engine: one SQLite file, with FTS5 and sqlite-vec."""
 
+from __future__ import annotations
+
 import json
 import os
 import random
@@ -11,19 +13,34 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, func, select
-from sqlalchemy.exc import DBAPIError
-
 from memory_server.errors import StoreError
 from memory_server.store import backups
-from memory_server.store.connections import Connections, driver
+from memory_server.store import hot_statements as hot
+from memory_server.store.connections import Connection, Connections, Dialect
 from memory_server.store.cutoffs import Cutoffs
-from memory_server.store.driver import connect, damaged, explain, network_mount, sqlite
+from memory_server.store.driver import BUSY_SECONDS, connect, damaged, explain, network_mount, sqlite
 from memory_server.store.engine import GLOBAL, LOCK_SECONDS, Engine
+from memory_server.store.lazy import sa
 from memory_server.store.migrate import is_current, migrate
 from memory_server.system.files import private_file, private_folder
 
 _IN_LIST = "IN (SELECT value FROM json_each(?))"
+_KEPT_CONNECTIONS = 4
+_WAL_LIMIT_BYTES = 8 * 1024 * 1024
+#: Room for the sign bits of 100,000 memories, which every search reads.
+_CACHE_KIB = 24_000
+#: How long to wait for another process that is creating or migrating the store.
+_OPEN_SECONDS = 10 * LOCK_SECONDS
+#: The shortest and the longest pause between two tries for the write lock.
+_RETRY_SECONDS = (0.001, 0.004)
+#: sqlite-vec refuses to find more neighbours than this.
+_MAX_NEAREST = 4096
+#: sqlite-vec spends k times the chunk size on each chunk, so small chunks make a large k cheap.
+_CHUNK_SIZE = 64
+_REPORTED_FAULTS = 5
+#: Free pages are given back in short transactions, with a pause in which others can write.
+_RECLAIMED_PAGES = 200
+_RECLAIM_PAUSE_SECONDS = 0.01
 
 
 @cache
@@ -31,20 +48,23 @@ def _with_lists(sql: str) -> str:
     return re.sub(r"IN (:\w+)", r"IN (SELECT value FROM json_each(\1))", sql)
 
 
+def _scalar(connection: Connection, sql: str) -> Any:
+    rows = connection.driver.execute(sql).fetchall()
+    return rows[0][0] if rows else None
+
+
 def _connections(path: Path) -> Connections:
     def opened() -> Any:
         connection = connect(path)
-        connection.execute("PRAGMA journal_size_limit=8388608")
-        # Room for the sign bits of 100,000 memories, which every search reads.
-        connection.execute("PRAGMA cache_size=-24000")
+        connection.execute(f"PRAGMA journal_size_limit={_WAL_LIMIT_BYTES}")
+        connection.execute(f"PRAGMA cache_size=-{_CACHE_KIB}")
         return connection
 
-    return Connections("sqlite://", opened, 4, module=sqlite)
+    return Connections(Dialect("sqlite://", module=sqlite), opened, _KEPT_CONNECTIONS)
 
 
 class SqliteEngine(Engine):
-    keyword_entries = "SELECT rowid FROM keywords"
-    bit_entries = "SELECT rowid, shelf FROM bits"
+    keyword_key = bit_key = "rowid"
     keeps_deleted_bits = True
 
     def __init__(self, home: Path) -> None:
@@ -76,7 +96,7 @@ class SqliteEngine(Engine):
         if not (self._path.exists() and is_current(self._version(), self.location)):
             from filelock import FileLock
 
-            with FileLock(private_folder(self._home) / "open.lock", timeout=10 * LOCK_SECONDS):
+            with FileLock(private_folder(self._home) / "open.lock", timeout=_OPEN_SECONDS):
                 if not self._path.exists():
                     self._create()
                 elif not is_current(self._version(), self.location):
@@ -85,14 +105,14 @@ class SqliteEngine(Engine):
                         migrate(connection)
         with self._pool.borrow() as connection:
             if os.access(self._path, os.W_OK):
-                connection.exec_driver_sql("PRAGMA journal_mode=WAL")
+                connection.driver.execute("PRAGMA journal_mode=WAL").close()
         self._file = self._path.stat().st_ino
 
     def _version(self) -> str:
         if self._path.stat().st_size == 0:
             raise damaged(self._path, "the file is empty")
         with self._pool.borrow() as connection:
-            return str(connection.exec_driver_sql("SELECT version_num FROM alembic_version").scalar())
+            return str(_scalar(connection, "SELECT version_num FROM alembic_version"))
 
     def _create(self) -> None:
         """Built aside and then renamed, so a store without tables is always damage and never news."""
@@ -107,10 +127,10 @@ class SqliteEngine(Engine):
         pool = _connections(fresh)
         try:
             with pool.borrow() as connection:
-                connection.exec_driver_sql("PRAGMA auto_vacuum=INCREMENTAL")
+                connection.driver.execute("PRAGMA auto_vacuum=INCREMENTAL")
                 with _locked(connection, True, LOCK_SECONDS):
                     migrate(connection)
-                connection.exec_driver_sql("PRAGMA journal_mode=WAL")
+                connection.driver.execute("PRAGMA journal_mode=WAL").close()
         finally:
             pool.close()
         os.replace(fresh, self._path)
@@ -123,8 +143,6 @@ class SqliteEngine(Engine):
             self._ensure_open()
             with self._pool.borrow() as connection:
                 yield connection
-        except DBAPIError as error:
-            raise explain(error.orig or error, self._path) from error
         except BrokenPipeError:
             raise
         except (sqlite.Error, OSError) as error:
@@ -133,14 +151,14 @@ class SqliteEngine(Engine):
     @contextmanager
     def reading(self) -> Iterator[Connection]:
         with self._connection() as connection:
-            driver(connection).execute("BEGIN")
+            connection.driver.execute("BEGIN")
             yield connection
 
     @contextmanager
     def writing(self, spaces: Sequence[str] | None, durable: bool, wait: float) -> Iterator[Connection]:
         with self._connection() as connection, _locked(connection, durable, wait):
             # A newer program may have migrated the file since we opened it.
-            (version,) = driver(connection).execute("SELECT version_num FROM alembic_version").fetchone()
+            (version,) = connection.driver.execute("SELECT version_num FROM alembic_version").fetchone()
             is_current(version, self.location)
             yield connection
 
@@ -167,17 +185,26 @@ class SqliteEngine(Engine):
     def global_space(self, author: str | None) -> str:
         return GLOBAL
 
-    def among(self, column: ColumnElement[Any], values: Iterable[Any]) -> ColumnElement[bool]:
+    def among(self, column: sa.ColumnElement[Any], values: Iterable[Any]) -> sa.ColumnElement[bool]:
         items = list(values)
         # A short list is spelt out, which lets the planner see how short it is.
-        if len(items) <= 3:
+        if len(items) <= hot.SHORT_LIST:
             return column.in_(items)
-        return column.in_(select(func.json_each(json.dumps(items)).table_valued("value").c.value))
+        return column.in_(sa.select(sa.func.json_each(json.dumps(items)).table_valued("value").c.value))
+
+    def among_parameter(self, column: sa.ColumnElement[Any], name: str) -> sa.ColumnElement[bool]:
+        items = sa.func.json_each(sa.bindparam(name, type_=sa.JSON)).table_valued("value")
+        return column.in_(sa.select(items.c.value))
+
+    def insert_or_skip(self, table: sa.Table) -> sa.Insert:
+        from sqlalchemy.dialects.sqlite import insert
+
+        return insert(table).on_conflict_do_nothing()
 
     def direct(
         self, connection: Connection, sql: str, values: Mapping[str, Any] | list[dict[str, Any]]
     ) -> list[Any]:
-        raw = driver(connection)
+        raw = connection.driver
         if isinstance(values, list):
             raw.executemany(sql, values)
             return []
@@ -190,17 +217,17 @@ class SqliteEngine(Engine):
 
     def add_keywords(self, connection: Connection, rows: Sequence[tuple[int, list[str]]]) -> None:
         values = [(seq, " ".join(tokens)) for seq, tokens in rows]
-        driver(connection).executemany("INSERT INTO keywords (rowid, terms) VALUES (?, ?)", values)
+        connection.driver.executemany("INSERT INTO keywords (rowid, terms) VALUES (?, ?)", values)
 
     def remove_keywords(self, connection: Connection, seqs: Sequence[int]) -> None:
-        driver(connection).executemany("DELETE FROM keywords WHERE rowid = ?", [(seq,) for seq in seqs])
+        connection.driver.executemany("DELETE FROM keywords WHERE rowid = ?", [(seq,) for seq in seqs])
 
     def reset_keywords(self, connection: Connection) -> None:
-        connection.exec_driver_sql("INSERT INTO keywords (keywords) VALUES ('delete-all')")
+        connection.driver.execute("INSERT INTO keywords (keywords) VALUES ('delete-all')")
 
     def count_keywords(self, connection: Connection, tokens: Sequence[str]) -> dict[str, int]:
         sql = f"SELECT term, doc FROM vocabulary WHERE term {_IN_LIST}"
-        return dict(driver(connection).execute(sql, (json.dumps(tokens),)))
+        return dict(connection.driver.execute(sql, (json.dumps(tokens),)))
 
     def match_keywords(
         self, connection: Connection, weights: Mapping[str, float], limit: int, within: Sequence[int] | None
@@ -209,28 +236,28 @@ class SqliteEngine(Engine):
         match = " OR ".join(f'"{token}"' for token in weights)
         narrow, extra = (f"AND +rowid {_IN_LIST}", [json.dumps(within)]) if within is not None else ("", [])
         sql = f"SELECT rowid FROM keywords WHERE keywords MATCH ? {narrow} ORDER BY bm25(keywords) LIMIT ?"
-        return [row[0] for row in driver(connection).execute(sql, (match, *extra, limit))]
+        return [row[0] for row in connection.driver.execute(sql, (match, *extra, limit))]
 
     # Vectors.
 
     def reset_bits(self, connection: Connection, width: int | None) -> None:
-        connection.exec_driver_sql("DROP TABLE IF EXISTS bits")
+        connection.driver.execute("DROP TABLE IF EXISTS bits")
         if width:
-            # sqlite-vec spends k times the chunk size on each chunk, so small chunks make a large k cheap.
-            columns = f"shelf integer partition key, bits bit[{-(-width // 8) * 8}], chunk_size=64"
-            connection.exec_driver_sql(f"CREATE VIRTUAL TABLE bits USING vec0({columns})")
+            padded = -(-width // 8) * 8  # To whole bytes.
+            columns = f"shelf integer partition key, bits bit[{padded}], chunk_size={_CHUNK_SIZE}"
+            connection.driver.execute(f"CREATE VIRTUAL TABLE bits USING vec0({columns})")
 
     def add_bits(self, connection: Connection, rows: Sequence[tuple[int, int, bytes]]) -> None:
         sql = "INSERT INTO bits (rowid, shelf, bits) VALUES (?, ?, vec_bit(?))"
-        driver(connection).executemany(sql, list(rows))
+        connection.driver.executemany(sql, list(rows))
 
     def remove_bits(self, connection: Connection, passages: Sequence[int]) -> None:
-        driver(connection).executemany("DELETE FROM bits WHERE rowid = ?", [(n,) for n in passages])
+        connection.driver.executemany("DELETE FROM bits WHERE rowid = ?", [(n,) for n in passages])
 
     def nearest_bits(
         self, connection: Connection, shelf: int, bits: bytes, limit: int, within: Sequence[int] | None
     ) -> list[int]:
-        raw, limit = driver(connection), min(limit, 4096)
+        raw, limit = connection.driver, min(limit, _MAX_NEAREST)
 
         def nearest(condition: str = "", *values: object) -> list[int]:
             sql = (
@@ -248,8 +275,8 @@ class SqliteEngine(Engine):
     # Care.
 
     def check(self, connection: Connection) -> list[str]:
-        verdicts = connection.exec_driver_sql("PRAGMA integrity_check(5)").scalars()
-        return [f"SQLite's own check says: {verdict}" for verdict in verdicts if verdict != "ok"]
+        verdicts = connection.driver.execute(f"PRAGMA integrity_check({_REPORTED_FAULTS})")
+        return [f"SQLite's own check says: {verdict}" for (verdict,) in verdicts if verdict != "ok"]
 
     def size(self) -> int:
         return sum(path.stat().st_size for path in (self._path, Path(f"{self._path}-wal")) if path.exists())
@@ -263,18 +290,18 @@ class SqliteEngine(Engine):
         free = 1
         while free:
             with self.writing(None, False, LOCK_SECONDS) as connection:
-                free = connection.exec_driver_sql("PRAGMA freelist_count").scalar_one()
+                free = _scalar(connection, "PRAGMA freelist_count")
                 # Each step of this pragma frees one page, and the driver takes one step.
-                for _ in range(min(free, 200)):
-                    connection.exec_driver_sql("PRAGMA incremental_vacuum(1)").close()
-                if connection.exec_driver_sql("PRAGMA freelist_count").scalar_one() == free:
+                for _ in range(min(free, _RECLAIMED_PAGES)):
+                    connection.driver.execute("PRAGMA incremental_vacuum(1)").close()
+                if _scalar(connection, "PRAGMA freelist_count") == free:
                     break
-            time.sleep(0.01)
+            time.sleep(_RECLAIM_PAUSE_SECONDS)
 
     def scrub(self) -> None:
         with self.writing(None, True, LOCK_SECONDS) as connection:
             # FTS5 only marks deletions until its segments are merged.
-            connection.exec_driver_sql("INSERT INTO keywords (keywords) VALUES ('optimize')")
+            connection.driver.execute("INSERT INTO keywords (keywords) VALUES ('optimize')")
         with self._connection(), closing(connect(self._path)) as raw:
             raw.execute(f"PRAGMA busy_timeout={int(LOCK_SECONDS * 1000)}")
             raw.execute("VACUUM")
@@ -284,7 +311,7 @@ class SqliteEngine(Engine):
 @contextmanager
 def _locked(connection: Connection, durable: bool, wait: float) -> Iterator[None]:
     """A write transaction. SQLite's own wait sleeps ever longer, which starves the writer that came first."""
-    raw = driver(connection)
+    raw = connection.driver
     raw.execute(f"PRAGMA synchronous={'FULL' if durable else 'NORMAL'}")
     raw.execute("PRAGMA busy_timeout=0")
     deadline = time.monotonic() + wait
@@ -295,8 +322,8 @@ def _locked(connection: Connection, durable: bool, wait: float) -> Iterator[None
             except sqlite.OperationalError as error:
                 if "locked" not in str(error) or time.monotonic() > deadline:
                     raise
-                time.sleep(random.uniform(0.001, 0.004))
+                time.sleep(random.uniform(*_RETRY_SECONDS))
     finally:
-        raw.execute("PRAGMA busy_timeout=10000")
+        raw.execute(f"PRAGMA busy_timeout={BUSY_SECONDS * 1000}")
     yield
     raw.commit()

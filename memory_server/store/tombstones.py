@@ -1,13 +1,13 @@
 """Tombstones: hashes of purged memories, which keep an import from bringing them back."""
 
-from collections.abc import Iterable, Sequence
+from __future__ import annotations
 
-from sqlalchemy import select
+from collections.abc import Iterable, Sequence
 
 from memory_server.memory import digest
 from memory_server.store.engine import Queries
+from memory_server.store.lazy import sa, tables
 from memory_server.store.projects import Projects
-from memory_server.store.schema import tombstones
 
 
 def _hashes(spaces: Sequence[str], key: str, texts: Iterable[str]) -> list[str]:
@@ -20,10 +20,12 @@ class Tombstones(Queries):
         self.add_digests(_hashes([space], key, texts))
 
     def add_digests(self, digests: Iterable[str]) -> None:
-        self._insert(tombstones, [{"digest": each} for each in digests])
+        """Add tombstones that are already hashed, such as those of an export."""
+        self._insert_or_skip(tables.tombstones, [{"digest": each} for each in digests])
 
     def digests(self) -> list[str]:
-        return list(self._execute(select(tombstones.c.digest)).scalars())
+        """Every tombstone's hash."""
+        return list(self._execute(sa.select(tables.tombstones.c.digest)).scalars())
 
     def purged(self, candidates: Iterable[tuple[str, str, list[str]]]) -> set[str]:
         """The ids of those that were purged. Each candidate is a space, an id and texts."""
@@ -31,6 +33,6 @@ class Tombstones(Queries):
         # What was purged before a project was joined or split is hashed with its former key.
         keys = {space: [space, *projects.former_keys(space)] for space in {each[0] for each in listed}}
         hashes = [(key, _hashes(keys[space], key, texts)) for space, key, texts in listed]
-        wanted = self._among(tombstones.c.digest, (each for _, own in hashes for each in own))
-        found = set(self._execute(select(tombstones.c.digest).where(wanted)).scalars())
+        wanted = self._among(tables.tombstones.c.digest, (each for _, own in hashes for each in own))
+        found = set(self._execute(sa.select(tables.tombstones.c.digest).where(wanted)).scalars())
         return {key for key, own in hashes if not found.isdisjoint(own)}

@@ -1,0 +1,169 @@
+"""The hot statements: all that a hook or a recall runs. They go straight to the driver, without SQLAlchemy.
+
+Every other query is written with SQLAlchemy Core. These are not, for two reasons that
+`python benchmarks/hot_statements.py` measures:
+
+- Importing SQLAlchemy and the tables takes 350 ms, where the whole store without them takes 190 ms. A hook
+  with no server would pay that on every event.
+- Building and running a statement with Core takes about ten times as long, or more: 131 against 5 microseconds
+  for one value of `meta`, 701 against 63 for the pinned rules, and 768 against 84 for ten memories.
+
+Those are processor times with SQLite, on a busy machine with two cores.
+
+Add a statement here only if a hook or a recall needs it. Statements on the store must run on both SQLite and
+PostgreSQL. `IN :name` takes a list of any length, which each engine rewrites in its own way.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any
+
+from memory_server.memory import STORED_FIELDS
+from memory_server.store.schema import PASSAGES_PER_MEMORY, UNEMBEDDED
+
+if TYPE_CHECKING:
+    from memory_server.store.memories import Filter
+
+#: A list up to this long is spelt out, which lets the query planner see how short it is.
+SHORT_LIST = 3
+#: A LIMIT that leaves nothing out. SQLite has no OFFSET without a LIMIT.
+NO_LIMIT = 2**63 - 1
+
+# The store and its projects.
+
+META_VALUE = "SELECT value FROM meta WHERE key = :key"
+ALL_MARKS = "SELECT mark, project FROM marks"
+MARKS_BY_NAME = f"{ALL_MARKS} WHERE mark IN :marks"
+MARKS_OF_PROJECTS = f"{ALL_MARKS} WHERE project IN :keys"
+ALL_DAYS = "SELECT day FROM days UNION SELECT day FROM imported_days ORDER BY day"
+DAYS_OF_SPACE = "SELECT day FROM days WHERE space = :space UNION SELECT day FROM imported_days WHERE space = :space ORDER BY day"
+ADD_DAY = "INSERT INTO days (space, day) VALUES (:space, :day) ON CONFLICT DO NOTHING"
+
+# Memories. A row of `_MEMORIES` has the stored fields in order, and then the seq.
+
+_MEMORIES = f"SELECT {', '.join(STORED_FIELDS)}, seq FROM memories"
+MEMORIES_BY_ID = f"{_MEMORIES} WHERE id IN :ids"
+MEMORIES_BY_SEQ = f"{_MEMORIES} WHERE seq IN :seqs"
+PINNED_OR_GUARDING = f"{_MEMORIES} WHERE space IN :spaces AND standing"
+MOST_SALIENT = (
+    f"{_MEMORIES} WHERE space = :space AND status = 'active' AND kind = :kind "
+    "ORDER BY salience DESC, seq DESC LIMIT :limit"
+)
+ANY_SHARED = "SELECT 1 FROM memories WHERE space = :space AND shared IS NOT NULL LIMIT 1"
+ORIGINS = "SELECT DISTINCT origin FROM memories WHERE space = :space AND origin IS NOT NULL"
+LABELS = "SELECT DISTINCT value FROM labels WHERE space IN :spaces AND kind = :kind"
+COUNT_PERSONAL = "SELECT count(*) FROM memories WHERE space = :own OR (space = :key AND kind = 'handoff' AND author = :author)"
+NOTE_USE = "UPDATE memories SET last_used_at = :at WHERE id IN :ids"
+QUESTION_COLUMNS = ("id", "space", "kind", "first", "second", "at", "verdict")
+QUESTIONS_ABOUT = (
+    f"SELECT {', '.join(QUESTION_COLUMNS)} FROM reviews WHERE first IN :ids OR second IN :ids ORDER BY at, id"
+)
+
+
+def memories_having(column: str, *, any_value: bool) -> str:
+    """The memories of `:spaces` with one of the values `:chosen` in an indexed column, or with any value."""
+    if column not in (*STORED_FIELDS, "fingerprint", "signature"):
+        raise KeyError(column)
+    # Where the column's index does not start with the space, the planner must not choose one that does.
+    space = "space || ''" if column in ("fingerprint", "replaced_by") else "space"
+    sql = f"{_MEMORIES} WHERE {space} IN :spaces AND {column} IS NOT NULL"
+    return sql if any_value else f"{sql} AND {column} IN :chosen"
+
+
+class Filtered:
+    """The statements on the memories that pass a filter. `values` holds the filter's parameters."""
+
+    def __init__(self, wanted: Filter, statuses_here: Mapping[str, str]) -> None:
+        """`statuses_here` has, by id, the statuses that this checkout sees in place of the stored ones."""
+        self.values: dict[str, Any] = {}
+        where = " AND ".join(self._conditions(wanted, statuses_here))
+        self.seqs = f"SELECT seq FROM memories WHERE {where}"
+        self.newest_seqs = f"{self.seqs} ORDER BY created_at DESC, seq DESC LIMIT :limit OFFSET :offset"
+        self.count = f"SELECT count(*) FROM memories WHERE {where}"
+        # As a column and not a condition, the filter cannot draw the planner away from the primary key.
+        self.verdicts = f"SELECT seq, ({where}) FROM memories WHERE seq IN :seqs"
+
+    def _conditions(self, wanted: Filter, statuses_here: Mapping[str, str]) -> list[str]:
+        in_spaces = self._among("space", wanted.spaces)
+        conditions = [in_spaces, self._status(wanted, statuses_here)]
+        if wanted.kind:
+            conditions.append(f"kind = {self._bind(wanted.kind)}")
+        if wanted.without:
+            conditions.append(f"NOT ({self._among('id', wanted.without)})")
+        if wanted.valid_at:
+            conditions.append(f"(expires_at IS NULL OR expires_at > {self._bind(wanted.valid_at)})")
+        if wanted.pinned is not None:
+            conditions.append(f"pinned = {self._bind(wanted.pinned)}")
+        conditions += [self._labelled(in_spaces, "tag", [tag.casefold()]) for tag in wanted.tags]
+        if wanted.paths is not None:
+            conditions.append(self._labelled(in_spaces, "path", wanted.paths))
+        return conditions
+
+    def _status(self, wanted: Filter, statuses_here: Mapping[str, str]) -> str:
+        stored = self._among("status", wanted.statuses)
+        if not statuses_here:
+            return stored
+        unchanged = f"{stored} AND NOT ({self._among('id', statuses_here)})"
+        shown = [key for key, status in statuses_here.items() if status in wanted.statuses]
+        return f"({unchanged} OR {self._among('id', shown)})" if shown else unchanged
+
+    def _labelled(self, in_spaces: str, kind: str, values: Iterable[str]) -> str:
+        where = f"{in_spaces} AND kind = {self._bind(kind)} AND {self._among('value', values)}"
+        return f"seq IN (SELECT seq FROM labels WHERE {where})"
+
+    def _among(self, column: str, values: Iterable[str]) -> str:
+        items = list(values)
+        if not items:
+            return "1 = 0"
+        if len(items) <= SHORT_LIST:
+            return f"{column} IN ({', '.join(map(self._bind, items))})"
+        return f"{column} IN {self._bind(items)}"
+
+    def _bind(self, value: object) -> str:
+        name = f"value_{len(self.values)}"
+        self.values[name] = value
+        return f":{name}"
+
+
+# The search indexes. What only one engine understands (FTS5, sqlite-vec, pgvector) is in that engine's module.
+
+ALL_SHELVES = "SELECT id, space, retired, documents, length FROM shelves WHERE documents > 0"
+SHELVES_OF_SPACES = f"{ALL_SHELVES} AND space IN :spaces"
+DOCUMENTS = "SELECT seq, length, terms FROM documents WHERE seq IN :seqs"
+_PASSAGE = f"id / {PASSAGES_PER_MEMORY}, start, stop, vector"
+_OF_MEMORIES = (
+    f"FROM documents JOIN passages ON id BETWEEN seq * {PASSAGES_PER_MEMORY} "
+    f"AND (seq + 1) * {PASSAGES_PER_MEMORY} - 1 WHERE seq IN :seqs"
+)
+PASSAGES_BY_ID = f"SELECT {_PASSAGE} FROM passages WHERE id IN :ids"
+PASSAGES_OF_MEMORIES = f"SELECT {_PASSAGE} {_OF_MEMORIES}"
+PASSAGE_IDS_OF_MEMORIES = f"SELECT id {_OF_MEMORIES}"
+
+
+def unembedded(column: str, *, every_space: bool) -> str:
+    """A column or a count of the documents that lack vectors, in `:spaces` or in every space."""
+    shelves = "SELECT id FROM shelves" + ("" if every_space else " WHERE space IN :spaces")
+    return f"SELECT {column} FROM documents WHERE shelf IN ({shelves}) AND stage = {UNEMBEDDED} LIMIT :limit"
+
+
+# The conversation records, which are always in SQLite.
+
+CONVERSATION_STATE = "SELECT state FROM conversations WHERE id = ?"
+SET_CONVERSATION_STATE = "UPDATE conversations SET state = ? WHERE id = ?"
+SAVE_CONVERSATION = """
+    INSERT INTO conversations VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE
+    SET project = coalesce(excluded.project, project), at = excluded.at, state = excluded.state,
+        writer = coalesce(excluded.writer, writer)"""
+PROJECTS_BY_WRITER = "SELECT DISTINCT writer, project FROM conversations WHERE writer IS NOT NULL"
+ADD_RECORD = "INSERT INTO records VALUES (?, ?, ?, ?, ?, ?)"
+RECORDS = """
+    SELECT conversation, at, kind, occasion, text, speaker FROM records
+    WHERE conversation = :conversation AND (:kind IS NULL OR (kind = :kind AND occasion != :before_fork))
+    ORDER BY occasion != :before_fork, rowid"""
+EXPIRE_RECORDS = "DELETE FROM records WHERE conversation IN (SELECT id FROM conversations WHERE at < ?)"
+EXPIRE_CONVERSATIONS = "DELETE FROM conversations WHERE at < ?"
+ADD_SCHEDULE = "INSERT OR IGNORE INTO schedules VALUES (?, ?, ?, ?)"
+SCHEDULES = "SELECT conversation, folder, durable FROM schedules WHERE prompt_key = ?"
+LAST_KNOWN_RULES = "SELECT rules FROM last_known WHERE place = ?"
+SET_LAST_KNOWN_RULES = "INSERT OR REPLACE INTO last_known VALUES (?, ?)"
