@@ -251,9 +251,9 @@ def test_the_hook_stays_light_with_a_server_and_loads_no_model_without(box, padd
         assert decision == "deny" and not modules & {"sqlalchemy", "pydantic", "json", "typer"}
         assert run(cwd=str(other))[0] is None
         box.set(model="another/model")
-        assert "sqlalchemy" in run()[1]
+        assert "memory_server.store" in run()[1]
     decision, modules = run()
-    assert decision == "deny" and not modules & {"onnxruntime", "numpy", "mcp", "alembic"}
+    assert decision == "deny" and not modules & {"onnxruntime", "numpy", "mcp", "alembic", "sqlalchemy"}
     assert os.listdir(box.home / "run") == [] and box.git("status", "--porcelain") == ""
 
 
