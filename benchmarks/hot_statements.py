@@ -9,8 +9,8 @@ import time
 import timeit
 from contextlib import closing
 
-from harness import print_table, sandbox
 from sqlalchemy import select
+from support.harness import print_table, sandbox
 
 from memory_server.app import App
 from memory_server.settings import load_settings

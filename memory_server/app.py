@@ -76,7 +76,7 @@ class App:
         return (named and self.checkout(named)) or self.checkout()
 
     def core(
-        self, checkout: Checkout | None, settings: Settings | None = None, *, read_only: bool = False
+        self, checkout: Checkout | None, settings: Settings | None = None, *, dry_run: bool = False
     ) -> Core:
         """Wire the parts for one operation, with no project yet. This reads no store, and writes nothing."""
         settings = settings or self.settings
@@ -93,7 +93,7 @@ class App:
             project=None,
             author=named or login_name(),
             anonymous=bool(settings.database_url and not settings.author and is_placeholder(named)),
-            read_only=read_only,
+            dry_run=dry_run,
         )
 
     def close(self) -> None:

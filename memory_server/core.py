@@ -77,7 +77,7 @@ class Core:
     #: The author is a mere login on a shared database, so it has no global memories and no handoffs.
     anonymous: bool = False
     #: A dry run: nothing may be written, not even what is learned on the way.
-    read_only: bool = False
+    dry_run: bool = False
     #: In a submodule, the project around it. Its rules apply here too.
     parent: "Core | None" = None
     #: How this checkout sees the shared memories. `read` applies it.

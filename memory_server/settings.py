@@ -7,6 +7,7 @@ import tomllib
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, fields
+from datetime import timedelta
 from pathlib import Path
 from typing import Any, Literal, get_args
 
@@ -22,6 +23,8 @@ DEFAULT_MODELS = {
 _MAX_FILE_BYTES = 1024 * 1024
 #: Every number must be below this, which also keeps infinity out.
 _NUMBER_LIMIT = 1e12
+#: Dates cannot go back much further.
+_MAX_DAYS = 100_000
 #: Settings whose names start so may be 0, which turns them off.
 _MAY_BE_ZERO = ("warn_", "remind_", "backups")
 _TRUE_WORDS = ("1", "true", "t", "yes", "y", "on")
@@ -78,6 +81,11 @@ class Settings:
     def model_name(self) -> str:
         """The embedding model: the one that was chosen, or else the backend's default."""
         return self.model or DEFAULT_MODELS[self.backend]
+
+    @property
+    def conversation_lifetime(self) -> timedelta:
+        """How long the records of an idle conversation are kept."""
+        return timedelta(days=min(self.conversation_days, _MAX_DAYS))
 
 
 def load_settings(environ: Mapping[str, str] = os.environ, **given: Any) -> Settings:

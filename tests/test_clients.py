@@ -5,7 +5,7 @@ import subprocess
 from contextlib import nullcontext
 
 import pytest
-from harness import REPOSITORY
+from support.harness import REPOSITORY
 
 from memory_server.clients import registry
 from memory_server.clients.payload import Vocabulary, read_common

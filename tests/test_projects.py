@@ -4,7 +4,7 @@ from contextlib import closing
 from datetime import timedelta
 
 import pytest
-from released_conversations import create_released_tables
+from support.released_conversations import create_released_tables
 
 from memory_server.errors import StoreError
 from memory_server.memory import digest

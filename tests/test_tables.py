@@ -8,8 +8,8 @@ import sqlalchemy as sa
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
-from harness import REPOSITORY
-from released_conversations import create_released_tables
+from support.harness import REPOSITORY
+from support.released_conversations import create_released_tables
 
 from memory_server.app import App
 from memory_server.settings import load_settings

@@ -4,8 +4,8 @@ import threading
 from contextlib import closing
 
 import pytest
-from harness import write_lines
-from released_conversations import create_released_tables
+from support.harness import write_lines
+from support.released_conversations import create_released_tables
 
 from memory_server.store.conversations import ConversationStore
 from memory_server.store.driver import sqlite

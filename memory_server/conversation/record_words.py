@@ -17,7 +17,6 @@ from memory_server.settings import Settings
 from memory_server.store.conversations import ConversationTransaction, Record
 from memory_server.text.prompts import users_text, worth_keeping
 from memory_server.text.speakers import Passage, split_by_speaker
-from memory_server.upkeep.expiry import expire_conversations
 
 
 def concerns_words(event: Event) -> bool:
@@ -30,7 +29,7 @@ def take_down(
     records_tx: ConversationTransaction, settings: Settings, event: Event, now: datetime
 ) -> list[Passage]:
     """Record what the event says was said. Returns the passages of a prompt, whether or not they are kept."""
-    expire_conversations(records_tx, settings, now)
+    records_tx.expire(stamp(now - settings.conversation_lifetime))
     state = Conversation.load(records_tx.state(event.conversation))
     if event.schedules:
         records_tx.add_schedule(

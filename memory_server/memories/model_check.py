@@ -67,7 +67,7 @@ def made_the_vectors(core: Core, model: Embedder) -> bool:
     agreeing = sum(_alike(vector, _vector(model, text)) for text, vector in samples)
     if width * 4 != len(fingerprint) or agreeing * 2 < len(samples):
         return False
-    if not core.read_only:
+    if not core.dry_run:
         with suppress(StoreError), core.store.write([], durable=False, wait=0) as tx:
             return claim(core, tx, model)
     return True

@@ -56,9 +56,9 @@ class Caller:
         return self._core
 
     def _enter(self, checkout: Checkout | None) -> Core:
-        core = self.app.core(checkout, self.settings, read_only=self.dry_run)
+        core = self.app.core(checkout, self.settings, dry_run=self.dry_run)
         if checkout:
-            core.project = resolve_project(core.store, checkout, core.author, _warn, read_only=self.dry_run)
+            core.project = resolve_project(core.store, checkout, core.author, _warn, dry_run=self.dry_run)
         self._warn_if_anonymous(core)
         if checkout and core.project:
             if not self.dry_run:

@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from memory_server.app import App
 from memory_server.clients.install import registrations
 from memory_server.clients.registry import CLIENTS
-from memory_server.system.checkout import Checkout
 from memory_server.errors import AuthorNeeded, BadFile, GitFailed, NoProject, StoreError
 from memory_server.operations.caller import Caller
 from memory_server.projects.regroup import unrelated_notice
 from memory_server.store.backups import backups
+from memory_server.system.checkout import Checkout
 from memory_server.system.fault_log import recent_faults
 from memory_server.upkeep.health import Finding, check_model, check_store
 

@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from memory_server.clients.registry import CLIENTS
+from memory_server.conversation.audit import Audit as Audit
+from memory_server.conversation.audit import Auditor
 from memory_server.errors import BadFile, NotFound
-from memory_server.past.audit import Audit as Audit
-from memory_server.past.audit import Auditor
 from memory_server.system.checkout import find_checkout
 
 if TYPE_CHECKING:
@@ -26,7 +26,9 @@ def recorded_conversations(caller: "Caller", *, expire: bool = False) -> list["O
         return records_tx.overviews(core.project)
 
 
-def conversation_records(caller: "Caller", conversation: str, *, only_summaries: bool = False) -> list["Record"]:
+def conversation_records(
+    caller: "Caller", conversation: str, *, only_summaries: bool = False
+) -> list["Record"]:
     """What was said and injected in one conversation, in order."""
     with caller.app.conversations.open() as records_tx:
         return records_tx.records(conversation, "summary" if only_summaries else None)

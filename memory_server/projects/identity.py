@@ -36,9 +36,9 @@ _RECENT = timedelta(days=7)
 
 
 def resolve_project(
-    store: Store, checkout: Checkout, author: str, tell: Callable[[str], None], *, read_only: bool = False
+    store: Store, checkout: Checkout, author: str, tell: Callable[[str], None], *, dry_run: bool = False
 ) -> str:
-    """The project's key. What is new about the checkout is recorded, unless this is `read_only`."""
+    """The project's key. What is new about the checkout is recorded, unless this is `dry_run`."""
     with store.read() as tx:
         if checkout.git_failure:
             return _known_without_git(tx, checkout, checkout.git_failure)
@@ -46,7 +46,7 @@ def resolve_project(
             return key
         marks = Marks(tx.projects.by_marks())
     home, placement = marks.home_of(checkout), _placement(marks, checkout)
-    if not read_only and (placement.moves or marks.wanted(checkout, placement)):
+    if not dry_run and (placement.moves or marks.wanted(checkout, placement)):
         # A read-only or busy store can still be searched, and a known project never waits to be recorded.
         wait = 0 if placement.key in marks.owners.values() and not placement.moves else 1
         with suppress(StoreError, BadFile):

@@ -72,7 +72,7 @@ def _rebuilt(core: Core, listing: str | None) -> SharedView:
         stamp, files = tx.shared_stamp.get(project), read_files(core, tx)
         changed = sync.changed_files(core, tx, files)
         view = sync.view_of(core, tx, files)
-    if core.read_only:
+    if core.dry_run:
         return view
     if changed:
         # A store that is busy or read-only is still seen through the files. The next call tries again.

@@ -1,1 +1,0 @@
-"""Earlier conversations, read from their transcripts."""
