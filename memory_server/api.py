@@ -3,25 +3,18 @@
 from collections.abc import Callable, Sequence
 from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 from memory_server.app import App
 from memory_server.memory import STATUSES, Memory, utc_now
 from memory_server.operations import browsing, finding, history, importing, maintenance, writing
 from memory_server.operations.caller import Caller
+from memory_server.operations.results import Checked, Hit, Imported, Remembered, Report, Undone
 from memory_server.render import replies
 from memory_server.settings import load_settings
 
-if TYPE_CHECKING:
-    from memory_server.guard.check import Checked
-    from memory_server.memories.remember import Remembered
-    from memory_server.memories.undo import Undone
-    from memory_server.search.ranking import Hit
-    from memory_server.transfer.records import Imported
-    from memory_server.upkeep.journal import Report
 
-
-class Hits(list["Hit"]):
+class Hits(list[Hit]):
     """What a search found, the best first."""
 
     #: What the tool's reply would add, such as that the model is missing and only keywords were searched.
@@ -37,7 +30,7 @@ class Memories:
     def _caller(self, *, dry_run: bool = False) -> Caller:
         return Caller(self._app, self._app.checkout(), "python", dry_run=dry_run)
 
-    def remember(self, text: str, **fields: Any) -> "Remembered":
+    def remember(self, text: str, **fields: Any) -> Remembered:
         """Store a memory. Takes the arguments of the `remember` tool."""
         return writing.remember(self._caller(), {"text": text, **fields})
 
@@ -54,7 +47,7 @@ class Memories:
 
     def check(
         self, plan: str | None = None, command: str | None = None, paths: Sequence[str] = ()
-    ) -> "Checked":
+    ) -> Checked:
         """The rules, failures and decisions that a step runs into."""
         return finding.check(self._caller(), {"plan": plan, "command": command, "paths": paths}).found
 
@@ -80,15 +73,15 @@ class Memories:
 
     def import_paths(
         self, *paths: str | Path, keep_projects: bool = False, dry_run: bool = False
-    ) -> "Imported":
+    ) -> Imported:
         """Import files and folders. A bad file does not raise; it is named in the result's `errors`."""
         return importing.import_files(self._caller(dry_run=dry_run), paths, keep_projects=keep_projects)
 
-    def upkeep(self, *, dry_run: bool = False) -> "Report":
+    def upkeep(self, *, dry_run: bool = False) -> Report:
         """Prune, merge and back up."""
         return maintenance.upkeep(self._caller(dry_run=dry_run))
 
-    def undo(self, run: str | None = None) -> "Undone":
+    def undo(self, run: str | None = None) -> Undone:
         """Revert the named run, or the latest upkeep or import."""
         return history.undo(self._caller(), run)
 

@@ -11,6 +11,7 @@ from memory_server.clients import registry
 from memory_server.clients.payload import Vocabulary, read_common
 from memory_server.clients.protocol import SERVER_NAME, Abilities, Client, RuleFiles, SettingsFiles
 from memory_server.conversation.state import Conversation
+from memory_server.hooks import client as hook_client
 
 each_client = pytest.mark.parametrize("client", registry.CLIENTS, ids=lambda client: client.name)
 NPM = {"tool_name": "Bash", "tool_input": {"command": "npm ci"}}
@@ -136,3 +137,7 @@ def test_conversation_code_names_no_client():
     names = re.compile("|".join(client.name.partition("-")[0] for client in registry.CLIENTS), re.IGNORECASE)
     files = list((REPOSITORY / "memory_server" / "conversation").glob("*.py"))
     assert files and [path.name for path in files if names.search(path.read_text("utf-8"))] == []
+
+
+def test_a_hook_passes_each_clients_project_variable_on():
+    assert all(client.project_variable.endswith(hook_client._FOLDER_SUFFIX) for client in registry.CLIENTS)

@@ -29,3 +29,21 @@ def test_a_hook_imports_neither_sqlalchemy_nor_pydantic(store):
     ):
         answer, slow = run_hook(store, name, **fields)
         assert expected in answer and not slow, name
+
+
+def test_nor_in_a_new_project_or_for_the_start_of_an_id(box):
+    assert not run_hook(box, "SessionStart", source="startup")[1]
+    rule = box.add("Use pnpm.", "-k", "constraint")
+    call = {"tool_name": "mcp__memory-server__forget", "tool_input": {"id": rule[:5]}}
+    answer, slow = run_hook(box, "PreToolUse", **call)
+    assert "Use pnpm" in answer and not slow
+
+
+def test_changed_shared_files_are_parsed_by_one_hook_only(box):
+    key = box.add("The cart keeps money in cents.", "-k", "decision")
+    box.cli("share", key)
+    file = box.project / ".memory" / f"{key}.md"
+    file.write_text(file.read_text().replace("cents", "pennies"))
+    assert "pennies" in run_hook(box, "SessionStart", source="startup")[0]
+    answer, slow = run_hook(box, "SessionStart", source="startup")
+    assert "pennies" in answer and not slow

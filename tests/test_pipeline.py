@@ -3,7 +3,7 @@
 from memory_server import open_memories
 from memory_server.app import App
 from memory_server.operations.caller import Caller
-from memory_server.search.candidates import keyword_query
+from memory_server.search.candidates import prepare_query
 from memory_server.search.pipeline import Options, search
 from memory_server.settings import load_settings
 
@@ -16,11 +16,16 @@ def test_the_same_search_runs_on_a_second_store(box):
     own, second = (App(load_settings({}, home=home)) for home in homes.values())
     core = Caller(own, own.checkout(box.project), "python").core
 
-    def texts(**options):
-        return [m.text for m in search(core, keyword_query("invoices"), Options(limit=5, **options)).memories]
+    def found(**options):
+        return search(
+            core, prepare_query(core, "where do bills and invoicing go"), Options(limit=5, **options)
+        )
 
-    assert texts(store=second.store) == ["Invoices are sent on Mondays."]
-    assert texts() == ["Invoices are kept in S3."]
+    assert [m.text for m in found(store=second.store).memories] == ["Invoices are sent on Mondays."]
+    assert [m.text for m in found().memories] == ["Invoices are kept in S3."]
+    with second.store.write() as tx:
+        tx.meta.set("model", "another")
+    assert "another model" in found(store=second.store).notices[0]
     own.close(), second.close()
 
 

@@ -7,6 +7,7 @@ import os
 import re
 import subprocess
 import sys
+import typing
 from dataclasses import fields, is_dataclass
 from pathlib import Path
 
@@ -245,3 +246,10 @@ def test_the_python_example_runs(box):
 def test_quick_commands_import_nothing_heavy(box, command, heavy):
     report = box.run(command, env=box.env | {"PYTHONPROFILEIMPORTTIME": "1"}).stderr
     assert "typer" in report and not heavy & {line.split("|")[-1].strip() for line in report.splitlines()}
+
+
+def test_the_apis_annotations_resolve():
+    from memory_server import Memories
+
+    assert typing.get_type_hints(Memories.check)["return"].__name__ == "Checked"
+    assert all(typing.get_type_hints(method) for name, method in vars(Memories).items() if name[0] != "_")

@@ -10,6 +10,7 @@ from memory_server.clients.payload import Vocabulary, read_common, text_in, with
 from memory_server.clients.protocol import (
     HOOK_TIMEOUT_SECONDS,
     SERVER_NAME,
+    STANDING_RULE_OPENING,
     Abilities,
     Client,
     JsonObject,
@@ -38,12 +39,12 @@ _VOCABULARY = Vocabulary(
     delete_tools=("Delete",),
     mcp_prefixes=(*_BORROWED.mcp_prefixes, "MCP:"),
 )
-_STANDING_RULE = """\
+_STANDING_RULE = f"""\
 ---
 description: Project memory, from memory-server
 alwaysApply: true
 ---
-Call the memory-server tool `briefing` before you start a task, and again after the conversation has been
+{STANDING_RULE_OPENING}, and again after the conversation has been
 summarised. Call `check` before a risky step. Record lasting rules, decisions and dead ends with `remember`.
 """
 

@@ -13,6 +13,8 @@ from memory_server.text.speakers import Passage
 #: The name that the server is registered under.
 SERVER_NAME = "memory-server"
 HOOK_TIMEOUT_SECONDS = 5
+#: How a rule that `install` writes begins. `import` knows it by these words, so they must not change.
+STANDING_RULE_OPENING = "Call the memory-server tool `briefing` before you start a task"
 
 JsonObject = dict[str, Any]
 ToolKind = Literal["shell", "read", "write", "other"]

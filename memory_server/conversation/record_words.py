@@ -25,7 +25,7 @@ def concerns_words(event: Event) -> bool:
     return bool(event.conversation) and (at_a_boundary or bool(event.passages or event.schedules))
 
 
-def take_down(
+def record(
     records_tx: ConversationTransaction, settings: Settings, event: Event, now: datetime
 ) -> list[Passage]:
     """Record what the event says was said. Returns the passages of a prompt, whether or not they are kept."""

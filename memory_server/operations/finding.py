@@ -19,13 +19,13 @@ T = TypeVar("T")
 
 
 @dataclass(frozen=True)
-class Answer(Generic[T]):
+class WithText(Generic[T]):
     found: T
     #: What an agent is shown, within the budget that was asked for.
     text: str
 
 
-def recall(caller: Caller, given: Mapping[str, Any], *, whole: bool = False) -> Answer[recalling.Recalled]:
+def recall(caller: Caller, given: Mapping[str, Any], *, whole: bool = False) -> WithText[recalling.Recalled]:
     """Search, or fetch by id. What fits the text counts as used; with `whole`, every hit does."""
     query = Query.read(given)
     found = recalling.recall(caller.core, query)
@@ -34,19 +34,19 @@ def recall(caller: Caller, given: Mapping[str, Any], *, whole: bool = False) -> 
         store_marks(caller.core, memories)
     reply = replies.recalled(found, caller.now())
     mark_used(caller.core, [memory.id for memory in memories] if whole else reply.shown)
-    return Answer(found, reply.text)
+    return WithText(found, reply.text)
 
 
-def briefing(caller: Caller, given: Mapping[str, Any]) -> Answer[Briefing]:
+def briefing(caller: Caller, given: Mapping[str, Any]) -> WithText[Briefing]:
     """What an agent must know before it starts."""
     asked = Task.read(given)
     found = brief(caller.core, asked.task)
-    return Answer(found, briefing_text(found, caller.now(), asked.max_tokens))
+    return WithText(found, briefing_text(found, caller.now(), asked.max_tokens))
 
 
-def check(caller: Caller, given: Mapping[str, Any]) -> Answer[checking.Checked]:
+def check(caller: Caller, given: Mapping[str, Any]) -> WithText[checking.Checked]:
     """What a step runs into. A rule that would deny it counts as used."""
     step = Step.read(given)
     found = checking.check(caller.core, step)
     mark_used(caller.core, [violation.rule.id for violation in found.violations])
-    return Answer(found, check_text(found, caller.now()))
+    return WithText(found, check_text(found, caller.now()))

@@ -45,7 +45,7 @@ log = logging.getLogger(__name__)
 
 def respond(app: App, settings: Settings, event: Event, *, alone: bool = False) -> Answer:
     """Answer an event and record it. `alone` is for a hook's own process, which has no model loaded."""
-    passages = _take_down(app, settings, event)
+    passages = _record_words(app, settings, event)
     if event.moment == "after_batch":
         return Answer()
     if alone and event.moment == "prompt" and settings.recall_on_prompt:
@@ -62,7 +62,7 @@ def respond(app: App, settings: Settings, event: Event, *, alone: bool = False) 
     )
     outage = False
     try:
-        hook.core, hook.rules = _consult(app, settings, checkout)
+        hook.core, hook.rules = _fetch_rules(app, settings, checkout)
     except StoreError as error:
         log.warning("hook: %s", error)
         outage = isinstance(error, StoreUnreachable)
@@ -72,31 +72,31 @@ def respond(app: App, settings: Settings, event: Event, *, alone: bool = False) 
     try:
         if event.conversation:
             with app.conversations.open(write=True, wait=_STATE_SECONDS) as hook.records_tx:
-                answer = _recorded(hook, handle, outage)
+                answer = _answer_and_record(hook, handle, outage)
     except StoreError as error:
         log.warning("hook: %s", error)
         hook.records_tx = None
     if answer is None:
-        answer = _signed(handle(hook))
+        answer = _with_banner(handle(hook))
     return answer
 
 
-def _take_down(app: App, settings: Settings, event: Event) -> list[Passage]:
+def _record_words(app: App, settings: Settings, event: Event) -> list[Passage]:
     """Record what was said, first of all: a hook that runs out of time later must not lose it."""
     if record_words.concerns_words(event):
         try:
             with app.conversations.open(write=True, wait=_WORDS_SECONDS) as records_tx:
-                return record_words.take_down(records_tx, settings, event, app.clock())
+                return record_words.record(records_tx, settings, event, app.clock())
         except StoreError as error:
             log.warning("hook: %s", error)
     return worth_keeping(split_by_speaker(event.text)) if event.moment == "prompt" else []
 
 
-def _signed(answer: Answer) -> Answer:
+def _with_banner(answer: Answer) -> Answer:
     return replace(answer, text=f"{BANNER} {answer.text}") if answer.text else answer
 
 
-def _recorded(hook: HookContext, handle: Callable[[HookContext], Answer], outage: bool) -> Answer:
+def _answer_and_record(hook: HookContext, handle: Callable[[HookContext], Answer], outage: bool) -> Answer:
     event, records_tx = hook.event, hook.records_tx
     assert records_tx
     hook.conversation = Conversation.load(records_tx.state(event.conversation))
@@ -112,7 +112,7 @@ def _recorded(hook: HookContext, handle: Callable[[HookContext], Answer], outage
     may_repeat = event.delivery and event.moment != "before_tool"
     if may_repeat and hook.conversation.delivered_again(event.delivery, hook.now):
         return Answer()
-    answer = _signed(handle(hook))
+    answer = _with_banner(handle(hook))
     answer = replace(answer, notice=answer.notice or size_warning(hook))
     if not _decided_again(hook, answer):
         hook.record({"deny": "denial", "ask": "question", None: "injection"}[answer.decision], answer.text)
@@ -141,7 +141,7 @@ def _checkout(app: App, settings: Settings, event: Event) -> Checkout | None:
     return project
 
 
-def _consult(app: App, settings: Settings, checkout: Checkout | None) -> tuple[Core, list[Memory]]:
+def _fetch_rules(app: App, settings: Settings, checkout: Checkout | None) -> tuple[Core, list[Memory]]:
     """Fetch the rules on a thread, so that a store that hangs cannot hold the agent up."""
     if not app.store.engine.exists():
         raise StoreError(f"There is no store at {app.store.engine.location} yet. Run `memserver doctor`.")

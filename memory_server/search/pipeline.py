@@ -57,6 +57,8 @@ class Options:
     parent_rules: bool = True
     #: The caller's own test of each hit.
     keeps: Callable[[Hit], bool] | None = None
+    #: Let the reranker, if there is one, order the best hits.
+    rerank: bool = True
     #: Wait for the reranker to load. Otherwise it is used only if it is loaded already.
     wait_for_reranker: bool = False
     #: Put beside each hit the memories that it may contradict.
@@ -83,15 +85,13 @@ class Found:
 def search(core: Core, query: SearchQuery, options: Options) -> Found:
     """Run every stage in one read transaction. Nothing is written, and no use is noted."""
     core = core.with_store(options.store) if options.store else core
-    reranker, notices = None, []
-    try:
-        reranker = reranking.load(core, wait=options.wait_for_reranker)
-    except ModelUnavailable as error:
-        notices.append(f"Not reranked. {error}")
-    end = options.offset + options.limit
-    count = max(end + 1, reranking.RERANKED if reranker else 0)
+    reranks = options.rerank and reranking.available(core, wait=options.wait_for_reranker)
+    end, notices = options.offset + options.limit, []
+    count = max(end + 1, reranking.RERANKED if reranks else 0)
 
     with core.read() as tx:
+        if query.vector and tx.index.model not in (None, core.embedder.name):
+            notices.append("Keyword search only, since this store was indexed with another model.")
         wanted = build_filter(
             core, tx, options.paths, kind=options.kind, tags=options.tags, statuses=options.statuses
         )
@@ -99,8 +99,10 @@ def search(core: Core, query: SearchQuery, options: Options) -> Found:
         if options.parent_rules and not options.paths:
             hits = _with_parent_rules(core, tx, query, options, hits, count)
         hits = list(filter(options.keeps, hits))
-        if reranker:
-            hits = reranking.reranked(reranker, query.text, hits)
+        try:
+            hits = reranking.reranked(core, query.text, hits) if reranks else hits
+        except ModelUnavailable as error:
+            notices.append(f"Not reranked. {error}")
         page = hits[options.offset : end]
         if options.conflicts:
             page = with_conflicts(core, tx, page)

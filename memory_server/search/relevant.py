@@ -87,6 +87,7 @@ def by_keywords(core: Core, text: str, kind: str, passes: Callable[[Memory], obj
         keeps=lambda hit: bool(passes(hit.memory)),
         check_files=False,
         parent_rules=False,
+        rerank=False,
     )
     return search(core, keyword_query(text), options).memories
 

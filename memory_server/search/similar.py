@@ -29,12 +29,13 @@ def similar_to(core: Core, memory: Memory, vector: bytes | None) -> list[Memory]
     def is_likely(evidence: Evidence) -> bool:
         return (evidence.cosine or 0) >= _COSINE or evidence.coverage >= _SHARED_TERMS
 
-    def is_similar(hit: Hit) -> bool:
+    def shared_terms(hit: Hit) -> float:
         theirs = set(terms(hit.memory.text[:_COMPARED_CHARACTERS]))
-        shared = len(theirs & query.terms.keys()) / max(len(theirs | query.terms.keys()), 1)
-        return hit.memory.id != memory.id and (
-            (hit.evidence.cosine or 0) >= _COSINE or shared >= _SHARED_TERMS
-        )
+        return len(theirs & query.terms.keys()) / max(len(theirs | query.terms.keys()), 1)
+
+    def is_similar(hit: Hit) -> bool:
+        close = (hit.evidence.cosine or 0) >= _COSINE or shared_terms(hit) >= _SHARED_TERMS
+        return close and hit.memory.id != memory.id
 
     options = Options(
         limit=_CANDIDATES,
@@ -44,5 +45,8 @@ def similar_to(core: Core, memory: Memory, vector: bytes | None) -> list[Memory]
         keep_weak=True,
         check_files=False,
         parent_rules=False,
+        rerank=False,
     )
-    return search(core, query, options).memories[:_SHOWN]
+    hits = search(core, query, options).hits
+    closest = sorted(hits, key=lambda hit: -max(hit.evidence.cosine or 0, shared_terms(hit)))
+    return [hit.memory for hit in closest[:_SHOWN]]

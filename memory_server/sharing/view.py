@@ -75,13 +75,19 @@ def _rebuilt(core: Core, listing: str | None) -> SharedView:
     if core.dry_run:
         return view
     if changed:
-        # A store that is busy or read-only is still seen through the files. The next call tries again.
-        with suppress(StoreError), core.store.write(core.spaces, durable=False, wait=_LOCK_SECONDS) as tx:
-            cause = core.cause()
-            for key in changed:
-                sync.take_in(core, tx, key, files.memories.get(key), cause)
-            return sync.view_of(core, tx, files)
-        return view
+        try:
+            with core.store.write(core.spaces, durable=False, wait=_LOCK_SECONDS) as tx:
+                # If another process wrote since the files were read, the view serves this call only.
+                undisturbed, cause = tx.shared_stamp.get(project) == stamp, core.cause()
+                for key in changed:
+                    sync.take_in(core, tx, key, files.memories.get(key), cause)
+                view, stamp = sync.view_of(core, tx, files), tx.shared_stamp.get(project)
+        except StoreError:
+            return (
+                view  # A busy or read-only store is still seen through the files. The next call tries again.
+            )
+        if not undisturbed:
+            return view
     with suppress(OSError, BadFile):
         private_folder((path := _cache_file(core)).parent)
         replace_file(

@@ -8,7 +8,8 @@ Every other query is written with SQLAlchemy Core. These are not, for two reason
 - Building and running a statement with Core takes about ten times as long, or more: 131 against 5 microseconds
   for one value of `meta`, 701 against 63 for the pinned rules, and 768 against 84 for ten memories.
 
-Those are processor times with SQLite, on a busy machine with two cores.
+Those are processor times with SQLite, on a busy machine with two cores. A hook that meets a rare chore, such
+as a migration, a checkout that changed projects or a changed .memory/ folder, does import what that needs.
 
 Add a statement here only if a hook or a recall needs it. Statements on the store must run on both SQLite and
 PostgreSQL. `IN :name` takes a list of any length, which each engine rewrites in its own way.
@@ -36,6 +37,9 @@ META_VALUE = "SELECT value FROM meta WHERE key = :key"
 ALL_MARKS = "SELECT mark, project FROM marks"
 MARKS_BY_NAME = f"{ALL_MARKS} WHERE mark IN :marks"
 MARKS_OF_PROJECTS = f"{ALL_MARKS} WHERE project IN :keys"
+ADD_PROJECT = "INSERT INTO projects (key, name) VALUES (:key, :name) ON CONFLICT DO NOTHING"
+ADD_MARK = "INSERT INTO marks (mark, project) VALUES (:mark, :key) ON CONFLICT DO NOTHING"
+REMOVE_MARKS = "DELETE FROM marks WHERE mark IN :marks"
 ALL_DAYS = "SELECT day FROM days UNION SELECT day FROM imported_days ORDER BY day"
 DAYS_OF_SPACE = "SELECT day FROM days WHERE space = :space UNION SELECT day FROM imported_days WHERE space = :space ORDER BY day"
 ADD_DAY = "INSERT INTO days (space, day) VALUES (:space, :day) ON CONFLICT DO NOTHING"
@@ -44,6 +48,9 @@ ADD_DAY = "INSERT INTO days (space, day) VALUES (:space, :day) ON CONFLICT DO NO
 
 _MEMORIES = f"SELECT {', '.join(STORED_FIELDS)}, seq FROM memories"
 MEMORIES_BY_ID = f"{_MEMORIES} WHERE id IN :ids"
+IDS_STARTING_WITH = "SELECT id FROM memories WHERE substr(id, 1, CAST(:length AS INTEGER)) = :prefix"
+# The concatenation keeps the planner off the indexes that start with the space.
+MEMORIES_BY_ID_IN_SPACES = f"{MEMORIES_BY_ID} AND space || '' IN :spaces LIMIT :limit"
 MEMORIES_BY_SEQ = f"{_MEMORIES} WHERE seq IN :seqs"
 PINNED_OR_GUARDING = f"{_MEMORIES} WHERE space IN :spaces AND standing"
 MOST_SALIENT = (

@@ -1,6 +1,6 @@
 """SQLAlchemy and the table definitions, each imported when it is first used.
 
-A hook runs only the statements in hot_statements.py, so it never pays for these imports. Modules of the store
+A hook's routine work needs only hot_statements.py, so it does not pay for these imports. Modules of the store
 take the names from here, and use them only inside functions.
 """
 

@@ -81,15 +81,9 @@ class MemoryTable(Queries):
 
     def starting_with(self, prefix: str, spaces: Sequence[str]) -> list[Memory]:
         """A few memories of these spaces whose ids start with the prefix."""
-        c = tables.memories.c
-        ids = (
-            self._execute(sa.select(c.id).where(sa.func.substr(c.id, 1, len(prefix)) == prefix))
-            .scalars()
-            .all()
-        )
-        # The concatenation keeps the planner off the indexes that start with the space.
-        query = _select_memories().where(self._among(c.id, ids), self._among(c.space + "", spaces))
-        return [self._memory(row) for row in self._execute(query.limit(_MAX_MATCHES))]
+        ids = [key for (key,) in self._run_hot(hot.IDS_STARTING_WITH, prefix=prefix, length=len(prefix))]
+        rows = self._run_hot(hot.MEMORIES_BY_ID_IN_SPACES, ids=ids, spaces=list(spaces), limit=_MAX_MATCHES)
+        return [self._memory(row) for row in rows]
 
     def find(self, wanted: Filter, limit: int | None = None, offset: int = 0) -> list[Memory]:
         """The memories that pass the filter, newest first."""

@@ -32,8 +32,9 @@ class Projects(Queries):
 
     def register(self, key: str, name: str, new_marks: Iterable[str]) -> None:
         """Add a project and its marks. A mark that already leads to a project keeps doing so."""
-        self._insert_or_skip(tables.projects, [{"key": key, "name": name}])
-        self._insert_or_skip(tables.marks, [{"mark": mark, "project": key} for mark in new_marks])
+        self._run_hot(hot.ADD_PROJECT, key=key, name=name)
+        for mark in new_marks:
+            self._run_hot(hot.ADD_MARK, mark=mark, key=key)
 
     def rename(self, key: str, name: str) -> None:
         """Give a project another name."""
@@ -41,7 +42,7 @@ class Projects(Queries):
 
     def unmark(self, old_marks: Iterable[str]) -> None:
         """Remove these marks, whichever project they lead to."""
-        self._execute(tables.marks.delete().where(self._among(tables.marks.c.mark, old_marks)))
+        self._run_hot(hot.REMOVE_MARKS, marks=list(old_marks))
 
     def absorb(self, old: str, new: str) -> None:
         """Give one project's marks, questions and runs to another. It keeps its name and days, so the join can be reversed."""

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from memory_server.clients.protocol import STANDING_RULE_OPENING
+from memory_server.clients.registry import CLIENTS
 from memory_server.errors import BadFile
 from memory_server.memory import MAX_CONSTRAINT, MAX_TEXT
 from memory_server.text.globs import exceptions, inclusions, split_exception
@@ -31,7 +33,7 @@ _IMPORT = re.compile(r"```.*?(?:```|\Z)|`[^`\n]{0,300}`|(?<!\S)@([\w./~-]{1,300}
 _NO_RULE = re.compile(r"(?m)^[ \t]{0,12}(?:</?[\w-]+>|@[\w./~-]+)$")
 _MAX_LEAD = 300
 # How the rule that `install cursor` writes begins. Lines that the user adds to its file are theirs.
-_OUR_OWN_RULE = "Call the memory-server tool `briefing` before you start a task"
+_CLIENTS_FILE_NAMES = {name.lower() for client in CLIENTS for name in client.rule_files.exact_names}
 # Redaction can lengthen a text, so both limits keep a margin.
 _MAX_PIECE_CHARS = MAX_TEXT - 4000
 MAX_RULE_CHARS = MAX_CONSTRAINT - 50
@@ -93,9 +95,7 @@ def _rules(body: str, file_name: str) -> Iterator[_Rule]:
         lead, last = lead if block.kind == "item" else "", None
         if block.kind == "heading":
             headings = {level: title for level, title in headings.items() if level < block.level}
-            headings[block.level] = (
-                "" if text.lower() in (file_name.lower(), "claude.md", "agents.md") else text
-            )
+            headings[block.level] = "" if text.lower() in (file_name.lower(), *_CLIENTS_FILE_NAMES) else text
             if following in ("heading", "") and len(text.split()) > 3 and _OBLIGES.search(text):
                 yield _Rule(block.line, [], text)
             continue
@@ -159,7 +159,7 @@ def read(
     stated, body, _ = markdown.load_rules(path)
     paths = globs(path, stated, folder) or list(inherited)
     for rule in _rules(body, path.name):
-        if rule.text.startswith(_OUR_OWN_RULE):
+        if rule.text.startswith(STANDING_RULE_OPENING):
             continue
         context = " > ".join(
             filter(None, (part[:_MAX_LEAD].replace("**", "").strip(" :：.") for part in rule.context))
