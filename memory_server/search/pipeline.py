@@ -85,7 +85,20 @@ class Found:
 def search(core: Core, query: SearchQuery, options: Options) -> Found:
     """Run every stage in one read transaction. Nothing is written, and no use is noted."""
     core = core.with_store(options.store) if options.store else core
-    reranks = options.rerank and reranking.available(core, wait=options.wait_for_reranker)
+    ready = bool(options.rerank and core.reranker and core.reranker.ready)
+    found = _run_stages(core, query, options, reranks=ready)
+    has_choice = options.offset + len(found.hits) + found.more > 1
+    if ready or not (has_choice and options.rerank and options.wait_for_reranker and core.reranker):
+        return found
+    # The reranker is slow to load, so that happens only when it is needed, and outside the transaction.
+    try:
+        core.reranker.get(wait_for_download=core.wait_for_download)
+    except ModelUnavailable as error:
+        return replace(found, notices=[*found.notices, f"Not reranked. {error}"])
+    return _run_stages(core, query, options, reranks=True)
+
+
+def _run_stages(core: Core, query: SearchQuery, options: Options, *, reranks: bool) -> Found:
     end, notices = options.offset + options.limit, []
     count = max(end + 1, reranking.RERANKED if reranks else 0)
 
@@ -99,10 +112,8 @@ def search(core: Core, query: SearchQuery, options: Options) -> Found:
         if options.parent_rules and not options.paths:
             hits = _with_parent_rules(core, tx, query, options, hits, count)
         hits = list(filter(options.keeps, hits))
-        try:
-            hits = reranking.reranked(core, query.text, hits) if reranks else hits
-        except ModelUnavailable as error:
-            notices.append(f"Not reranked. {error}")
+        if reranks and core.reranker:
+            hits = reranking.reranked(core.reranker.get(), query.text, hits)
         page = hits[options.offset : end]
         if options.conflicts:
             page = with_conflicts(core, tx, page)

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from memory_server.core import Core
+from memory_server.embedding import Reranker
 from memory_server.search.ranking import Hit
 
 #: So many of the best hits are reranked.
@@ -13,17 +13,11 @@ _OPENING = 600
 _BONUS, _BONUS_DAMPING = 4, 2
 
 
-def available(core: Core, *, wait: bool) -> bool:
-    """Whether reranking is on, and the reranker is loaded or the caller can wait for it."""
-    return core.reranker is not None and (wait or core.reranker.ready)
-
-
-def reranked(core: Core, query: str, hits: list[Hit]) -> list[Hit]:
-    """The same hits, with the reranker's order added to the scores of the best. Raises ModelUnavailable."""
+def reranked(reranker: Reranker, query: str, hits: list[Hit]) -> list[Hit]:
+    """The same hits, with the reranker's order added to the scores of the best."""
     best = hits[:RERANKED]
-    if len(best) < 2 or core.reranker is None:
+    if len(best) < 2:
         return hits
-    reranker = core.reranker.get(wait_for_download=core.wait_for_download)
     verdicts = reranker.score(query, [_excerpt(hit) for hit in best])
     # The reranker's probabilities crowd at both ends, so its order counts and not its numbers.
     places = sorted(range(len(best)), key=lambda n: -verdicts[n])

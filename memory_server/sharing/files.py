@@ -49,7 +49,7 @@ def read_files(core: Core, tx: Transaction) -> SharedFiles:
     """Read the folder. `tx` must show memories as they are stored."""
     project, checkout = core.require_project()
     records = shared_folder.read_all(checkout.root)
-    ids = _ids(tx, project, list(records))
+    ids = ids_by_name(tx, project, list(records))
     stored = tx.memories.get(ids.values())
     purged = tx.tombstones.purged((project, key, []) for key in ids.values())
     files, as_written = SharedFiles(names={key: name for name, key in ids.items()}), {}
@@ -68,7 +68,7 @@ def read_files(core: Core, tx: Transaction) -> SharedFiles:
     return files
 
 
-def _ids(tx: Transaction, project: str, names: list[str]) -> dict[str, str]:
+def ids_by_name(tx: Transaction, project: str, names: list[str]) -> dict[str, str]:
     """A file's name is its memory's id. It cannot reach another project's memory or a global one that way."""
     foreign = {key for key, memory in tx.memories.get(names).items() if memory.project != project}
     return {name: new_id(name, project) if name in foreign else name for name in names}

@@ -65,7 +65,7 @@ def _cached(core: Core, key: str) -> SharedView | None:
 
 def _rebuilt(core: Core, listing: str | None) -> SharedView:
     from memory_server.sharing import sync
-    from memory_server.sharing.files import read_files
+    from memory_server.sharing.files import ids_by_name, read_files
 
     project = core.require_project()[0]
     with core.store.read() as tx:
@@ -78,7 +78,9 @@ def _rebuilt(core: Core, listing: str | None) -> SharedView:
         try:
             with core.store.write(core.spaces, durable=False, wait=_LOCK_SECONDS) as tx:
                 # If another process wrote since the files were read, the view serves this call only.
-                undisturbed, cause = tx.shared_stamp.get(project) == stamp, core.cause()
+                ids_now = ids_by_name(tx, project, list(files.names.values())).values()
+                undisturbed = tx.shared_stamp.get(project) == stamp and set(ids_now) == set(files.names)
+                cause = core.cause()
                 for key in changed:
                     sync.take_in(core, tx, key, files.memories.get(key), cause)
                 view, stamp = sync.view_of(core, tx, files), tx.shared_stamp.get(project)
