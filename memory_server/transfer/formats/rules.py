@@ -32,7 +32,7 @@ _TURNS = re.compile(
 _IMPORT = re.compile(r"```.*?(?:```|\Z)|`[^`\n]{0,300}`|(?<!\S)@([\w./~-]{1,300}\w)", re.DOTALL)
 _NO_RULE = re.compile(r"(?m)^[ \t]{0,12}(?:</?[\w-]+>|@[\w./~-]+)$")
 _MAX_LEAD = 300
-# How the rule that `install cursor` writes begins. Lines that the user adds to its file are theirs.
+#: A heading that only names the file says nothing of the rules under it.
 _CLIENTS_FILE_NAMES = {name.lower() for client in CLIENTS for name in client.rule_files.exact_names}
 # Redaction can lengthen a text, so both limits keep a margin.
 _MAX_PIECE_CHARS = MAX_TEXT - 4000
