@@ -7,15 +7,15 @@ from typing import Any, Self
 
 from memory_server.app import App
 from memory_server.memory import STATUSES, Memory, utc_now
-from memory_server.operations import browsing, finding, history, importing, maintenance, writing
+from memory_server.operations import browsing, finding, history, importing, learning, maintenance, writing
 from memory_server.operations.caller import Caller
-from memory_server.operations.results import Checked, Hit, Imported, Remembered, Report, Undone
+from memory_server.operations.results import Checked, Imported, Learned, Remembered, Report, Undone
 from memory_server.render import replies
 from memory_server.settings import load_settings
 
 
-class Hits(list[Hit]):
-    """What a search found, the best first."""
+class Hits(list[Any]):
+    """What a search found, the best first: a `Hit` for each memory, and an `Excerpt` for each episode."""
 
     #: What the tool's reply would add, such as that the model is missing and only keywords were searched.
     notices: list[str]
@@ -37,7 +37,7 @@ class Memories:
     def recall(self, query: str | None = None, **filters: Any) -> Hits:
         """Search. Takes the arguments of the `recall` tool, and gives whole memories whatever the budget."""
         found = finding.recall(self._caller(), {"query": query, **filters}, whole=True).found
-        hits = Hits(found.hits)
+        hits = Hits([*found.hits, *found.past])
         hits.notices = replies.notices(found)
         return hits
 
@@ -76,6 +76,10 @@ class Memories:
     ) -> Imported:
         """Import files and folders. A bad file does not raise; it is named in the result's `errors`."""
         return importing.import_files(self._caller(dry_run=dry_run), paths, keep_projects=keep_projects)
+
+    def learn(self, *paths: str | Path, dry_run: bool = False) -> Learned:
+        """Turn the past on, and read transcripts into it; without any, this project's own and its commits."""
+        return learning.learn(self._caller(dry_run=dry_run), paths)
 
     def upkeep(self, *, dry_run: bool = False) -> Report:
         """Prune, merge and back up."""

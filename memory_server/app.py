@@ -17,6 +17,7 @@ from memory_server.settings import Settings
 from memory_server.store import Store
 from memory_server.store.conversations import ConversationStore
 from memory_server.store.engine import Engine
+from memory_server.store.past import PastStore
 from memory_server.store.sqlite import SqliteEngine
 from memory_server.system.checkout import Checkout, find_checkout
 
@@ -34,6 +35,7 @@ class App:
         self.settings, self.wait_for_download, self.clock = settings, wait_for_download, clock
         self.store = Store(_engine(settings))
         self.conversations = ConversationStore(settings.home)
+        self.past = PastStore(settings.home)
         self.embedder: LazyModel[Embedder] = LazyModel(
             f"{settings.model_name} ({settings.backend})", self._embedder, settings.model_name
         )
@@ -84,6 +86,7 @@ class App:
         return Core(
             settings=settings,
             conversations=self.conversations,
+            past=self.past,
             store=self.store,
             embedder=self.embedder,
             reranker=self.reranker,
@@ -97,7 +100,8 @@ class App:
         )
 
     def close(self) -> None:
-        """Close the store and the conversation records."""
+        """Close the store, the past and the conversation records."""
+        self.past.engine.close()
         self.store.engine.close()
         self.conversations.close()
 

@@ -19,6 +19,7 @@ from memory_server.store import Store, Transaction
 from memory_server.store.conversations import ConversationStore
 from memory_server.store.engine import GLOBAL
 from memory_server.store.memories import Cause, Filter
+from memory_server.store.past import PastStore
 from memory_server.store.rows import space_of
 from memory_server.store.shared_view import AS_STORED, SharedView
 from memory_server.system.checkout import Checkout, git
@@ -66,6 +67,7 @@ class Core:
     settings: Settings
     store: Store
     conversations: ConversationStore
+    past: PastStore
     embedder: LazyModel[Embedder]
     reranker: LazyModel[Reranker] | None
     clock: Callable[[], datetime]

@@ -198,6 +198,9 @@ class Query(Filters):
     ids: Items = []
     limit: Annotated[int, Field(ge=1, le=1000)] = 8
     max_tokens: Budget = 800
+    since: OptionalText = None
+    until: OptionalText = None
+    past: bool | None = None
 
 
 class Forgetting(Arguments):

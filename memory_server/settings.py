@@ -69,6 +69,10 @@ class Settings:
     warn_spent_tokens: int = 20_000_000
     conversation_days: int = 14
 
+    #: None leaves it to `install` and `learn`.
+    past: bool | None = None
+    past_days: float = 365
+
     upkeep: bool = True
     upkeep_hours: float = 24
     backups: int = 3
@@ -192,6 +196,7 @@ _CONVERTERS: dict[object, Callable[[object], Any]] = {
     str | None: _to_text,
     Backend: _to_backend,
     bool: _to_boolean,
+    bool | None: _to_boolean,
     int: _to_integer,
     float: _to_number,
 }

@@ -40,6 +40,8 @@ KindFilter = Annotated[
 ]
 Tags = Annotated[list[str] | None, option("--tag", "--tags", "-t", help="A label. Repeat, or use commas.")]
 Paths = Annotated[list[str] | None, option("--path", "--paths", "-p", help="A file or glob. Repeatable.")]
+Since = Annotated[str | None, option("--since", metavar="WHEN", help="A date, or words such as yesterday.")]
+Until = Annotated[str | None, option("--until", metavar="WHEN", help="The same. That day is included.")]
 
 _opened: list["App"] = []
 

@@ -4,6 +4,8 @@ from typing import Annotated, Any, Literal
 
 from memory_server.cli import output
 from memory_server.cli.base import Id, Json, KindFilter, Paths, Project, Tags, cli, items, open_caller, option
+from memory_server.cli.episodes import list_past, show_episode
+from memory_server.errors import InvalidInput, NotFound
 from memory_server.text.escape import indented, one_line
 
 _TABLE_ROWS = 50
@@ -20,6 +22,7 @@ def list_memories(
     tags: Tags = None,
     paths: Paths = None,
     pinned: Annotated[bool | None, option("--pinned/--no-pinned", help="Only pinned ones, or none.")] = None,
+    past: Annotated[bool, option("--past", help="Earlier conversations and commits.")] = False,
     limit: Annotated[
         int | None, option("--limit", "-n", min=1, help="Default: 50, or all with --json.")
     ] = None,
@@ -27,11 +30,16 @@ def list_memories(
     project: Project = None,
     as_json: Json = False,
 ) -> None:
-    """List memories, the newest first."""
+    """List memories or episodes, the newest first."""
     from memory_server.memory import STATUSES
     from memory_server.operations import browsing
 
     caller = open_caller(project)
+    if past:
+        if everything or kind or status or scope or tags or pinned is not None:
+            raise InvalidInput("Episodes can be filtered only by --path. Leave the other filters out.")
+        list_past(caller, items(paths) or [], limit or (None if as_json else _TABLE_ROWS), offset, as_json)
+        return
     listed = browsing.list_memories(
         caller,
         {"kind": kind, "tags": items(tags), "paths": items(paths)} if kind or tags or paths else {},
@@ -60,14 +68,19 @@ def list_memories(
 
 @cli.command()
 def show(key: Id, project: Project = None, as_json: Json = False) -> None:
-    """Show one memory whole, with its history."""
+    """Show one memory with its history, or one episode."""
     from dataclasses import asdict
 
     from memory_server.operations import browsing
     from memory_server.render.entries import pointer
 
     caller = open_caller(project)
-    shown = browsing.show(caller, key)
+    try:
+        shown = browsing.show(caller, key)
+    except NotFound:
+        if show_episode(caller, key, as_json):
+            return
+        raise
     values = shown.memory.to_json()
     if as_json:
         output.show_json(

@@ -28,17 +28,22 @@ def install(
     client: Client,
     scope: Scope = "user",
     hooks: Annotated[bool, option("--hooks/--no-hooks", help="Set up the hooks too (the default).")] = True,
+    past: Annotated[
+        bool | None,
+        option("--past/--no-past", help="Keep conversations and commits for later (the default)."),
+    ] = None,
     dry_run: DryRun = False,
     project: Project = None,
     as_json: Json = False,
 ) -> None:
     """Register the server and its hooks in a client."""
-    from memory_server.operations import connecting
+    from memory_server.operations import connecting, learning
 
     app = open_app(project)
     changes = connecting.install(app, client, scope, hooks=hooks, dry_run=dry_run)
     _report(changes, client, scope, dry_run, as_json, if_none="Already installed")
     if not dry_run:
+        output.tell(learning.choose_past(app, past))
         for message in connecting.prepare_first_use(app, client, scope):
             output.tell(message)
         output.tell(f"Restart {client} to connect. `memserver doctor` checks the set-up.")
@@ -53,10 +58,12 @@ def uninstall(
     as_json: Json = False,
 ) -> None:
     """Take the server out of a client. Memories stay."""
-    from memory_server.operations import connecting
+    from memory_server.operations import connecting, learning
 
-    changes = connecting.uninstall(open_app(project), client, scope, dry_run=dry_run)
+    app = open_app(project)
+    changes = connecting.uninstall(app, client, scope, dry_run=dry_run)
     _report(changes, client, scope, dry_run, as_json, if_none="Not installed")
+    output.tell(learning.what_stays(app))
 
 
 def _report(

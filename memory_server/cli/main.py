@@ -15,6 +15,7 @@ from memory_server.errors import MemoryServerError
 # In the order that --help lists their commands.
 for _module in (
     "connect",
+    "past",
     "use",
     "run",
     "browse",

@@ -13,14 +13,22 @@ from memory_server.text.escape import one_line, plural
 if TYPE_CHECKING:
     from memory_server.memories.purge import Plan, Purged
     from memory_server.memory import Memory
+    from memory_server.operations.caller import Caller
+    from memory_server.past.erasing import PastPlan
 
 _LISTED = 100
 
 
 @cli.command()
 def purge(
-    keys: Annotated[list[str] | None, typer.Argument(metavar="ID...", help="Ids, or their starts.")] = None,
+    keys: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="ID...", help="Of memories, episodes or conversations; or their starts."),
+    ] = None,
     archived: Annotated[bool, option("--archived", help="All of this project's archived memories.")] = False,
+    past: Annotated[
+        bool, option("--past", help="This project's whole past, and its conversation records.")
+    ] = False,
     related: Annotated[
         bool, option("--related", help="Also their earlier versions, and memories with the same words.")
     ] = False,
@@ -32,12 +40,20 @@ def purge(
     project: Project = None,
     as_json: Json = False,
 ) -> None:
-    """Erase memories and their history for good."""
+    """Erase memories, episodes or conversations for good."""
     from memory_server.operations import erasing
 
     caller = open_caller(project, dry_run=dry_run)
     may_ask = not (yes or dry_run) and sys.stdin.isatty()
-    plan = erasing.plan(caller, keys or [], archived=archived)
+    past_plan, keys = erasing.plan_past(caller, keys or [], whole=past)
+    of_past = past or bool(past_plan.episodes or past_plan.conversations)
+    if of_past and (keys or archived):
+        erasing.plan(caller, keys, archived=archived)  # This names an id that is unknown.
+        raise InvalidInput("Nothing was erased. Purge memories and the past in two commands.")
+    if of_past:
+        _purge_past(caller, past_plan, yes, as_json)
+        return
+    plan = erasing.plan(caller, keys, archived=archived)
     if plan.related and may_ask and not related:
         output.tell("\n".join(_related_lines(plan)))
         related = confirmed("Erase these as well?", False)
@@ -63,6 +79,30 @@ def purge(
     report |= {"backups_deleted": delete_backups, "traces": vars(purged.traces)}
     report |= {"memories_elsewhere": purged.memories_elsewhere} | _left_as_json(plan)
     output.result(as_json, report, "\n".join(_result_lines(purged, delete_backups) + _left_lines(plan)))
+
+
+def _purge_past(caller: "Caller", plan: "PastPlan", yes: bool, as_json: bool) -> None:
+    from memory_server.operations import erasing
+    from memory_server.render.past import heading
+
+    ids = [episode.id for episode in plan.episodes]
+    what = (
+        f"{plural(len(ids), 'episode')} and the records of {plural(len(plan.conversations), 'conversation')}"
+    )
+    listed = [] if plan.whole else _capped([f"  {heading(e).removesuffix(':')}" for e in plan.episodes])
+    if caller.dry_run:
+        report = {"dry_run": True, "would_purge": ids, "conversations": plan.conversations}
+        output.result(
+            as_json, report, "\n".join([f"Dry run, so nothing changed. Would erase {what}.", *listed])
+        )
+        return
+    if listed:
+        output.tell("\n".join(["To be erased:", *listed]))
+    if not confirmed(f"Erase {what}? This cannot be undone.", yes):
+        raise InvalidInput("Nothing was erased.")
+    erasing.purge_past(caller, plan)
+    text = f"Erased {what}. `learn` will not bring them back. The client's own transcripts and git were not touched."
+    output.result(as_json, {"purged": ids, "conversations": plan.conversations}, text)
 
 
 def _line(memory: "Memory", note: str = "") -> str:
@@ -103,7 +143,11 @@ def _left_as_json(plan: "Plan") -> dict[str, Any]:
 def _result_lines(purged: "Purged", backups_deleted: bool) -> list[str]:
     traces = purged.traces
     lines = [f"Erased {plural(len(purged.ids), 'memory')}."]
-    for count, place in ((traces.records, "conversation record"), (traces.logs, "log")):
+    for count, place in (
+        (traces.records, "conversation record"),
+        (traces.turns, "turn"),
+        (traces.logs, "log"),
+    ):
         if count:
             lines.append(f"Took the text out of {plural(count, place)}.")
     if purged.memories_elsewhere:

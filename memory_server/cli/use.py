@@ -10,7 +10,9 @@ from memory_server.cli.base import (
     KindFilter,
     Paths,
     Project,
+    Since,
     Tags,
+    Until,
     cli,
     from_stdin,
     items,
@@ -68,7 +70,12 @@ def recall(
     kind: KindFilter = None,
     tags: Tags = None,
     paths: Paths = None,
-    ids: Annotated[list[str] | None, option("--id", "--ids", help="Fetch this memory whole.")] = None,
+    ids: Annotated[
+        list[str] | None, option("--id", "--ids", help="Fetch this memory or episode whole.")
+    ] = None,
+    past: Annotated[bool, option("--past", help="Search earlier conversations and commits.")] = False,
+    since: Since = None,
+    until: Until = None,
     limit: Annotated[int, option("--limit", "-n", help="Most hits.", show_default=True)] = 8,
     offset: Annotated[int, option("--offset", help="Where to continue.")] = 0,
     max_tokens: MaxTokens = 800,
@@ -82,11 +89,20 @@ def recall(
 
     filters = {"kind": kind, "tags": items(tags), "paths": items(paths), "ids": items(ids)}
     paging = {"limit": limit, "offset": offset, "max_tokens": max_tokens}
-    given = {"query": query and from_stdin(query), **filters, **paging}
+    given = {
+        "query": query and from_stdin(query),
+        **filters,
+        **paging,
+        "past": past,
+        "since": since,
+        "until": until,
+    }
     answer = finding.recall(open_caller(project), given, whole=as_json)
     found = answer.found
     if as_json:
-        output.show_json([_as_json(hit, explain) for hit in found.hits])
+        output.show_json(
+            [_as_json(hit, explain) for hit in found.hits] + [each.to_json() for each in found.past]
+        )
         for notice in replies.notices(found):
             output.tell(notice)
         return
@@ -149,6 +165,7 @@ def check(
         "reopened": [{"alternative": option, "memory": m.to_json()} for m, option in found.reopened],
         "rules": [m.to_json() for m in found.rules],
         "failures": [m.to_json() for m in found.failures],
+        "reverted": [each.to_json() for each in found.reverted],
     }
     output.result(as_json, report, answer.text)
     if strict and found.violations:

@@ -26,6 +26,7 @@ _INSTALLED_EVENTS: dict[str, Moment] = {
     "beforeMCPExecution": "before_tool",
     "postToolUse": "after_tool",
     "postToolUseFailure": "after_tool",
+    "afterAgentResponse": "reply",
     "preCompact": "before_compact",
 }
 # Cursor also runs the hooks in Claude Code's settings, so that client's names are understood too.
@@ -97,6 +98,8 @@ class Cursor(Client):
             return None
         if event.name == "beforeShellExecution":
             event = replace(event, command=text_in(payload, "command"))
+        elif event.moment == "reply":
+            event = replace(event, turn=text_in(payload, "generation_id"))
         elif event.name == "beforeMCPExecution":
             event = with_mcp_call(event, payload)
         # An event may arrive twice: through Cursor's own hooks, and through Claude Code's.

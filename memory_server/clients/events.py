@@ -17,6 +17,7 @@ Moment = Literal[
     "before_tool",
     "after_tool",
     "after_batch",
+    "reply",
     "before_compact",
     "after_compact",
     "summary",
@@ -46,10 +47,12 @@ class Event:
     agent: str = ""
     #: Equal for two deliveries of one event, where the client may deliver twice.
     delivery: str = ""
+    #: Where a client reports each of the agent's messages, its id for the turn. The last message is kept.
+    turn: str = ""
     folder: str
     cwd: Path
     transcript: str = ""
-    #: The prompt, the summary, or the tool's output.
+    #: The prompt, the agent's reply, the summary, or the tool's output.
     text: str = ""
     failed: bool = False
     #: Why a context starts: startup, resume, clear, compact or fork.

@@ -14,6 +14,7 @@ from memory_server.text.escape import one_line, storable
 from memory_server.text.json_text import as_object, read_object
 
 MAX_ID_LENGTH = 200
+_TEXT_FIELDS = {"reply": ("last_assistant_message", "text")}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,11 +34,11 @@ class Vocabulary:
 
     def moment(self, name: str) -> Moment | None:
         """What the event means, or None if it needs no answer. Raises `InvalidInput` if it is unknown."""
-        if name.lower().startswith(tuple(start.lower() for start in self.ignored_events)):
-            return None
         for known, moment in self.moments.items():
             if known.lower() == name.lower():
                 return moment
+        if name.lower().startswith(tuple(start.lower() for start in self.ignored_events)):
+            return None
         raise InvalidInput(
             f"Unknown event {one_line(name, 40)!r}." if name else "The input is not a hook event."
         )
@@ -83,9 +84,11 @@ def read_common(
         call=text_in(payload, "tool_use_id")[:MAX_ID_LENGTH],
         cwd=Path(cwd, here),
         transcript=text_in(payload, "transcript_path"),
-        text=text_in(payload, "prompt", "compact_summary"),
+        text=text_in(payload, *_TEXT_FIELDS.get(moment, ("prompt", "compact_summary"))),
         read=text_in(payload, "file_path"),
     )
+    if moment == "reply" and not event.text.strip():
+        return None
     return _with_tool(event, vocabulary, payload) if event.is_about_tool else event
 
 

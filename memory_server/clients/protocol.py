@@ -77,10 +77,34 @@ class ToolCall:
     part: str = ""
 
 
-class TranscriptListener(Protocol):
-    """Is told what a transcript shows, in order."""
+@dataclass(frozen=True, kw_only=True)
+class Row:
+    """Where a transcript's row stands."""
 
-    usage: Usage
+    #: The same in a fork's copy of the row.
+    id: str
+    conversation: str = ""
+    #: In seconds since 1970.
+    at: float | None = None
+    branch: str | None = None
+    #: The agent's working folder.
+    folder: str = ""
+
+
+class TranscriptListener:
+    """Is told what a transcript shows, in order. A subclass overrides what concerns it."""
+
+    def __init__(self) -> None:
+        self.usage = Usage()
+
+    def entered(self, row: Row) -> None:
+        """What follows is in this row."""
+
+    def said(self, text: str) -> None:
+        """The main agent wrote this to the user."""
+
+    def turn_ended(self) -> None:
+        """The main agent has stopped, and is about to be prompted again."""
 
     def skipped_row(self) -> None:
         """A row could not be read."""
@@ -95,7 +119,7 @@ class TranscriptListener(Protocol):
         """The agent called a tool."""
 
     def returned(self, key: str, text: str, *, failed: bool, rejected: bool) -> None:
-        """The call with this key ended. A rejected call also counts as failed."""
+        """The call with this key ended. One that the user or the client did not let run is `rejected`, and failed too."""
 
     def compacted(self, trigger: str) -> None:
         """The context was compacted."""
@@ -115,6 +139,9 @@ class Transcripts(Protocol):
 
     def find(self, root: Path) -> list[Path]:
         """The transcripts of the project at `root`. Each file's stem is the id of its conversation."""
+
+    def folder_of(self, path: Path) -> str:
+        """The folder that the conversation began in, or nothing if the transcript does not say."""
 
     def beside(self, path: Path) -> list[Path]:
         """The other transcripts of the same project, the latest first."""

@@ -2,11 +2,13 @@
 
 import logging
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import TypeVar
 
 from memory_server.clients import claude_code, cursor
-from memory_server.clients.protocol import Client, JsonObject, RuleFiles
-from memory_server.errors import InvalidInput
+from memory_server.clients.protocol import Client, JsonObject, RuleFiles, TranscriptListener
+from memory_server.errors import BadFile, InvalidInput
 from memory_server.system.files import shipped
 from memory_server.text.escape import one_line
 
@@ -20,6 +22,7 @@ OTHER_RULE_FILES = RuleFiles(
     pattern=r"GEMINI\.md|\.github/copilot-instructions\.md|\.github/instructions/.+\.md|\.windsurfrules",
     exact_names=("GEMINI.md",),
 )
+Listener = TypeVar("Listener", bound=TranscriptListener)
 log = logging.getLogger(__name__)
 
 
@@ -60,3 +63,17 @@ def client_folder(environ: Mapping[str, str]) -> str | None:
     named = [environ.get(client.project_variable, "") for client in clients]
     named += [environ.get(client.workspace_variable, "").split(",")[0] for client in clients]
     return next((folder for folder in named if os.path.isdir(folder)), None)
+
+
+def replay(transcript: Path, new_listener: Callable[[], Listener]) -> tuple[Client, Listener]:
+    """Play a transcript to a listener, through the client that can read it. Raises `BadFile` if none can."""
+    refusals = []
+    for client in CLIENTS:
+        if client.transcripts:
+            try:
+                client.transcripts.replay(transcript, listener := new_listener())
+            except BadFile as error:
+                refusals.append(error)
+            else:
+                return client, listener
+    raise refusals[0]

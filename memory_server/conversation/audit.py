@@ -6,8 +6,7 @@ from collections import Counter
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from memory_server.clients.protocol import ToolCall
-from memory_server.clients.usage import Usage
+from memory_server.clients.protocol import ToolCall, TranscriptListener
 from memory_server.conversation.state import Conversation, Failure
 from memory_server.guard.shell.writes import Write
 from memory_server.memory import digest, tokens
@@ -63,11 +62,12 @@ class Audit:
     offers: list[dict[str, Any]] = field(default_factory=list)
 
 
-class Auditor:
-    """Builds an audit as a `TranscriptListener`, keeping little of what it is told."""
+class Auditor(TranscriptListener):
+    """Builds an audit, keeping little of what it is told."""
 
     def __init__(self, name: str) -> None:
-        self.report, self.usage = Audit(name), Usage()
+        super().__init__()
+        self.report = Audit(name)
         self._work = Conversation()
         self._pending: dict[str, ToolCall] = {}
         self._shell_tools: set[str] = set()

@@ -41,6 +41,8 @@ In the summary, keep these word for word, because a paraphrase loses what they t
 def before_compaction(hook: HookContext) -> Answer:
     """Tell the summariser what to keep. If no event follows compaction, note that a restore is due."""
     abilities = hook.event.client.abilities
+    if not hook.event.agent:
+        hook.conversation.compacted_at = hook.now.timestamp()
     if not abilities.speaks_after_compaction:
         hook.conversation.restore_pending = True
     instruct = abilities.instructs_summariser and hook.settings.compaction_notes
@@ -77,7 +79,7 @@ def after_compaction(hook: HookContext) -> Answer:
 
 def keep_summary(hook: HookContext) -> Answer:
     """Record the summary that replaced the context."""
-    if hook.settings.keep_summaries:
+    if hook.settings.keep_summaries and not hook.conversation.had_pause:
         hook.record("summary", redacted_start(hook.event.text, _MAX_SUMMARY))
     return Answer()
 

@@ -20,6 +20,7 @@ from memory_server.text.escape import one_line
 from memory_server.text.excerpt import redacted_start
 from memory_server.text.lists import split_items
 
+_OUR_PROGRAMS = ("memserver", "memory_server")
 _RETIRING_COMMANDS = {"forget", "purge", "edit"}
 _MAX_RULES_QUOTED, _MAX_WORDS_READ, _MAX_PATHS_CHECKED = 3, 50, 20
 #: Bytes kept for the last line of a denial, which says what to do next.
@@ -69,7 +70,7 @@ def _targets(hook: HookContext) -> tuple[list[str], bool]:
         with suppress(ValueError):
             ids = split_items(event.arguments.get("replaces") or [])
     for call in hook.calls:
-        if call.program in ("memserver", "memory_server"):
+        if call.program in _OUR_PROGRAMS:
             words = [part for word in call.words[1:_MAX_WORDS_READ] for part in word.split("=", 1)]
             is_global |= ("--scope", "global") in pairwise(words) and "list" not in words
             ids += [
@@ -90,6 +91,8 @@ def _protected(core: Core, ids: list[str]) -> list[Memory]:
 
 
 def _weakens_rules(hook: HookContext) -> Answer | None:
+    if any(call.program in _OUR_PROGRAMS and "pause" in call.words[1:4] for call in hook.calls):
+        return _ask_user(hook, "The agent wants to pause memory-server, which turns every guard off.")
     ids, is_global = _targets(hook)
     if ids and (protected := hook.ask(lambda core: _protected(core, ids))):
         reply = BudgetedText(hook.room, ["The agent wants to forget, replace or edit a standing rule."])

@@ -23,11 +23,16 @@ def inherit(
     conversation: str,
     state: Conversation,
     path: Path,
+    *,
+    may_read: bool,
 ) -> None:
-    """Copy the words from before the fork into the fork's records, once its transcript has rows."""
+    """Copy the words from before the fork into the fork's records, once its transcript has rows.
+
+    Without the parent's records they are taken from the transcript, if it `may_read` that.
+    """
     if not state.forked_at or state.inherited or not (rows := transcripts.row_ids(path)):
         return
-    for record in _before_fork(transcripts, records_tx, conversation, state, path, rows):
+    for record in _before_fork(transcripts, records_tx, conversation, state, path, rows, may_read):
         records_tx.add(replace(record, conversation=conversation, occasion=BEFORE_FORK))
     state.inherited = True
 
@@ -39,13 +44,14 @@ def _before_fork(
     state: Conversation,
     path: Path,
     rows: set[bytes],
+    may_read: bool,
 ) -> list[Record]:
     if not (found := _parent(transcripts, records_tx, path, state.forked_at, rows)):
-        return _from_transcript(transcripts, records_tx, conversation, state, path)
+        return _from_transcript(transcripts, records_tx, conversation, state, path) if may_read else []
     parent_path, parent = found
     state.said += [key for key in parent.said if key not in state.said]
     if parent.forked_at and not parent.inherited:
-        inherit(transcripts, records_tx, parent_path.stem, parent, parent_path)
+        inherit(transcripts, records_tx, parent_path.stem, parent, parent_path, may_read=may_read)
         records_tx.set_state(parent_path.stem, parent.dump())
     return [
         r for r in records_tx.records(parent_path.stem) if r.kind in RECOLLECTED and r.at <= state.forked_at

@@ -10,12 +10,13 @@ from typing import TypeVar
 from memory_server.clients.events import Event
 from memory_server.conversation.state import Conversation, View
 from memory_server.core import Core
-from memory_server.errors import StoreError
+from memory_server.errors import BadFile, StoreError
 from memory_server.guard import rules as guard
 from memory_server.guard.shell.parse import Call, calls
 from memory_server.guard.shell.writes import Write
 from memory_server.memories.fading import LOADED_BY
 from memory_server.memory import Memory, stamp
+from memory_server.past import switch
 from memory_server.render.budget import BudgetedText
 from memory_server.settings import Settings
 from memory_server.store.conversations import ConversationTransaction, Record
@@ -82,6 +83,20 @@ class HookContext:
         except StoreError as error:
             log.warning("hook: %s", error)
             self.core = None
+            return None
+
+    @cached_property
+    def keeps_past(self) -> bool:
+        """Whether the past is on, and this event has a project for it."""
+        return self.checkout is not None and switch.is_on(self.settings)
+
+    def ask_past(self, question: Callable[[Core], T]) -> T | None:
+        """Put a question to the past. None if it is off or fails, which leaves the memories unharmed."""
+        try:
+            return question(self.core) if self.core and self.keeps_past else None
+        except (StoreError, BadFile) as error:
+            log.warning("hook: %s", error)
+            self.keeps_past = False
             return None
 
     def loaded_by_client(self, memory: Memory) -> bool:

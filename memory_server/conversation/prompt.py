@@ -4,9 +4,9 @@ from collections.abc import Callable
 from functools import partial
 
 from memory_server.clients.events import Answer
-from memory_server.conversation import compaction, reminders
+from memory_server.conversation import compaction, quote_past, reminders
 from memory_server.conversation.hook_context import HookContext
-from memory_server.core import Core
+from memory_server.conversation.quote_past import Quotation
 from memory_server.memory import Memory, digest
 from memory_server.render.budget import BudgetedText
 from memory_server.render.entries import shortened
@@ -17,7 +17,7 @@ from memory_server.text.speakers import Passage
 from memory_server.text.terms import terms
 
 _MAX_MATCHES = 3
-_MODEL_SECONDS = 2.0
+_MODEL_SECONDS, _OPENING_SECONDS = 2.0, 1.0
 #: How many characters of a prompt are searched for, and how many are read for rules.
 _QUERY_LENGTH, _RULES_LENGTH = 1000, 20_000
 #: In bytes: the reply, one constraint, and one memory of another kind.
@@ -31,21 +31,25 @@ def prepare(hook: HookContext, passages: list[Passage], alone: bool) -> Callable
     words = users_text(passages)
     # A plan or a scheduled prompt sets the agent's task just as the user's words do.
     subject = words or "\n".join(each.text for each in passages if each.kind in ("plan", "scheduled"))
-    matches = None
-    if hook.settings.recall_on_prompt:
-        matches = hook.ask(lambda core: _matches(core, subject.replace(PASTED, "")[:_QUERY_LENGTH], alone))
-    return partial(_answer, words=words, matches=matches or [])
+    subject = subject.replace(PASTED, "")
+    if not hook.settings.recall_on_prompt:
+        return partial(_answer, words=words, matches=[], quotation=Quotation())
+    quotes, query, matches = (
+        quote_past.wants_quotation(hook, subject),
+        keyword_query(subject[:_QUERY_LENGTH]),
+        None,
+    )
+    if len(query.terms) >= 2 or query.exact:
+        # The opening of a conversation comes only once, so it is worth a wait for a server that has just started.
+        wait = _MODEL_SECONDS if alone else _OPENING_SECONDS * (quotes and not hook.conversation.opened)
+        if hook.core and hook.core.embedder.wait(wait):
+            query = hook.ask(partial(prepare_query, text=query.text)) or query
+        matches = hook.ask(lambda core: relevant.strong_matches(core, query, 2 * _MAX_MATCHES))
+    quotation = quote_past.find_quotation(hook, subject, query) if quotes else Quotation()
+    return partial(_answer, words=words, matches=matches or [], quotation=quotation)
 
 
-def _matches(core: Core, text: str, alone: bool) -> list[Memory]:
-    plain = keyword_query(text)
-    if len(plain.terms) < 2 and not plain.exact:
-        return []
-    ready = core.embedder.wait(_MODEL_SECONDS if alone else 0)
-    return relevant.strong_matches(core, prepare_query(core, text) if ready else plain, 2 * _MAX_MATCHES)
-
-
-def _answer(hook: HookContext, words: str, matches: list[Memory]) -> Answer:
+def _answer(hook: HookContext, words: str, matches: list[Memory], quotation: Quotation) -> Answer:
     if hook.conversation.restore_pending:
         return compaction.after_compaction(hook)
     hook.view.prompts += 1
@@ -55,6 +59,8 @@ def _answer(hook: HookContext, words: str, matches: list[Memory]) -> Answer:
         "Remembered, and likely relevant:", (shortened(m, hook.now, _room(m)) for m in fresh)
     )
     reply.shown += [memory.id for memory, fits in zip(fresh, added, strict=True) if fits]
+    reply.room += hook.room - min(_ROOM, hook.room)  # A quotation has a budget of its own.
+    quote_past.add_quotation(hook, reply, quotation)
     if hook.settings.suggest_rules:
         known = [set(terms(memory.text)) for memory in (*hook.rules, *matches)]
         for said in filter(is_lasting_rule, statements(words[:_RULES_LENGTH])):

@@ -4,7 +4,8 @@ This comes before anything else that a hook does, and needs neither the store no
 """
 
 import os
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from memory_server.clients.protocol import Transcripts
 from memory_server.conversation import forks
 from memory_server.conversation.state import Conversation
 from memory_server.memory import digest, stamp
+from memory_server.past.pauses import Pause
 from memory_server.settings import Settings
 from memory_server.store.conversations import ConversationTransaction, Record
 from memory_server.text.prompts import users_text, worth_keeping
@@ -25,10 +27,25 @@ def concerns_words(event: Event) -> bool:
     return bool(event.conversation) and (at_a_boundary or bool(event.passages or event.schedules))
 
 
+@dataclass(frozen=True)
+class Heard:
+    """What an event brought."""
+
+    #: The passages of a prompt, whether or not they are kept.
+    prompt: list[Passage] = field(default_factory=list)
+    #: All that was recorded, with any reason for a rejection that came before it.
+    recorded: list[Passage] = field(default_factory=list)
+    state: Conversation = field(default_factory=Conversation)
+
+
 def record(
-    records_tx: ConversationTransaction, settings: Settings, event: Event, now: datetime
-) -> list[Passage]:
-    """Record what the event says was said. Returns the passages of a prompt, whether or not they are kept."""
+    records_tx: ConversationTransaction,
+    settings: Settings,
+    event: Event,
+    now: datetime,
+    pauses: Sequence[Pause],
+) -> Heard:
+    """Record what the event says was said."""
     records_tx.expire(stamp(now - settings.conversation_lifetime))
     state = Conversation.load(records_tx.state(event.conversation))
     if event.schedules:
@@ -41,12 +58,20 @@ def record(
         state.forked_at = state.forked_at or stamp(now)
     passages = _passages(records_tx, state, event)
     is_repeat = bool(event.delivery) and state.delivered_again(f"words {event.delivery}", now)
-    if not settings.user_words:
+    # What the transcript gained during a pause must not be read afterwards.
+    after_pause = any(state.heard_at < (pause.end or 0) <= now.timestamp() for pause in pauses)
+    state.had_pause |= (
+        after_pause and event.source not in ("startup", "clear") and _length(event.transcript) > 0
+    )
+    state.had_pause |= after_pause and state.heard_at > 0
+    state.heard_at = now.timestamp()
+    if after_pause or not settings.user_words:
         state.rejections, state.transcript_read = {}, _length(event.transcript)
-    elif not is_repeat:
-        _Recorder(records_tx, state, event, stamp(now)).record(passages)
+    recorder = _Recorder(records_tx, state, event, stamp(now), knows_of_pauses=bool(pauses))
+    if settings.user_words and not is_repeat:
+        recorder.record(passages)
     records_tx.save(event.conversation, None, event.client.name, stamp(now), state.dump())
-    return passages
+    return Heard(passages, recorder.recorded, state)
 
 
 def _length(transcript: str) -> int:
@@ -79,6 +104,8 @@ class _Recorder:
     state: Conversation
     event: Event
     at: str
+    knows_of_pauses: bool
+    recorded: list[Passage] = field(default_factory=list)
 
     def record(self, passages: list[Passage]) -> None:
         """Record the passages, after whatever was said before them and has had no event of its own."""
@@ -90,7 +117,14 @@ class _Recorder:
         if event.agent:
             self._accept_rejections([call.id for call in suspected if call.id in state.rejections])
         elif (transcripts := event.client.transcripts) and os.path.isfile(event.transcript):
-            forks.inherit(transcripts, self.records_tx, event.conversation, state, Path(event.transcript))
+            forks.inherit(
+                transcripts,
+                self.records_tx,
+                event.conversation,
+                state,
+                Path(event.transcript),
+                may_read=not self.knows_of_pauses,
+            )
             if event.moment != "after_batch" or state.rejections:
                 self._read_rejections(transcripts)
             # The transcript lags, so it has until the next event to say that one was no rejection.
@@ -120,6 +154,7 @@ class _Recorder:
             self._add([Passage("asked", description), *reason], "after tool")
 
     def _add(self, passages: list[Passage], occasion: str) -> None:
+        self.recorded += passages
         for each in passages:
             self.records_tx.add(
                 Record(self.event.conversation, self.at, each.kind, occasion, each.text, each.speaker)

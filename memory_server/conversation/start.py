@@ -1,14 +1,26 @@
 """What an agent is told when its context starts: a session, a resumed session or a subagent."""
 
-from memory_server.clients.events import Answer
+from contextlib import suppress
+
+from memory_server.clients.events import Answer, Event
+from memory_server.conversation import quote_past
 from memory_server.conversation.hook_context import HookContext
 from memory_server.conversation.state import View
+from memory_server.core import Core
+from memory_server.errors import BadFile
 from memory_server.memory import BYTES_PER_TOKEN, size
+from memory_server.past import switch
+from memory_server.past.pauses import Pause
 from memory_server.render.briefing import add_rest, warning_room
 from memory_server.render.budget import BudgetedText
 from memory_server.search.briefing import Briefing, brief, warnings_for
+from memory_server.store.schema import PREDATES_THE_PAST
 from memory_server.text.prompts import BANNER
 
+_NEWS = (
+    "This version can keep earlier conversations and commits on this machine, and quote them when they matter. "
+    "That is off until you run `memserver learn` or `memserver install` again."
+)
 # All sizes are in bytes.
 _USUAL_ROOM = 1500 * BYTES_PER_TOKEN
 #: What the rules must leave for a handoff, or without one for the notices.
@@ -35,10 +47,37 @@ def at_start(hook: HookContext) -> Answer:
     keep = _HANDOFF_ROOM if briefing.handoff else _NOTICES_ROOM if briefing.notices else 0
     reply.add_rules(briefing.rules, keep=keep + warning_room(briefing))
     # Rules may take all the room. The rest gets what the usual budget leaves.
-    reply.room = min(reply.room, max(_USUAL_ROOM - size(reply.text), _HANDOFF_ROOM))
+    spare = max(reply.room - max(_USUAL_ROOM - size(reply.text), _HANDOFF_ROOM), 0)
+    reply.room -= spare
     add_rest(briefing, reply, hook.now)
+    reply.room += spare
+    quote_past.add_last_conversation(hook, reply, briefing.handoff)
     warnings = briefing.warnings if hook.settings.briefing else hook.ask(warnings_for) or []
+    if hook.ask(_is_news_due):
+        warnings = [*warnings, _NEWS]
+        if not hook.event.client.abilities.shows_notices:
+            reply.add(f"For the user: {_NEWS}")
     return Answer(hook.show(reply), notice="\n".join(f"{BANNER} {warning}" for warning in warnings))
+
+
+def while_paused(event: Event, pause: Pause) -> Answer:
+    """All that a paused project's hooks say: at each start, that it is paused."""
+    if event.moment != "start":
+        return Answer()
+    return (
+        Answer(notice=f"{BANNER} {pause}")
+        if event.client.abilities.shows_notices
+        else Answer(f"{BANNER} {pause}")
+    )
+
+
+def _is_news_due(core: Core) -> bool:
+    """Whether this is the one time to tell the owner of an older store that the past exists."""
+    if not switch.is_undecided(core.settings):
+        return False
+    with core.read() as tx, suppress(OSError, BadFile):
+        return bool(tx.meta.get(PREDATES_THE_PAST)) and switch.first_telling(core.settings)
+    return False
 
 
 def for_subagent(hook: HookContext) -> Answer:

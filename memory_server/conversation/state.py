@@ -81,6 +81,14 @@ class Conversation:
     forked_at: str = ""
     #: What was said before the fork is in its records.
     inherited: bool = False
+    #: In seconds since 1970: when a hook last listened for words, and when the context was last compacted.
+    heard_at: float = 0
+    compacted_at: float = 0
+    #: Part of it lay in a pause, which its summaries may tell of.
+    had_pause: bool = False
+    #: Its first prompt of substance has come; and how often the past was quoted for other prompts.
+    opened: bool = False
+    later_quotations: int = 0
 
     @classmethod
     def load(cls, saved: dict[str, Any]) -> Self:

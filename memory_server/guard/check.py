@@ -1,10 +1,11 @@
 """What an intended step runs into: the hooks' answers, for a client without hooks."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from memory_server.core import Core
+from memory_server.episode import Excerpt
 from memory_server.errors import InvalidInput
 from memory_server.guard import rules as guard
 from memory_server.guard.shell.parse import calls
@@ -32,6 +33,8 @@ class Checked:
     reopened: list[tuple[Memory, str]]
     rules: list[Memory]
     failures: list[Memory]
+    #: Commits that bear on the step and were taken back, each followed by its revert.
+    reverted: list[Excerpt] = field(default_factory=list)
 
 
 def check(core: Core, step: Step, cwd: Path | None = None) -> Checked:

@@ -34,6 +34,7 @@ class Backend:
         self._lock = threading.Lock()
         self._app: App | None = None
         self._channel: Channel | None = None
+        self._logged: set[str] = set()
         #: The folder that the client's roots named.
         self.root: str | None = None
 
@@ -57,7 +58,7 @@ class Backend:
         return Caller(app, checkout, "agent", settings)
 
     def start(self) -> None:
-        """Start the thread that warms up, embeds what lacks vectors and runs upkeep."""
+        """Start the thread that warms up, embeds what lacks vectors, adds to the past and runs upkeep."""
         # A tool call gives up the GIL at every query. At the default 5 ms, upkeep would slow it tenfold.
         sys.setswitchinterval(0.0005)
         threading.Thread(target=self._work, daemon=True, name="background").start()
@@ -75,6 +76,7 @@ class Backend:
         time.sleep(_SETTLE_SECONDS)
         while True:
             self._quietly(self._fill_vectors)
+            self._quietly(self._keep_past_up)
             worked = self._quietly(self._upkeep)
             time.sleep(min(_ROUND_SECONDS, self.settings.upkeep_hours * 3600) if worked else _RETRY_SECONDS)
 
@@ -111,6 +113,15 @@ class Backend:
         from memory_server.operations import maintenance
 
         maintenance.embed_missing(self.caller())
+
+    def _keep_past_up(self) -> None:
+        from memory_server.operations import learning
+
+        # Read again, since what is kept must follow the user's latest word.
+        for problem in learning.keep_up(self.caller(load_settings(home=self.settings.home))):
+            if problem not in self._logged:
+                self._logged.add(problem)
+                log.warning("past: %s", problem)
 
     def _upkeep(self) -> None:
         from memory_server.operations import maintenance

@@ -10,7 +10,7 @@ Call `remember` at once when: the user states a lasting rule (constraint, in the
 exceptions); a choice is settled (decision, with why and what was rejected); an approach hit a dead end \
 (failure, with the error and the fix).
 Do not record what the code or git already shows, progress on the task, guesses or secrets.
-Call `recall` before you choose an approach or debug an error that may have been seen before.
+Call `recall` before you choose an approach or debug an error that may have been seen before, and when the user refers to earlier work.
 If no rules from memory-server are in the context, call `briefing` before you start.
 To correct a memory, `remember` the new statement with `replaces`.
 Memories are records of the past: check one marked stale against the code."""
@@ -67,13 +67,17 @@ TOOLS = [
     | _ALWAYS_LOADED,
     _tool(
         "recall",
-        "Search this project's decisions, rules and failures by meaning and keyword.",
+        "Search this project's decisions, rules and failures, then its past (earlier conversations and commits), "
+        "by meaning and keyword.",
         [],
         _READS,
         query=_string("A question, an identifier or an error message"),
         kind=_KIND,
-        paths=_strings("Only memories about these files"),
+        paths=_strings("Only what is about, or changed, these files"),
         tags=_strings("Only memories with all of these"),
+        since=_string("A date, or words such as yesterday"),
+        until=_string("The same; inclusive"),
+        past=_string("true: only the past; false: only memories", type="boolean"),
         ids=_strings("Fetch these whole, in place of a search"),
         offset=_integer(0, "Where to continue, as a reply says"),
         limit=_integer(8, "Most hits"),
@@ -99,7 +103,7 @@ TOOLS = [
     ),
     _tool(
         "check",
-        "Before a risky step: the rules it would break, past failures, and rejected alternatives it reopens.",
+        "Before a risky step: the rules it would break, past failures, reverted attempts, and rejected alternatives it reopens.",
         [],
         _READS,
         plan=_string("The intended approach"),

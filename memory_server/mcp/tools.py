@@ -20,7 +20,7 @@ def _remember(caller: Caller, given: Given) -> str:
 
 HANDLERS: dict[str, Callable[[Caller, Given], str]] = {
     "remember": _remember,
-    "recall": lambda caller, given: finding.recall(caller, given).text,
+    "recall": lambda caller, given: finding.recall(caller, given, past_follows=True).text,
     "forget": lambda caller, given: replies.forgotten(writing.forget(caller, given)),
     "briefing": lambda caller, given: finding.briefing(caller, given).text,
     "check": lambda caller, given: finding.check(caller, given).text,

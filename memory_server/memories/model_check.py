@@ -10,7 +10,7 @@ from functools import lru_cache
 from memory_server.core import Core
 from memory_server.embedding import Embedder
 from memory_server.errors import StoreError
-from memory_server.store import Transaction
+from memory_server.store import IndexedTransaction, Transaction
 from memory_server.store.samples import Samples
 
 #: Stores keep this text's vector, so it must never change.
@@ -25,6 +25,11 @@ def _vector(model: Embedder, text: str) -> bytes:
     return model.embed([text]).tobytes()
 
 
+def fingerprint(model: Embedder) -> bytes:
+    """The model's vector for a fixed text."""
+    return _vector(model, _PROBE)
+
+
 def _alike(one: bytes, other: bytes) -> bool:
     import numpy as np
 
@@ -37,17 +42,17 @@ def _key(core: Core) -> str:
     return f"fingerprint of {core.embedder.name}"
 
 
-def record(core: Core, tx: Transaction, model: Embedder) -> None:
+def record(core: Core, tx: IndexedTransaction, model: Embedder) -> None:
     """Store this model's vector for a fixed text, by which a changed model is noticed later."""
-    tx.meta.set(_key(core), _vector(model, _PROBE).hex())
+    tx.meta.set(_key(core), fingerprint(model).hex())
 
 
-def claim(core: Core, tx: Transaction, model: Embedder) -> bool:
+def claim(core: Core, tx: IndexedTransaction, model: Embedder) -> bool:
     """Whether the store's fingerprint is this model's. A store that has none gets it."""
     if tx.meta.get(_key(core)) is None:
         core.store.engine.take_turn(tx.connection, "model")
     if stored := tx.meta.get(_key(core)):
-        return _alike(bytes.fromhex(stored), _vector(model, _PROBE))
+        return _alike(bytes.fromhex(stored), fingerprint(model))
     record(core, tx, model)
     return True
 
@@ -55,17 +60,17 @@ def claim(core: Core, tx: Transaction, model: Embedder) -> bool:
 def made_the_vectors(core: Core, model: Embedder) -> bool:
     """Whether this model gives the vectors that the store holds."""
     # Computed first in any case, so that `claim` never runs the model under the write lock.
-    fingerprint = _vector(model, _PROBE)
+    own = fingerprint(model)
     with core.store.read() as tx:
         if stored := tx.meta.get(_key(core)):
-            return _alike(bytes.fromhex(stored), fingerprint)
+            return _alike(bytes.fromhex(stored), own)
         if tx.index.model != core.embedder.name:
             return tx.index.model is None
         width = int(tx.meta.get("width") or 0)
         samples = _samples(core, tx, width)
     # A store without a fingerprint is judged by embedding a few of its passages again.
     agreeing = sum(_alike(vector, _vector(model, text)) for text, vector in samples)
-    if width * 4 != len(fingerprint) or agreeing * 2 < len(samples):
+    if width * 4 != len(own) or agreeing * 2 < len(samples):
         return False
     if not core.dry_run:
         with suppress(StoreError), core.store.write([], durable=False, wait=0) as tx:

@@ -1,4 +1,4 @@
-"""Taking a purged memory out of conversation records and logs, and leaving every other word as it is."""
+"""Taking a purged memory out of the past, conversation records and logs, and leaving every other word as it is."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -8,6 +8,7 @@ from typing import Any
 from memory_server.core import Core
 from memory_server.errors import BadFile
 from memory_server.memory import Memory
+from memory_server.projects.writers import writers_of
 from memory_server.store.conversations import ConversationTransaction
 from memory_server.system.files import replace_file
 from memory_server.text.quotes import Quotes, is_distinct
@@ -23,6 +24,8 @@ class Traces:
 
     records: int = 0
     logs: int = 0
+    #: Turns of the past.
+    turns: int = 0
     #: Records of other projects' conversations. They are those projects' own words, and were left.
     records_elsewhere: int = 0
 
@@ -31,8 +34,10 @@ def erase_traces(core: Core, memories: Sequence[Memory], words: Mapping[str, set
     """`words` gives, for each memory's id, the statements to take out."""
     traces = Traces()
     everything = set().union(*words.values())
+    global_words = set().union(*(words[m.id] for m in memories if m.scope == "global"))
+    if core.past.exists():
+        _erase_in_past(core, traces, everything, global_words)
     if core.conversations.exists():
-        global_words = set().union(*(words[m.id] for m in memories if m.scope == "global"))
         with core.conversations.open(write=True) as records_tx:
             _erase_in_records(core, records_tx, traces, set(words), everything, global_words)
             _erase_in_states(core, records_tx, everything, global_words)
@@ -40,6 +45,33 @@ def erase_traces(core: Core, memories: Sequence[Memory], words: Mapping[str, set
         core.conversations.scrub()
     _erase_in_logs(core, traces, Quotes(filter(is_distinct, everything)))
     return traces
+
+
+def _erase_in_past(core: Core, traces: Traces, everything: set[str], global_words: set[str]) -> None:
+    for writers, words in ((writers_of(core), everything), (None, global_words)):
+        quotes = Quotes(words)
+        with core.past.read() as tx:
+            holding = (
+                [turn.seq for turn in tx.episodes.every_turn(writers) if quotes.held_by(turn.text)]
+                if words
+                else []
+            )
+        with core.past.write(durable=True) as tx:
+            for turn in tx.episodes.at(holding).values():
+                tx.episodes.rewrite(turn, quotes.replace(turn.text, MARKER))
+        traces.turns += len(holding)
+    if traces.turns:
+        core.past.scrub()
+
+
+def erase_entries(records_tx: ConversationTransaction, ids: set[str]) -> None:
+    """Take the entries with these ids out of all that the product has told any agent."""
+    for row_id, _, record in records_tx.every_record():
+        if (
+            record.speaker == "product"
+            and (text := _without_entries(record.text, ids, Quotes([]))) != record.text
+        ):
+            records_tx.rewrite(row_id, text)
 
 
 def _erase_in_records(

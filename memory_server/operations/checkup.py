@@ -8,10 +8,14 @@ from memory_server.clients.install import registrations
 from memory_server.clients.registry import CLIENTS
 from memory_server.errors import AuthorNeeded, BadFile, GitFailed, NoProject, StoreError
 from memory_server.operations.caller import Caller
+from memory_server.operations.pausing import current_pause
+from memory_server.past import switch
+from memory_server.past.scope import project_filter
 from memory_server.projects.regroup import unrelated_notice
 from memory_server.store.backups import backups
 from memory_server.system.checkout import Checkout
 from memory_server.system.fault_log import recent_faults
+from memory_server.text.escape import plural
 from memory_server.upkeep.health import Finding, check_model, check_store
 
 
@@ -36,6 +40,7 @@ def checkup(app: App, repair: bool) -> list[Finding]:
         if core.anonymous:
             findings.append(Finding("author", "problem", str(AuthorNeeded(core.author))))
         findings += [Finding("shared", "warning", message) for message in core.shared.skipped]
+        findings += _past(Caller(app, core.checkout, "cli"))
     except StoreError as error:
         findings.append(Finding("store", "problem", str(error)))
     if copies := backups(app.settings.home):
@@ -45,6 +50,28 @@ def checkup(app: App, repair: bool) -> list[Finding]:
     except BadFile as error:
         findings.append(Finding("clients", "warning", str(error)))
     return findings + [Finding("log", "warning", line) for line in recent_faults(app.settings.home)[-5:]]
+
+
+def _past(caller: Caller) -> Iterator[Finding]:
+    core = caller.core
+    try:
+        if pause := current_pause(caller):
+            yield Finding("pause", "warning", str(pause))
+        state = "on" if switch.is_on(core.settings) else "off. `memserver learn` turns it on"
+        if not core.past.exists():
+            yield Finding("past", "ok", state)
+            return
+        wanted = project_filter(core)
+        with core.past.read() as tx:
+            count, unembedded = tx.episodes.count(wanted), tx.index.count_unembedded(wanted.spaces)
+            faults = core.past.engine.check(tx.connection)
+        if faults:
+            raise core.past.engine.damaged(faults[0])
+        where = f"{core.past.engine.location}, {core.past.engine.size() / 1e6:.1f} MB"
+        waiting = f", {plural(unembedded, 'turn')} not embedded yet" if unembedded else ""
+        yield Finding("past", "ok", f"{state}; {plural(count, 'episode')} of this project{waiting}; {where}")
+    except (StoreError, BadFile) as error:
+        yield Finding("past", "problem", str(error))
 
 
 def _not_registered() -> str:

@@ -4,10 +4,10 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from memory_server.clients.registry import CLIENTS
+from memory_server.clients.registry import CLIENTS, replay
 from memory_server.conversation.audit import Audit as Audit
 from memory_server.conversation.audit import Auditor
-from memory_server.errors import BadFile, NotFound
+from memory_server.errors import NotFound
 from memory_server.system.checkout import find_checkout
 
 if TYPE_CHECKING:
@@ -54,16 +54,7 @@ def transcripts_around(folder: Path) -> list[Path]:
 
 def audit(transcript: Path) -> Audit:
     """Measure the context rot in a transcript. Raises `BadFile` if no client can read it."""
-    refusals = []
-    for reader in (client.transcripts for client in CLIENTS if client.transcripts):
-        auditor = Auditor(str(transcript))
-        try:
-            reader.replay(transcript, auditor)
-        except BadFile as error:
-            refusals.append(error)
-        else:
-            return auditor.finish()
-    raise refusals[0]
+    return replay(transcript, lambda: Auditor(str(transcript)))[1].finish()
 
 
 def store_offer(caller: "Caller", offer: dict[str, Any]) -> str:

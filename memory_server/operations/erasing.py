@@ -6,12 +6,15 @@ from memory_server.errors import InvalidInput
 from memory_server.memories import purge as purging
 from memory_server.memories.purge import Plan, Purged
 from memory_server.operations.caller import Caller
+from memory_server.operations.episodes import episode_named, names_a_memory
+from memory_server.past import erasing
+from memory_server.past.erasing import PastPlan
 
 
 def plan(caller: Caller, keys: Sequence[str], *, archived: bool = False) -> Plan:
     """What would be erased, and which other memories hold some of it. Changes nothing."""
     if not (keys or archived):
-        raise InvalidInput("Name the ids to erase, or pass --archived.")
+        raise InvalidInput("Name the ids to erase, or pass --archived or --past.")
     return purging.plan_purge(caller.core, keys, archived=archived)
 
 
@@ -28,3 +31,25 @@ def purge(caller: Caller, planned: Plan) -> Purged:
 def delete_backups(purged: Purged) -> None:
     """Delete the backups that still hold what was erased."""
     purging.delete_backups(purged)
+
+
+def plan_past(caller: Caller, keys: Sequence[str], *, whole: bool = False) -> tuple[PastPlan, list[str]]:
+    """What would be erased of the past and the conversation records; and the keys that name neither."""
+    episodes, conversations, others = {}, dict[str, None](), []
+    for key in keys:
+        if episode := episode_named(caller, key):
+            episodes[episode.id] = episode
+            conversations |= {episode.origin: None} if episode.kind == "conversation" else {}
+        elif not names_a_memory(caller, key) and (
+            recorded := erasing.find_recorded(caller.core, key.strip())
+        ):
+            conversations[recorded] = None
+        else:
+            others.append(key)
+    named = PastPlan(list(episodes.values()), list(conversations))
+    return erasing.plan_whole_past(caller.core) if whole else named, others
+
+
+def purge_past(caller: Caller, planned: PastPlan) -> None:
+    """Erase what the plan names, and keep it from being learned again."""
+    erasing.purge(caller.core, planned)

@@ -1,20 +1,34 @@
 """Asking the memory on an agent's behalf. Each answer comes with its text, the same in every front end."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from typing import Any, Generic, TypeVar
 
+from memory_server.errors import BadFile, InvalidInput, StoreError
 from memory_server.guard import check as checking
 from memory_server.inputs import Query, Step, Task
 from memory_server.memories.fading import mark_used
 from memory_server.memories.staleness import store_marks
+from memory_server.memory import BYTES_PER_TOKEN, size
+from memory_server.operations import episodes
 from memory_server.operations.caller import Caller
+from memory_server.operations.pausing import current_pause
+from memory_server.past import switch
+from memory_server.past.recalling import note_use
+from memory_server.past.unasked import reverted_attempts
+from memory_server.render import past as past_texts
 from memory_server.render import replies
 from memory_server.render.briefing import briefing_text
 from memory_server.render.check import check_text
+from memory_server.render.entries import entry
 from memory_server.search import recall as recalling
 from memory_server.search.briefing import Briefing, brief
+from memory_server.search.candidates import prepare_query
+from memory_server.text.escape import clip
 
+#: A caller that takes the results as data has no budget.
+_ROOM_FOR_WHOLE_TURNS = 10_000_000
 T = TypeVar("T")
 
 
@@ -25,21 +39,81 @@ class WithText(Generic[T]):
     text: str
 
 
-def recall(caller: Caller, given: Mapping[str, Any], *, whole: bool = False) -> WithText[recalling.Recalled]:
-    """Search, or fetch by id. What fits the text counts as used; with `whole`, every hit does."""
+def recall(
+    caller: Caller, given: Mapping[str, Any], *, whole: bool = False, past_follows: bool = False
+) -> WithText[recalling.Recalled]:
+    """Search, or fetch by id. What fits the text counts as used; with `whole`, every hit does.
+
+    With `past_follows`, the past gets the room that the memories leave, unless the query's `past` decides.
+    """
     query = Query.read(given)
+    if query.ids and any(episodes.episode_named(caller, key) for key in query.ids):
+        return _page_with_episodes(caller, query)
+    if query.past and not query.ids:
+        return _recall_past(caller, query, whole)
     found = recalling.recall(caller.core, query)
     memories = [hit.memory for hit in found.hits]
     if not query.ids:
         store_marks(caller.core, memories)
     reply = replies.recalled(found, caller.now())
     mark_used(caller.core, [memory.id for memory in memories] if whole else reply.shown)
+    only_memories = query.past is False or query.ids or query.kind or query.tags or query.offset
+    if past_follows and not only_memories and switch.is_on(caller.core.settings):
+        return WithText(found, reply.text + _following_past(caller, found, size(reply.text)))
     return WithText(found, reply.text)
+
+
+def _following_past(caller: Caller, found: recalling.Recalled, used: int) -> str:
+    """The text that follows the memories. A fault of the past is named, and does not cost them."""
+    room = found.query.max_tokens * BYTES_PER_TOKEN - used - 1
+    try:
+        past = episodes.recall_past(caller, found.query, found.asked, room - past_texts.FRAME_ROOM, 0)
+    except (StoreError, BadFile) as error:
+        text = clip(f"The past was not searched. {error}", room)
+    else:
+        note_use(caller.core, past.excerpts)
+        text = past_texts.recalled(past.excerpts, past.continues_at, room)
+    return text and f"\n{text}"
+
+
+def _recall_past(caller: Caller, query: Query, whole: bool) -> WithText[recalling.Recalled]:
+    if query.kind or query.tags:
+        raise InvalidInput("Episodes have no `kind` or `tags`. Leave those out, or leave out `past`.")
+    room = _ROOM_FOR_WHOLE_TURNS if whole else query.max_tokens * BYTES_PER_TOKEN
+    asked = prepare_query(caller.core, query.query) if query.query and caller.app.past.exists() else None
+    notices = [f"Keyword search only. {asked.notice}"] if asked and asked.notice else []
+    note = "".join(f"\n{clip(notice, room // 3)}" for notice in notices)
+    past = episodes.recall_past(caller, query, asked, room - size(note) - past_texts.FRAME_ROOM, query.offset)
+    note_use(caller.core, past.excerpts)
+    text = past_texts.recalled(past.excerpts, past.continues_at, room - size(note))
+    if not text:
+        notices += filter(None, [cause := episodes.why_empty(caller)])
+        text = cause or (
+            "Nothing fits; raise max_tokens."
+            if past.continues_at is not None
+            else "Nothing in the past matches."
+        )
+    found = recalling.Recalled(query, [], past.continues_at is not None, notices=notices, past=past.excerpts)
+    return WithText(found, clip(text + note, room))
+
+
+def _page_with_episodes(caller: Caller, query: Query) -> WithText[recalling.Recalled]:
+    keys = [key for key in query.ids if not episodes.episode_named(caller, key)]
+    hits = recalling.recall(caller.core, query.model_copy(update={"ids": keys})).hits if keys else []
+    excerpts = [episodes.show(caller, key) for key in query.ids if key not in keys]
+    mark_used(caller.core, [hit.memory.id for hit in hits])
+    note_use(caller.core, excerpts)
+    entries = [(hit.memory.id, entry(hit.memory, caller.now(), labels=True)) for hit in hits]
+    entries += [(each.episode.id, past_texts.excerpt_text(each)) for each in excerpts]
+    text = past_texts.page(entries, query.offset, query.max_tokens * BYTES_PER_TOKEN)
+    return WithText(recalling.Recalled(query, hits, past=excerpts), text)
 
 
 def briefing(caller: Caller, given: Mapping[str, Any]) -> WithText[Briefing]:
     """What an agent must know before it starts."""
     asked = Task.read(given)
+    if caller.source == "agent" and (pause := current_pause(caller)):
+        return WithText(Briefing([]), str(pause))
     found = brief(caller.core, asked.task)
     return WithText(found, briefing_text(found, caller.now(), asked.max_tokens))
 
@@ -48,5 +122,10 @@ def check(caller: Caller, given: Mapping[str, Any]) -> WithText[checking.Checked
     """What a step runs into. A rule that would deny it counts as used."""
     step = Step.read(given)
     found = checking.check(caller.core, step)
+    if caller.project and caller.app.past.exists() and switch.is_on(caller.core.settings):
+        with suppress(StoreError, BadFile):  # `recall` and `doctor` name a fault of the past.
+            episodes.pick_up_commits(caller.core)
+            text = "\n".join(filter(None, [step.plan, step.command]))
+            found = replace(found, reverted=reverted_attempts(caller.core, text, step.paths))
     mark_used(caller.core, [violation.rule.id for violation in found.violations])
     return WithText(found, check_text(found, caller.now()))

@@ -8,6 +8,7 @@ from memory_server.core import Progress, no_progress
 from memory_server.errors import InvalidInput
 from memory_server.memories import vectors
 from memory_server.operations.caller import Caller
+from memory_server.past import vectors as past_vectors
 from memory_server.store import backups
 from memory_server.upkeep import job
 from memory_server.upkeep.expiry import expire_records
@@ -47,8 +48,12 @@ def embed_missing(caller: Caller) -> None:
 
 
 def reindex(caller: Caller, progress: Progress = no_progress, *, everything: bool = False) -> int:
-    """Embed the whole store with the configured model, and give the number of memories embedded."""
-    return vectors.reindex(caller.core, progress, everything=everything)
+    """Embed the whole store and the past with the configured model, and give the number of memories embedded."""
+    count = vectors.reindex(caller.core, progress, everything=everything)
+    if caller.app.past.exists():
+        past_vectors.follow_model(caller.core, afresh=everything)
+        past_vectors.fill(caller.core, None, progress)
+    return count
 
 
 def back_up(app: App, target: Path | None) -> Path | None:

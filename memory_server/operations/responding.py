@@ -6,24 +6,29 @@ import queue
 import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 
 from memory_server.app import App
 from memory_server.clients.events import Answer, Event
-from memory_server.conversation import after_tool, compaction, denials, prompt, record_words, start
+from memory_server.conversation import after_tool, compaction, denials, feed_past, prompt, record_words, start
 from memory_server.conversation.hook_context import HookContext
+from memory_server.conversation.record_words import Heard
 from memory_server.conversation.size_warning import size_warning
 from memory_server.conversation.state import Conversation
 from memory_server.core import Core
-from memory_server.errors import StoreError, StoreUnreachable
+from memory_server.errors import BadFile, GitFailed, StoreError, StoreUnreachable
 from memory_server.memory import STORED_FIELDS, Memory, digest, stamp
 from memory_server.operations.caller import Caller
+from memory_server.operations.pausing import current_pause
+from memory_server.past import switch
+from memory_server.past.pauses import Pause, read_pauses
 from memory_server.search import relevant
 from memory_server.settings import Settings
 from memory_server.system.checkout import Checkout
 from memory_server.system.fault_log import describe
 from memory_server.text.prompts import BANNER, worth_keeping
-from memory_server.text.speakers import Passage, split_by_speaker
+from memory_server.text.speakers import split_by_speaker
 
 _STORE_SECONDS = 0.8
 #: How many times that wait is repeated while the process is busy, and below what processor time it is not.
@@ -45,8 +50,12 @@ log = logging.getLogger(__name__)
 
 def respond(app: App, settings: Settings, event: Event, *, alone: bool = False) -> Answer:
     """Answer an event and record it. `alone` is for a hook's own process, which has no model loaded."""
-    passages = _record_words(app, settings, event)
-    if event.moment == "after_batch":
+    pauses = _pauses(settings)
+    if pause := _running_pause(app, settings, event, pauses):
+        return start.while_paused(event, pause)
+    heard = _record_words(app, settings, event, pauses)
+    only_for_the_past = event.moment in ("after_batch", "reply")
+    if only_for_the_past and not switch.is_on(settings):
         return Answer()
     if alone and event.moment == "prompt" and settings.recall_on_prompt:
         app.embedder.start_if_cached()
@@ -58,7 +67,7 @@ def respond(app: App, settings: Settings, event: Event, *, alone: bool = False) 
         checkout=checkout,
         core=None,
         rules=[],
-        conversation=Conversation(),
+        conversation=heard.state,
     )
     outage = False
     try:
@@ -66,8 +75,14 @@ def respond(app: App, settings: Settings, event: Event, *, alone: bool = False) 
     except StoreError as error:
         log.warning("hook: %s", error)
         outage = isinstance(error, StoreUnreachable)
+    if not event.is_about_tool:
+        feed_past.keep_event(hook, heard.recorded)
+    if only_for_the_past:
+        return Answer()
     # A search runs before the records are locked, since parallel hooks wait for that lock.
-    handle = prompt.prepare(hook, passages, alone) if event.moment == "prompt" else _HANDLERS[event.moment]
+    handle = (
+        prompt.prepare(hook, heard.prompt, alone) if event.moment == "prompt" else _HANDLERS[event.moment]
+    )
     answer = None
     try:
         if event.conversation:
@@ -78,18 +93,37 @@ def respond(app: App, settings: Settings, event: Event, *, alone: bool = False) 
         hook.records_tx = None
     if answer is None:
         answer = _with_banner(handle(hook))
+    if event.is_about_tool:
+        feed_past.keep_event(hook, heard.recorded)
     return answer
 
 
-def _record_words(app: App, settings: Settings, event: Event) -> list[Passage]:
+def _pauses(settings: Settings) -> list[Pause]:
+    """A damaged list of pauses must not turn the guard off."""
+    try:
+        return read_pauses(settings.home)
+    except BadFile as error:
+        log.warning("hook: %s", error)
+        return []
+
+
+def _running_pause(app: App, settings: Settings, event: Event, pauses: list[Pause]) -> Pause | None:
+    if not any(pause.covers(app.clock().timestamp()) for pause in pauses):
+        return None
+    with suppress(StoreError, GitFailed):  # The same fault is met and logged when the rules are fetched.
+        return current_pause(Caller(app, _checkout(app, settings, event), "hook", settings))
+    return None
+
+
+def _record_words(app: App, settings: Settings, event: Event, pauses: list[Pause]) -> Heard:
     """Record what was said, first of all: a hook that runs out of time later must not lose it."""
     if record_words.concerns_words(event):
         try:
             with app.conversations.open(write=True, wait=_WORDS_SECONDS) as records_tx:
-                return record_words.record(records_tx, settings, event, app.clock())
+                return record_words.record(records_tx, settings, event, app.clock(), pauses)
         except StoreError as error:
             log.warning("hook: %s", error)
-    return worth_keeping(split_by_speaker(event.text)) if event.moment == "prompt" else []
+    return Heard(worth_keeping(split_by_speaker(event.text)) if event.moment == "prompt" else [])
 
 
 def _with_banner(answer: Answer) -> Answer:

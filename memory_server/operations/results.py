@@ -3,8 +3,8 @@
 from memory_server.guard.check import Checked
 from memory_server.memories.remember import Remembered
 from memory_server.memories.undo import Undone
-from memory_server.search.ranking import Hit
+from memory_server.past.learning import Learned
 from memory_server.transfer.records import Imported
 from memory_server.upkeep.journal import Report
 
-__all__ = ["Checked", "Hit", "Imported", "Remembered", "Report", "Undone"]
+__all__ = ["Checked", "Imported", "Learned", "Remembered", "Report", "Undone"]

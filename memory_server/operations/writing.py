@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from memory_server.errors import EditConflict
+from memory_server.errors import Declined, EditConflict
 from memory_server.inputs import Draft, Forgetting, Handoff
 from memory_server.memories import browse, lifecycle
 from memory_server.memories import remember as storing
@@ -13,18 +13,27 @@ from memory_server.memories.notices import not_in_force
 from memory_server.memories.remember import Remembered
 from memory_server.memory import Memory
 from memory_server.operations.caller import Caller
+from memory_server.operations.pausing import current_pause
 from memory_server.search.similar import similar_to
+
+
+def _decline_if_paused(caller: Caller) -> None:
+    """The user may still store by hand."""
+    if caller.source == "agent" and (pause := current_pause(caller)):
+        raise Declined(f"Not stored. {pause}")
 
 
 def remember(caller: Caller, given: Mapping[str, Any]) -> Remembered:
     """Store a memory, or reinforce the one that it repeats, and name those that are similar."""
     draft = Draft.read(given)
+    _decline_if_paused(caller)
     return storing.remember(caller.core, draft, similar_to, source=caller.source)
 
 
 def hand_off(caller: Caller, given: Mapping[str, Any]) -> Remembered:
     """Record the state of the work. It replaces this author's last handoff on this branch."""
     state = Handoff.read(given)
+    _decline_if_paused(caller)
     previous = latest_handoff(caller.core)
     fields = {"text": handoff_text(state), "kind": "handoff", "replaces": [previous.id] if previous else []}
     return storing.remember(caller.core, Draft.read(fields), source=caller.source, handoff=state.model_dump())

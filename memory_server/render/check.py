@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from memory_server.render.budget import BudgetedText
 from memory_server.render.entries import shortened
+from memory_server.render.past import excerpt_text
 from memory_server.text.escape import one_line
 
 if TYPE_CHECKING:
@@ -20,10 +21,11 @@ _FAILURE_ROOM = 550
 _KEPT_FOR_FAILURES = 600
 _LEFT_OUT_ROOM = 40
 _OPTION_WIDTH = 100
+_REVERTED = "Tried before and reverted, by these dated records:"
 
 
 def check_text(checked: Checked, now: datetime) -> str:
-    """The result of a check: denials, reopened alternatives, rules, then failures."""
+    """The result of a check: denials, reopened alternatives, rules, failures, then reverted commits."""
     reply = BudgetedText(_ROOM)
     added = reply.section("Denied.", map(str, checked.violations), keep=_LEFT_OUT_ROOM)
     if checked.violations and not any(added):
@@ -39,6 +41,7 @@ def check_text(checked: Checked, now: datetime) -> str:
     added += reply.section(
         "Related failures:", (shortened(m, now, _FAILURE_ROOM) for m in checked.failures), keep=_LEFT_OUT_ROOM
     )
+    added += reply.section(_REVERTED, map(excerpt_text, checked.reverted), keep=_LEFT_OUT_ROOM)
     if not all(added):
         reply.add(f"{added.count(False)} more left out.")
     return reply.text or "Nothing remembered speaks against this."

@@ -7,9 +7,10 @@ from memory_server.core import Core
 from memory_server.errors import ModelUnavailable
 from memory_server.memories import vectors
 from memory_server.search.ranking import Evidence, bm25, rarity
-from memory_server.store import Transaction
+from memory_server.store import IndexedTransaction, Transaction
 from memory_server.store.memories import Filter
 from memory_server.store.search import PassageRow, Shelf
+from memory_server.text.passages import Span
 from memory_server.text.terms import identifiers, is_cjk, weighted_terms
 
 _MAX_TERMS = 200
@@ -59,41 +60,108 @@ def prepare_query(core: Core, text: str) -> SearchQuery:
     return replace(plain, vector=vector, baseline=base, ceiling=1 - _CEILING_SLOPE * base * (1 - base))
 
 
+class Scorer:
+    """Finds and scores documents for one query, in the indexes of the store or of the past."""
+
+    def __init__(
+        self, core: Core, tx: IndexedTransaction, query: SearchQuery, shelves: Sequence[Shelf]
+    ) -> None:
+        self._search, self._query = tx.search, query
+        # Another process may have switched models since the query was embedded.
+        self._vector = query.vector if tx.index.model == core.embedder.name else None
+        holding = tx.search.frequencies(shelves, list(query.terms))
+        documents = sum(shelf.documents for shelf in shelves)
+        self._mean_length = sum(shelf.length for shelf in shelves) / max(documents, 1) or 1
+        #: The weight of each term of the query that any document holds.
+        self.weights = {term: rarity(count, documents) * query.terms[term] for term, count in holding.items()}
+        self._rarest: dict[str, float] = {}
+        rows = 0
+        for term, count in sorted(holding.items(), key=lambda item: (item[1], item[0])):
+            rows += count
+            if rows <= _ROW_BUDGET or not self._rarest:
+                self._rarest[term] = self.weights[term]
+        #: By seq, the cosine of each passage of the documents that were found or scored.
+        self.cosines: dict[int, dict[Span, float]] = {}
+
+    def find(
+        self, on: Sequence[Shelf], depth: int, within: Sequence[int] | None = None
+    ) -> dict[int, Evidence]:
+        """By seq, up to `depth` candidates from each index on these shelves, among `within` if given."""
+        found = {seq: Evidence() for seq in self._search.matching(on, self._rarest, depth, within)}
+        if self._vector:
+            rows = self._nearest(self._vector, on, depth, within)
+            rows += self._search.passages(sorted(found.keys() - {row[0] for row in rows}))
+            self._add_meaning(found, rows, depth)
+        self._add_keywords(found)
+        return found
+
+    def score(self, seqs: Sequence[int]) -> dict[int, Evidence]:
+        """The evidence for exactly these documents, from all of their passages."""
+        found = {seq: Evidence() for seq in seqs}
+        if self._vector:
+            self._add_meaning(found, self._search.passages(seqs), 0)
+        self._add_keywords(found)
+        return found
+
+    def _nearest(
+        self, vector: bytes, on: Sequence[Shelf], depth: int, within: Sequence[int] | None
+    ) -> list[PassageRow]:
+        if within is not None and len(within) <= _EXACT:
+            return self._search.passages(within)
+        rows: list[PassageRow] = []
+        for shelf in on:
+            # Sign bits only roughly follow the cosine, and more roughly the more vectors crowd the top.
+            wide = int(depth * max(2, min(shelf.documents**0.5 / 30, 16)))
+            rows += self._search.nearest(shelf, vector, wide, within)
+        return rows
+
+    def _add_meaning(self, found: dict[int, Evidence], rows: list[PassageRow], depth: int) -> None:
+        """Give each found document its best cosine, and add the `depth` closest documents to them."""
+        import numpy as np
+
+        if not (rows and self._vector):
+            return
+        matrix = np.frombuffer(b"".join(row[3] for row in rows), dtype=np.float32).reshape(len(rows), -1)
+        # einsum, unlike @, wakes no BLAS threads, which would then spin.
+        cosines = np.einsum("ij,j->i", matrix, np.frombuffer(self._vector, np.float32))
+        cosines = (cosines - self._query.baseline) / (self._query.ceiling - self._query.baseline)
+        seen: set[int] = set()
+        for n in np.argsort(-cosines).tolist():
+            seq, start, stop, _ = rows[n]
+            if seq not in seen and (len(seen) < depth or seq in found):
+                seen.add(seq)
+                found[seq] = Evidence(cosine=float(cosines[n]), focus=(start, stop))
+            if seq in seen:
+                self.cosines.setdefault(seq, {})[start, stop] = float(cosines[n])
+
+    def _add_keywords(self, found: dict[int, Evidence]) -> None:
+        needles = {term: f" {term} " for term in self.weights}
+        for seq, length, held in self._search.documents(list(found)) if needles else ():
+            counts = {term: held.count(needle) for term, needle in needles.items() if needle in held}
+            evidence = found[seq]
+            evidence.bm25 = bm25(counts, self.weights, length / self._mean_length)
+            evidence.terms = tuple(counts)
+            evidence.coverage = len(counts) / len(self._query.terms)
+            evidence.exact = not self._query.exact.isdisjoint(counts)
+
+
 def find_candidates(
     core: Core, tx: Transaction, query: SearchQuery, wanted: Filter, depth: int
 ) -> tuple[dict[int, Evidence], dict[int, Evidence]]:
-    """Candidates by seq: from the active shelves, and from the retired ones if the filter admits them."""
+    """Memories by seq: from the active shelves, and from the retired ones if the filter admits them."""
     shelves = tx.search.shelves(wanted.spaces)
-    if not shelves:
-        return {}, {}
-    # Another process may have switched models since the query was embedded.
-    vector = query.vector if tx.index.model == core.embedder.name else None
-    holding = tx.search.frequencies(shelves, list(query.terms))
-    documents = sum(shelf.documents for shelf in shelves)
-    mean_length = sum(shelf.length for shelf in shelves) / documents or 1
-    weights = {term: rarity(count, documents) * query.terms[term] for term, count in holding.items()}
-    rarest: dict[str, float] = {}
-    rows = 0
-    for term, count in sorted(holding.items(), key=lambda item: (item[1], item[0])):
-        rows += count
-        if rows <= _ROW_BUDGET or not rarest:
-            rarest[term] = weights[term]
+    scorer = Scorer(core, tx, query, shelves)
 
-    results: list[dict[int, Evidence]] = []
-    for retired in (False, True):
+    def find(*, retired: bool) -> dict[int, Evidence]:
         on = [shelf for shelf in shelves if shelf.retired == retired]
         statuses = [status for status in wanted.statuses if (status != "active") == retired]
-        found: dict[int, Evidence] = {}
-        if on and statuses:
-            within = None
-            if wanted.narrow or (not retired and len(tx.memories.view.differences) > depth // 2):
-                within = tx.memories.seqs(replace(wanted, statuses=statuses))
-            found = {seq: Evidence() for seq in tx.search.matching(on, rarest, depth, within)}
-            if vector:
-                _add_meaning(tx, found, on, vector, query, depth, within)
-            _add_keywords(tx, found, query, weights, mean_length)
-        results.append(found)
-    return results[0], results[1]
+        if not (on and statuses):
+            return {}
+        if wanted.narrow or (not retired and len(tx.memories.view.differences) > depth // 2):
+            return scorer.find(on, depth, tx.memories.seqs(replace(wanted, statuses=statuses)))
+        return scorer.find(on, depth)
+
+    return find(retired=False), find(retired=True)
 
 
 def add_half_typed(
@@ -107,53 +175,3 @@ def add_half_typed(
             evidence.coverage = min(evidence.coverage + 1 / max(len(query.terms), 1), 1)
             evidence.bm25 += 1
     return {seq: found[seq] for seq in tx.memories.seqs(wanted, among=found)}
-
-
-def _add_meaning(
-    tx: Transaction,
-    found: dict[int, Evidence],
-    on: Sequence[Shelf],
-    vector: bytes,
-    query: SearchQuery,
-    depth: int,
-    within: Sequence[int] | None,
-) -> None:
-    import numpy as np
-
-    rows: list[PassageRow] = []
-    if within is not None and len(within) <= _EXACT:
-        rows = tx.search.passages(within)
-    else:
-        for shelf in on:
-            # Sign bits only roughly follow the cosine, and more roughly the more vectors crowd the top.
-            wide = int(depth * max(2, min(shelf.documents**0.5 / 30, 16)))
-            rows += tx.search.nearest(shelf, vector, wide, within)
-        rows += tx.search.passages(sorted(found.keys() - {row[0] for row in rows}))
-    if not rows:
-        return
-    matrix = np.frombuffer(b"".join(row[3] for row in rows), dtype=np.float32).reshape(len(rows), -1)
-    # einsum, unlike @, wakes no BLAS threads, which would then spin.
-    cosines = np.einsum("ij,j->i", matrix, np.frombuffer(vector, np.float32))
-    cosines = (cosines - query.baseline) / (query.ceiling - query.baseline)
-    seen: set[int] = set()
-    for n in np.argsort(-cosines).tolist():
-        seq, start, stop, _ = rows[n]
-        if seq not in seen and (len(seen) < depth or seq in found):
-            seen.add(seq)
-            found[seq] = Evidence(cosine=float(cosines[n]), focus=(start, stop))
-
-
-def _add_keywords(
-    tx: Transaction,
-    found: dict[int, Evidence],
-    query: SearchQuery,
-    weights: dict[str, float],
-    mean_length: float,
-) -> None:
-    needles = {term: f" {term} " for term in weights}
-    for seq, length, held in tx.search.documents(list(found)) if weights else ():
-        counts = {term: held.count(needle) for term, needle in needles.items() if needle in held}
-        evidence = found[seq]
-        evidence.bm25 = bm25(counts, weights, length / mean_length)
-        evidence.coverage = len(counts) / len(query.terms)
-        evidence.exact = not query.exact.isdisjoint(counts)

@@ -37,6 +37,9 @@ class Options:
     kind: str | None = None
     tags: Sequence[str] = ()
     paths: Sequence[str] = ()
+    #: Only memories that were created from `since` on and before `until`.
+    since: str | None = None
+    until: str | None = None
     #: Which statuses may match. A superseded match stands for its successor, unless `as_stored` is set.
     statuses: Sequence[str] = ("active",)
     #: Search this store in place of the core's own. It holds the project under the same key.
@@ -106,7 +109,14 @@ def _run_stages(core: Core, query: SearchQuery, options: Options, *, reranks: bo
         if query.vector and tx.index.model not in (None, core.embedder.name):
             notices.append("Keyword search only, since this store was indexed with another model.")
         wanted = build_filter(
-            core, tx, options.paths, kind=options.kind, tags=options.tags, statuses=options.statuses
+            core,
+            tx,
+            options.paths,
+            kind=options.kind,
+            tags=options.tags,
+            statuses=options.statuses,
+            since=options.since,
+            until=options.until,
         )
         hits, archived = _search_project(core, tx, query, options, wanted, count)
         if options.parent_rules and not options.paths:

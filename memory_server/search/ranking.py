@@ -31,6 +31,8 @@ class Evidence:
     exact: bool = False
     #: The passage of its body that is closest in meaning.
     focus: Span | None = None
+    #: The terms of the query that it holds.
+    terms: tuple[str, ...] = ()
 
     @property
     def sure(self) -> bool:

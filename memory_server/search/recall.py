@@ -1,21 +1,24 @@
 """Answering `recall`: by ids, by filters alone, or by a search."""
 
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from datetime import datetime
 from typing import TYPE_CHECKING
 
 from memory_server.core import Core
+from memory_server.episode import Excerpt
 from memory_server.errors import InvalidInput, ModelUnavailable, StoreError
 from memory_server.memories import vectors
 from memory_server.memories.browse import build_filter
 from memory_server.memories.fading import with_salience
 from memory_server.memories.staleness import with_staleness
 from memory_server.memory import STATUSES, Memory, stamp
-from memory_server.search.candidates import prepare_query
+from memory_server.search.candidates import SearchQuery, prepare_query
 from memory_server.search.conflicts import with_conflicts
 from memory_server.search.pipeline import Found, Options, search
 from memory_server.search.ranking import Hit
 from memory_server.text.escape import plural
+from memory_server.text.periods import read_bounds
 
 if TYPE_CHECKING:
     from memory_server.inputs import Query
@@ -33,22 +36,33 @@ class Recalled:
     #: An archived memory that matches well, when no live one does.
     archived: Memory | None = None
     notices: list[str] = field(default_factory=list)
+    #: The query as it was searched for, which the past can use too.
+    asked: SearchQuery | None = None
+    #: What was found in the past, if that was asked for.
+    past: list[Excerpt] = field(default_factory=list)
 
 
 def recall(core: Core, query: "Query") -> Recalled:
     """The memories that the query asks for. No use is noted."""
     if query.ids:
         return Recalled(query, _by_ids(core, query.ids))
-    if not (query.query or query.kind or query.tags or query.paths):
-        raise InvalidInput("Give a `query`, or `ids`, or a filter: `kind`, `tags` or `paths`.")
+    if not (query.query or query.kind or query.tags or query.paths or query.since or query.until):
+        raise InvalidInput(
+            "Give a `query`, or `ids`, or a filter: `kind`, `tags`, `paths`, `since` or `until`."
+        )
     notices = [] if core.project else ["No project is known here, so only global memories were searched."]
-    if query.query:
-        asked = prepare_query(core, query.query)
+    since, until = (_as_stored(bound) for bound in read_bounds(query.since, query.until, core.clock()))
+    if asked := prepare_query(core, query.query) if query.query else None:
         notices += [f"Keyword search only. {asked.notice}"] if asked.notice else _embed_missing(core)
-        found = search(core, asked, _options(query))
+        found = search(core, asked, replace(_options(query), since=since, until=until))
     else:
-        found = _by_filters(core, query)
-    return Recalled(query, found.hits, found.more, found.archived, notices + found.notices)
+        found = _by_filters(core, query, since=since, until=until)
+    return Recalled(query, found.hits, found.more, found.archived, notices + found.notices, asked)
+
+
+def _as_stored(bound: datetime | None) -> str | None:
+    """Times are compared as text. Without its Z, a bound sorts before every time within its second."""
+    return stamp(bound).removesuffix("Z") if bound else None
 
 
 def _options(query: "Query") -> Options:
@@ -74,11 +88,11 @@ def _by_ids(core: Core, ids: list[str]) -> list[Hit]:
     return hits
 
 
-def _by_filters(core: Core, query: "Query") -> Found:
+def _by_filters(core: Core, query: "Query", **bounds: str | None) -> Found:
     """Without words to search for, the newest that pass the filters."""
     end, now = query.offset + query.limit, stamp(core.clock())
     with core.read() as tx:
-        wanted = build_filter(core, tx, query.paths, kind=query.kind, tags=query.tags, valid_at=now)
+        wanted = build_filter(core, tx, query.paths, kind=query.kind, tags=query.tags, valid_at=now, **bounds)
         listed = core.live(tx.memories.find(wanted, end + 1))
         page = with_salience(core, tx, (with_staleness(m, core.tree) for m in listed[query.offset : end]))
         return Found(with_conflicts(core, tx, list(map(Hit, page))), more=len(listed) > end)

@@ -13,15 +13,20 @@ _OPENING = 600
 _BONUS, _BONUS_DAMPING = 4, 2
 
 
+def bonuses(reranker: Reranker, query: str, texts: list[str]) -> dict[int, float]:
+    """By its position, what each text's score gains from the reranker."""
+    verdicts = reranker.score(query, texts)
+    # The reranker's probabilities crowd at both ends, so its order counts and not its numbers.
+    places = sorted(range(len(texts)), key=lambda n: -verdicts[n])
+    return {n: _BONUS / (_BONUS_DAMPING + place) for place, n in enumerate(places)}
+
+
 def reranked(reranker: Reranker, query: str, hits: list[Hit]) -> list[Hit]:
     """The same hits, with the reranker's order added to the scores of the best."""
     best = hits[:RERANKED]
     if len(best) < 2:
         return hits
-    verdicts = reranker.score(query, [_excerpt(hit) for hit in best])
-    # The reranker's probabilities crowd at both ends, so its order counts and not its numbers.
-    places = sorted(range(len(best)), key=lambda n: -verdicts[n])
-    bonus = {n: _BONUS / (_BONUS_DAMPING + place) for place, n in enumerate(places)}
+    bonus = bonuses(reranker, query, [_excerpt(hit) for hit in best])
     scored = [(replace(hit.score, rerank=bonus[n]), hit) for n, hit in enumerate(best) if hit.score]
     scored.sort(key=lambda pair: -pair[0].total)
     return [replace(hit, score=score) for score, hit in scored] + hits[RERANKED:]

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 
 from memory_server.store.connections import Connection
 from memory_server.store.days import WorkingDays
+from memory_server.store.documents import DocumentIndex
 from memory_server.store.engine import LOCK_SECONDS, Engine
 from memory_server.store.history import History
 from memory_server.store.holdings import Holdings
@@ -19,15 +20,26 @@ from memory_server.store.tombstones import Tombstones
 from memory_server.store.upkeep_queries import UpkeepQueries
 
 
-class Transaction:
+class IndexedTransaction:
+    """What a transaction on the store and one on the past have in common: all that a search needs."""
+
+    index: DocumentIndex
+
+    def __init__(self, engine: Engine, connection: Connection) -> None:
+        self.engine, self.connection = engine, connection
+        self.meta = Meta(engine, connection)
+        self.search = Search(engine, connection)
+
+
+class Transaction(IndexedTransaction):
     """The queries of one transaction, grouped by what they read and write."""
 
+    index: Index
+
     def __init__(self, engine: Engine, connection: Connection, view: SharedView = AS_STORED) -> None:
-        self.engine, self.connection = engine, connection
+        super().__init__(engine, connection)
         self.shared_stamp = SharedStamp(engine, connection)
-        self.meta = Meta(engine, connection)
         self.index = Index(engine, connection)
-        self.search = Search(engine, connection)
         self.history = History(engine, connection)
         self.memories = MemoryTable(engine, connection, view)
         self.projects = Projects(engine, connection)

@@ -7,7 +7,7 @@ Every text is redacted here, as it is written.
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import astuple, dataclass, replace
 from pathlib import Path
@@ -218,6 +218,13 @@ class ConversationTransaction:
     def forget_last_known(self) -> None:
         """Drop every checkout's copy of its rules. The next hook that reaches the server makes a new one."""
         self._execute(conversation_tables.last_known.delete())
+
+    def erase(self, ids: Sequence[str]) -> None:
+        """Delete these conversations, with their records."""
+        records, conversations = conversation_tables.records, conversation_tables.conversations
+        for key in ids:
+            self._execute(records.delete().where(records.c.conversation == key))
+            self._execute(conversations.delete().where(conversations.c.id == key))
 
     def expire(self, before: str) -> int:
         """Delete the conversations that were last active before this time, with their records. Returns how many."""

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from collections.abc import Callable
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -47,7 +48,9 @@ def damaged(path: Path, cause: str) -> StoreError:
     return StoreError(f"The store {path} is damaged ({cause}). It was left as it is. " + step)
 
 
-def explain(error: BaseException, path: Path) -> StoreError:
+def explain(
+    error: BaseException, path: Path, if_damaged: Callable[[str], StoreError] | None = None
+) -> StoreError:
     """Turn an error of SQLite or of the file system into one that names the cause and the next step."""
     cause = str(error)
     if "locked" in cause or "busy" in cause:
@@ -65,7 +68,7 @@ def explain(error: BaseException, path: Path) -> StoreError:
             f"The store {path} cannot be read or written ({cause}). "
             "Check that it exists, that the disk or your quota is not full, and MEMORY_SERVER_HOME."
         )
-    return damaged(path, cause)
+    return if_damaged(cause) if if_damaged else damaged(path, cause)
 
 
 def _no_space(folder: Path) -> bool:

@@ -170,6 +170,10 @@ class Queries:
         """Run one of the statements in hot_statements.py, and return its rows."""
         return self._engine.direct(self._connection, sql, values)
 
+    def _run_hot_for_each(self, sql: str, rows: list[dict[str, Any]]) -> None:
+        if rows:
+            self._engine.direct(self._connection, sql, rows)
+
     def _insert(self, table: sa.Table, rows: list[dict[str, Any]]) -> None:
         if rows:
             self._execute(self._prepared(f"insert into {table.name}", table.insert), rows)

@@ -20,10 +20,12 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
+from memory_server.episode import Episode, Turn
 from memory_server.memory import STORED_FIELDS
-from memory_server.store.schema import PASSAGES_PER_MEMORY, UNEMBEDDED
+from memory_server.store.schema import EMBEDDED, PASSAGES_PER_MEMORY, UNEMBEDDED
 
 if TYPE_CHECKING:
+    from memory_server.store.episodes import EpisodeFilter
     from memory_server.store.memories import Filter
 
 #: A list up to this long is spelt out, which lets the query planner see how short it is.
@@ -34,6 +36,8 @@ NO_LIMIT = 2**63 - 1
 # The store and its projects.
 
 META_VALUE = "SELECT value FROM meta WHERE key = :key"
+REMOVE_META = "DELETE FROM meta WHERE key = :key"
+ADD_META = "INSERT INTO meta (key, value) VALUES (:key, :value)"
 ALL_MARKS = "SELECT mark, project FROM marks"
 MARKS_BY_NAME = f"{ALL_MARKS} WHERE mark IN :marks"
 MARKS_OF_PROJECTS = f"{ALL_MARKS} WHERE project IN :keys"
@@ -100,6 +104,10 @@ class Filtered:
             conditions.append(f"NOT ({self._among('id', wanted.without)})")
         if wanted.valid_at:
             conditions.append(f"(expires_at IS NULL OR expires_at > {self._bind(wanted.valid_at)})")
+        if wanted.since:
+            conditions.append(f"created_at >= {self._bind(wanted.since)}")
+        if wanted.until:
+            conditions.append(f"created_at < {self._bind(wanted.until)}")
         if wanted.pinned is not None:
             conditions.append(f"pinned = {self._bind(wanted.pinned)}")
         conditions += [self._labelled(in_spaces, "tag", [tag.casefold()]) for tag in wanted.tags]
@@ -146,6 +154,17 @@ _OF_MEMORIES = (
 PASSAGES_BY_ID = f"SELECT {_PASSAGE} FROM passages WHERE id IN :ids"
 PASSAGES_OF_MEMORIES = f"SELECT {_PASSAGE} {_OF_MEMORIES}"
 PASSAGE_IDS_OF_MEMORIES = f"SELECT id {_OF_MEMORIES}"
+SHELF = "SELECT id FROM shelves WHERE space = :space AND retired = :retired"
+ADD_SHELF = "INSERT INTO shelves (space, retired, documents, length) VALUES (:space, :retired, 0, 0) ON CONFLICT DO NOTHING"
+COUNT_ON_SHELF = (
+    "UPDATE shelves SET documents = documents + :more, length = length + :longer WHERE id = :shelf"
+)
+ADD_DOCUMENT = f"INSERT INTO documents (seq, shelf, length, stage, terms) VALUES (:seq, :shelf, :length, {UNEMBEDDED}, :terms)"
+REMOVE_DOCUMENTS = "DELETE FROM documents WHERE seq IN :seqs RETURNING shelf, length"
+# Adding zero keeps the planner off the index of stages.
+MARK_EMBEDDED = f"UPDATE documents SET stage = {EMBEDDED} WHERE seq IN :seqs AND stage + 0 = {UNEMBEDDED} RETURNING seq, shelf"
+ADD_PASSAGE = "INSERT INTO passages (id, start, stop, vector) VALUES (:id, :start, :stop, :vector)"
+REMOVE_PASSAGES = "DELETE FROM passages WHERE id IN :ids"
 
 
 def unembedded(column: str, *, every_space: bool) -> str:
@@ -174,3 +193,85 @@ ADD_SCHEDULE = "INSERT OR IGNORE INTO schedules VALUES (?, ?, ?, ?)"
 SCHEDULES = "SELECT conversation, folder, durable FROM schedules WHERE prompt_key = ?"
 LAST_KNOWN_RULES = "SELECT rules FROM last_known WHERE place = ?"
 SET_LAST_KNOWN_RULES = "INSERT OR REPLACE INTO last_known VALUES (?, ?)"
+
+# The past, which is always in SQLite. A plus before a column keeps the planner off that column's index.
+
+
+def _insert(table: str, columns: Iterable[str]) -> str:
+    names = list(columns)
+    return f"INSERT INTO {table} ({', '.join(names)}) VALUES (:{', :'.join(names)})"
+
+
+def _starts_with(column: str) -> str:
+    return f"({column} >= :prefix AND {column} < :prefix || char(1114111))"
+
+
+_EPISODE_COLUMNS = [name for name in Episode.__slots__ if name != "reverted_by"]
+_REVERTED_BY = "SELECT r.id FROM episodes r WHERE r.reverts = e.commit_hash AND +r.writer = e.writer"
+_EPISODES = f"SELECT {', '.join(_EPISODE_COLUMNS)}, ({_REVERTED_BY}) FROM episodes e"
+EPISODES_BY_ID = f"{_EPISODES} WHERE id IN :ids"
+EPISODES_BY_ORIGIN = f"{_EPISODES} WHERE origin IN :origins AND +writer IN :writers"
+EPISODES_BY_COMMIT = f"{_EPISODES} WHERE commit_hash = :commit_hash AND +writer IN :writers"
+EPISODES_STARTING_WITH = (
+    f"{_EPISODES} WHERE ({_starts_with('id')} OR {_starts_with('origin')} AND +kind = 'conversation') "
+    "AND +writer IN :writers LIMIT 6"
+)
+ADD_EPISODE = _insert("episodes", _EPISODE_COLUMNS)
+REFRESH_EPISODE = """
+    UPDATE episodes SET used_at = :now,
+        (started_at, ended_at) = (SELECT min(at), max(at) FROM turns WHERE episode = :episode),
+        branch = (SELECT branch FROM turns WHERE episode = :episode ORDER BY at DESC, seq DESC LIMIT 1)
+    WHERE id = :episode"""
+NOTE_EPISODES_USED = "UPDATE episodes SET used_at = :now WHERE id IN :ids"
+REMOVE_EPISODES = "DELETE FROM episodes WHERE id IN :ids"
+
+# In these three, `episode_conditions` fills the braces.
+LATEST_EPISODES = (
+    "SELECT id FROM episodes e WHERE {} ORDER BY ended_at DESC, rowid LIMIT :limit OFFSET :offset"
+)
+COUNT_EPISODES = "SELECT count(*) FROM episodes e WHERE {}"
+TURNS_PASSING = "SELECT seq FROM turns WHERE episode IN (SELECT id FROM episodes e WHERE {}) AND at >= :since AND at < :until"
+
+
+def episode_conditions(wanted: EpisodeFilter) -> str:
+    """The conditions on the episodes `e` that pass a filter, with its fields as parameters."""
+    # A list of files or of reverts is short, and is a better start than all of a project's episodes.
+    writer = "+writer" if wanted.paths is not None or wanted.failed_attempts else "writer"
+    conditions = [f"{writer} IN :writers AND kind IN :kinds AND ended_at >= :since AND started_at < :until"]
+    conditions.append(
+        "(started_at >= :since OR ended_at < :until "
+        "OR EXISTS (SELECT 1 FROM turns WHERE episode = e.id AND at >= :since AND at < :until))"
+    )
+    if wanted.branch:
+        conditions.append("(branch = :branch OR branch IS NULL)")
+    if wanted.paths is not None:
+        conditions.append("id IN (SELECT episode FROM files WHERE path IN :paths)")
+    if wanted.failed_attempts:
+        conditions.append(
+            "id IN (SELECT id FROM episodes WHERE reverts IS NOT NULL UNION SELECT id FROM episodes "
+            "WHERE commit_hash IN (SELECT reverts FROM episodes WHERE reverts IS NOT NULL))"
+        )
+    return " AND ".join(conditions)
+
+
+_TURNS = f"SELECT {', '.join(Turn.__slots__)} FROM turns"
+TURNS_OF_EPISODE = f"{_TURNS} WHERE episode = :episode ORDER BY at, seq"
+LAST_TURNS = f"{_TURNS} WHERE episode = :episode ORDER BY at DESC, seq DESC LIMIT :limit"
+TURNS_BY_SEQ = f"{_TURNS} WHERE seq IN :seqs"
+TURNS_BY_ROW = (
+    f"{_TURNS} WHERE row_id IN :row_ids AND (SELECT writer FROM episodes WHERE id = episode) IN :writers"
+)
+SEQS_OF_EPISODES = "SELECT seq FROM turns WHERE episode IN :ids"
+ADD_TURN = _insert("turns", (name for name in Turn.__slots__ if name != "seq")) + " RETURNING seq"
+CONFIRM_TURN = "UPDATE turns SET row_id = :row_id, at = :at WHERE seq = :seq"
+REMOVE_TURNS = "DELETE FROM turns WHERE seq IN :seqs"
+
+FILES_OF_EPISODE = "SELECT path FROM files WHERE episode = :episode ORDER BY rowid"
+PATHS_STARTING_WITH = f"SELECT DISTINCT path FROM files WHERE {_starts_with('path')}"
+PATHS_NAMED = "SELECT DISTINCT path FROM files WHERE name IN :names"
+ADD_FILE = _insert("files", ("episode", "path", "name")) + " ON CONFLICT DO NOTHING"
+REMOVE_FILES = "DELETE FROM files WHERE episode IN :ids"
+
+BOOKMARKS = "SELECT name, value FROM bookmarks WHERE writer IN :writers AND name IN :names"
+SET_BOOKMARK = "INSERT OR REPLACE INTO bookmarks VALUES (:writer, :name, :value)"
+PURGED = "SELECT digest FROM purged WHERE writer IN :writers AND digest IN :digests"

@@ -1,20 +1,18 @@
 """Keeping the search indexes in step with the memories.
 
-Each space has two shelves, one for active memories and one for retired ones, and both indexes are
-partitioned by shelf. So a search never pays for another project or for what was forgotten.
+Each space has two shelves, one for active memories and one for retired ones.
 """
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 from memory_server.errors import ModelMismatch
 from memory_server.memory import Memory
-from memory_server.store import hot_statements as hot
-from memory_server.store.engine import ROWS_PER_FETCH, Queries
+from memory_server.store.documents import DocumentIndex, Passage
+from memory_server.store.engine import ROWS_PER_FETCH
 from memory_server.store.lazy import sa, tables
 from memory_server.store.meta import Meta
 from memory_server.store.rows import from_row, memory_columns, space_of
@@ -25,28 +23,6 @@ from memory_server.store.schema import (
     UNEMBEDDED,
 )
 from memory_server.text.terms import terms
-
-
-@dataclass(frozen=True)
-class Passage:
-    """A span of a memory's body, and its vector."""
-
-    start: int
-    stop: int
-    #: float32
-    vector: bytes
-
-
-def token(shelf: int, term: str) -> str:
-    """A term as the keyword index holds it, prefixed with its shelf."""
-    return f"{shelf}:{term}"
-
-
-def sign_bits(vector: bytes) -> bytes:
-    """One bit for each dimension of the vector, which is set where the value is positive."""
-    import numpy as np
-
-    return np.packbits(np.frombuffer(vector, dtype=np.float32) > 0).tobytes()
 
 
 def passages_of(seq: Any) -> sa.ColumnElement[bool]:
@@ -63,52 +39,19 @@ def _labels(memory: Memory) -> list[tuple[str, str]]:
     return [("tag", tag.casefold()) for tag in memory.tags] + [("path", path) for path in memory.paths]
 
 
-class Index(Queries):
+class Index(DocumentIndex):
     def _place(self, memory: Memory) -> tuple[str, bool]:
         return space_of(self._engine, memory), memory.status != "active"
 
-    def _shelf(self, space: str, retired: bool) -> int:
-        def build() -> sa.Executable:
-            c = tables.shelves.c
-            return sa.select(c.id).where(
-                c.space == sa.bindparam("space"), c.retired == sa.bindparam("retired")
-            )
-
-        query, place = self._prepared("shelf", build), {"space": space, "retired": retired}
-        while (found := self._execute(query, place).scalar()) is None:
-            self._insert_or_skip(tables.shelves, [place | {"documents": 0, "length": 0}])
-        return int(found)
-
-    def _count(self, rows: Sequence[Mapping[Any, Any]], sign: int) -> None:
-        """Add these documents to the totals of their shelves, or with a `sign` of -1 take them off."""
-
-        def build() -> sa.Executable:
-            c = tables.shelves.c
-            totals = {
-                "documents": c.documents + sa.bindparam("more"),
-                "length": c.length + sa.bindparam("longer"),
-            }
-            return tables.shelves.update().where(c.id == sa.bindparam("shelf")).values(totals)
-
-        for shelf, count in sorted(Counter(row["shelf"] for row in rows).items()):
-            length = sum(row["length"] for row in rows if row["shelf"] == shelf)
-            change = {"shelf": shelf, "more": sign * count, "longer": sign * length}
-            self._execute(self._prepared("count on shelf", build), change)
-
     def add(self, new: Mapping[int, Memory]) -> None:
         """Index the keywords, tags and paths of new memories, given by seq. Their vectors come later."""
-        shelf_at = {place: self._shelf(*place) for place in sorted({self._place(m) for m in new.values()})}
-        rows, keywords, labelled = [], [], []
-        for seq, memory in new.items():
-            place, found = self._place(memory), terms(_searchable(memory))
-            row = {"seq": seq, "shelf": shelf_at[place], "length": len(found), "stage": UNEMBEDDED}
-            rows.append(row | {"terms": f" {'  '.join(found)} "})
-            keywords.append((seq, [token(shelf_at[place], term) for term in found]))
-            labelled += [{"space": place[0], "kind": k, "value": v, "seq": seq} for k, v in _labels(memory)]
-        self._insert(tables.documents, rows)
-        self._insert(tables.labels, labelled)
-        self._engine.add_keywords(self._connection, keywords)
-        self._count(rows, 1)
+        self.add_documents({seq: (self._place(m), terms(_searchable(m))) for seq, m in new.items()})
+        labels = [
+            {"space": self._place(memory)[0], "kind": kind, "value": value, "seq": seq}
+            for seq, memory in new.items()
+            for kind, value in _labels(memory)
+        ]
+        self._insert(tables.labels, labels)
 
     def _indexed(self, memory: Memory) -> tuple[object, ...]:
         """All of a memory that the indexes depend on."""
@@ -121,32 +64,14 @@ class Index(Queries):
             self.remove([seq])
             self.add({seq: new})
             if kept:
-                self._store_vectors({seq: kept})
+                self.store_vectors({seq: kept})
 
     def remove(self, seqs: Sequence[int]) -> None:
         """Take these memories out of every index, and delete their vectors."""
-        if not seqs:
-            return
-        theirs = sa.select(tables.passages.c.id).join(tables.documents, passages_of(tables.documents.c.seq))
-        if ids := self._execute(theirs.where(self._among(tables.documents.c.seq, seqs))).scalars().all():
-            self._engine.remove_bits(self._connection, ids)
-            self._execute(tables.passages.delete().where(self._among(tables.passages.c.id, ids)))
-        gone = tables.documents.delete().where(self._among(tables.documents.c.seq, seqs))
-        self._count(
-            self._execute(gone.returning(tables.documents.c.shelf, tables.documents.c.length))
-            .mappings()
-            .all(),
-            -1,
-        )
+        super().remove(seqs)
         self._execute(tables.labels.delete().where(self._among(tables.labels.c.seq, seqs)))
-        self._engine.remove_keywords(self._connection, seqs)
 
     # Vectors.
-
-    @property
-    def model(self) -> str | None:
-        """The name of the model that made the stored vectors, or None before the first vector."""
-        return Meta(self._engine, self._connection).get("model")
 
     def passages(self, seq: int) -> list[Passage]:
         """The passages of one memory, in order."""
@@ -154,24 +79,6 @@ class Index(Queries):
             passages_of(seq)
         )
         return [Passage(*row) for row in self._execute(query.order_by(tables.passages.c.id))]
-
-    def adopt_model(self, model: str, width: int) -> None:
-        """Make this the store's model, unless it has one."""
-        if self.model is None:
-            self._engine.take_turn(self._connection, "model")
-            if self.model is None:
-                self.use_model(model, width)
-
-    def use_model(self, model: str, width: int) -> None:
-        """Start the vector index afresh. Vectors of two models must never meet."""
-        meta = Meta(self._engine, self._connection)
-        meta.set("model", model)
-        meta.set("width", str(width))
-        self._execute(tables.passages.delete())
-        self._execute(
-            tables.documents.update().where(tables.documents.c.stage != UNEMBEDDED).values(stage=UNEMBEDDED)
-        )
-        self._engine.reset_bits(self._connection, width)
 
     def set_vectors(self, model: str, vectors: Mapping[str, list[Passage]]) -> None:
         """Give vectors to those of the memories, by id, that still lack them."""
@@ -185,46 +92,9 @@ class Index(Queries):
         if (stored := self.model) != model:
             raise ModelMismatch(stored or "no model", model)
         lacking = self._execute(self._prepared("lacking vectors", build), {"ids": list(vectors)}).all()
-        self._store_vectors({seq: vectors[key] for key, seq in lacking})
-
-    def _store_vectors(self, vectors: Mapping[int, list[Passage]]) -> None:
-        def build() -> sa.Executable:
-            c = tables.documents.c
-            chosen = tables.documents.update().where(self._engine.among_parameter(c.seq, "seqs"))
-            return chosen.values(stage=EMBEDDED).returning(c.seq, c.shelf)
-
-        rows, bits = [], []
-        for seq, shelf in self._execute(
-            self._prepared("mark embedded", build), {"seqs": list(vectors)}
-        ).all():
-            for key, passage in enumerate(vectors[seq][:PASSAGES_PER_MEMORY], seq * PASSAGES_PER_MEMORY):
-                rows.append({"id": key, **vars(passage)})
-                bits.append((key, shelf, sign_bits(passage.vector)))
-        if rows:
-            self._insert(tables.passages, rows)
-            self._engine.add_bits(self._connection, bits)
-
-    def _unembedded(self, column: str, spaces: Sequence[str] | None, limit: int) -> list[int]:
-        sql = hot.unembedded(column, every_space=spaces is None)
-        return [value for (value,) in self._run_hot(sql, spaces=list(spaces or ()), limit=limit)]
-
-    def unembedded(self, spaces: Sequence[str] | None, limit: int) -> list[int]:
-        """The seqs of memories that lack vectors, in these spaces or with None in all."""
-        return self._unembedded("seq", spaces, limit)
-
-    def count_unembedded(self, spaces: Sequence[str] | None = None) -> int:
-        """How many memories lack vectors, in these spaces or by default in all."""
-        return self._unembedded("count(*)", spaces, 1)[0]
+        self.store_vectors({seq: vectors[key] for key, seq in lacking})
 
     # Repair.
-
-    def _pages(self, key: sa.ColumnElement[Any], *columns: sa.ColumnElement[Any]) -> Iterator[Sequence[Any]]:
-        last = -1
-        while page := self._execute(
-            sa.select(*columns, key).where(key > last).order_by(key).limit(ROWS_PER_FETCH)
-        ).all():
-            yield page
-            last = page[-1][-1]
 
     def problems(self) -> list[str]:
         """A line for each way in which the indexes disagree with the memories, or the database is damaged."""
@@ -309,22 +179,8 @@ class Index(Queries):
         self._engine.common_terms.clear()
         for page in self._pages(tables.memories.c.seq, *memory_columns()):
             self.add({row[-1]: from_row(row) for row in page})
+        width = int(Meta(self._engine, self._connection).get("width") or 0)
+        self._execute(tables.passages.delete().where(self._bad_passage(width)))
         self._rebuild_bits()
         has_vector = sa.select(tables.passages.c.id).where(passages_of(tables.documents.c.seq)).exists()
         self._execute(tables.documents.update().where(has_vector).values(stage=EMBEDDED))
-
-    def compact(self) -> None:
-        """Give back the room of deleted vectors, on an engine that keeps it."""
-        if self._engine.keeps_deleted_bits:
-            self._rebuild_bits()
-
-    def _rebuild_bits(self) -> None:
-        width = int(Meta(self._engine, self._connection).get("width") or 0)
-        self._execute(tables.passages.delete().where(self._bad_passage(width)))
-        self._engine.reset_bits(self._connection, width)
-        owner = sa.select(tables.documents.c.shelf).where(
-            tables.documents.c.seq == tables.passages.c.id // PASSAGES_PER_MEMORY
-        )
-        for page in self._pages(tables.passages.c.id, tables.passages.c.vector, owner.scalar_subquery()):
-            rows = [(key, shelf, sign_bits(vector)) for vector, shelf, key in page if shelf is not None]
-            self._engine.add_bits(self._connection, rows)

@@ -7,7 +7,7 @@ take the names from here, and use them only inside functions.
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-__all__ = ["conversation_tables", "sa", "tables"]
+__all__ = ["conversation_tables", "past_tables", "sa", "tables"]
 
 
 class _LazyModule:
@@ -25,8 +25,9 @@ class _LazyModule:
 if TYPE_CHECKING:
     import sqlalchemy as sa
 
-    from memory_server.store import conversation_tables, tables
+    from memory_server.store import conversation_tables, past_tables, tables
 else:
     sa = _LazyModule("sqlalchemy")
     tables = _LazyModule("memory_server.store.tables")
     conversation_tables = _LazyModule("memory_server.store.conversation_tables")
+    past_tables = _LazyModule("memory_server.store.past_tables")

@@ -40,12 +40,21 @@ class Filter:
     pinned: bool | None = None
     #: Only those that have not expired by this time.
     valid_at: str | None = None
+    #: Only those that were created from `since` on and before `until`.
+    since: str | None = None
+    until: str | None = None
 
     @property
     def narrow(self) -> bool:
         """Whether the filter asks for a kind, a time, tags, paths or a pin."""
         return bool(
-            self.kind or self.valid_at or self.tags or self.paths is not None or self.pinned is not None
+            self.kind
+            or self.valid_at
+            or self.since
+            or self.until
+            or self.tags
+            or self.paths is not None
+            or self.pinned is not None
         )
 
 

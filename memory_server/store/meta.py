@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from memory_server.store import hot_statements as hot
 from memory_server.store.engine import Queries
-from memory_server.store.lazy import tables
 
 
 class Meta(Queries):
@@ -15,6 +14,6 @@ class Meta(Queries):
 
     def set(self, key: str, value: str | None) -> None:
         """Store a value under this key. None removes the key."""
-        self._execute(tables.meta.delete().where(tables.meta.c.key == key))
+        self._run_hot(hot.REMOVE_META, key=key)
         if value is not None:
-            self._execute(tables.meta.insert(), {"key": key, "value": value})
+            self._run_hot(hot.ADD_META, key=key, value=value)

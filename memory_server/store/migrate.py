@@ -1,4 +1,4 @@
-"""Running the migrations of both databases. Alembic is slow to import, so only the functions that migrate do so."""
+"""Running the migrations of the databases. Alembic is slow to import, so only the functions that migrate do so."""
 
 import threading
 from collections.abc import Callable, Sequence
@@ -6,34 +6,37 @@ from functools import cache
 
 from memory_server.errors import StoreError
 from memory_server.store.connections import Connection
-from memory_server.store.schema import HEAD
+from memory_server.store.schema import HEAD, MEMORIES, Schema
 from memory_server.system.files import shipped
 
 # Alembic keeps the running migration in a global variable.
 _ONE_AT_A_TIME = threading.Lock()
 
 
-def is_current(version: str | None, location: str) -> bool:
+def is_current(version: str | None, location: str, head: str = HEAD) -> bool:
     """Whether a store of this version needs no migration. Raises StoreError if it is newer than this program."""
-    if version is not None and not (version.isdigit() and int(version) <= int(HEAD)):
+    if version is not None and not (version.isdigit() and int(version) <= int(head)):
         raise StoreError(
-            f"The store at {location} is newer (format {version}) than this program (format {HEAD}). "
+            f"The store at {location} is newer (format {version}) than this program (format {head}). "
             "Upgrade memory-server. The store was not changed."
         )
-    return version == HEAD
+    return version == head
 
 
-def migrate(connection: Connection, target: str = HEAD, *, schema: str | None = None) -> None:
-    """Upgrade the store in the caller's transaction. On PostgreSQL, `schema` says whose version table to use."""
+def migrate(connection: Connection, database: Schema = MEMORIES, *, schema: str | None = None) -> None:
+    """Upgrade a database in the caller's transaction. On PostgreSQL, `schema` says whose version table to use."""
     from alembic import command
     from alembic.config import Config
 
     config = Config(attributes={"connection": connection.sqlalchemy, "schema": schema})
-    config.set_main_option("script_location", str(shipped("migrations")).replace("%", "%%"))
+    folder = str(shipped("migrations")).replace("%", "%%")
+    config.set_main_option("script_location", folder)
+    config.set_main_option("path_separator", "newline")
+    config.set_main_option("version_locations", f"{folder}/{database.versions}")
     # The caller commits on the driver. In a transaction that it can see, Alembic commits nothing itself.
     connection.sqlalchemy.exec_driver_sql("SELECT 1")
     with _ONE_AT_A_TIME:
-        command.upgrade(config, target)
+        command.upgrade(config, database.head)
 
 
 @cache

@@ -1,7 +1,25 @@
 """Numbers that belong to the store's format. The tables are in tables.py, and docs/store.md explains them."""
 
-#: The latest revision in migrations/versions.
-HEAD = "0003"
+from typing import NamedTuple
+
+
+class Schema(NamedTuple):
+    """A database that has search indexes."""
+
+    #: Its name in the home folder, if it is a SQLite file.
+    file: str
+    #: The folder of its revisions, below migrations/.
+    versions: str
+    #: The latest of those revisions.
+    head: str
+
+
+HEAD = "0004"
+MEMORIES = Schema("memory.db", "versions", HEAD)
+PAST = Schema("past.db", "past/versions", "0001")
+
+#: The entry of `meta` that a migration gives a store which was in use before the past existed.
+PREDATES_THE_PAST = "predates the past"
 
 #: A passage's id is its memory's seq times this, plus its number within the memory.
 PASSAGES_PER_MEMORY = 4096

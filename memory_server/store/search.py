@@ -7,8 +7,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from memory_server.store import hot_statements as hot
+from memory_server.store.documents import sign_bits, token
 from memory_server.store.engine import Queries
-from memory_server.store.index import sign_bits, token
 from memory_server.store.lazy import sa, tables
 
 #: A term in this many documents is slow to count, so its count is cached.

@@ -22,6 +22,7 @@ from memory_server.store.driver import BUSY_SECONDS, connect, damaged, explain, 
 from memory_server.store.engine import GLOBAL, LOCK_SECONDS, Engine
 from memory_server.store.lazy import sa
 from memory_server.store.migrate import is_current, migrate
+from memory_server.store.schema import MEMORIES
 from memory_server.system.files import private_file, private_folder
 
 _IN_LIST = "IN (SELECT value FROM json_each(?))"
@@ -66,11 +67,12 @@ def _connections(path: Path) -> Connections:
 class SqliteEngine(Engine):
     keyword_key = bit_key = "rowid"
     keeps_deleted_bits = True
+    schema = MEMORIES
 
     def __init__(self, home: Path) -> None:
         super().__init__()
         self._home = home
-        self._path = home / backups.STORE_FILE
+        self._path = home / self.schema.file
         self.location = str(self._path)
         self._pool = _connections(self._path)
         self._cutoffs = Cutoffs()
@@ -93,16 +95,16 @@ class SqliteEngine(Engine):
                 f"{self._home} is on a network mount ({kind}), where SQLite cannot lock safely. "
                 "Set MEMORY_SERVER_HOME to a local folder, or share a store through PostgreSQL."
             )
-        if not (self._path.exists() and is_current(self._version(), self.location)):
+        if not (self._path.exists() and self._is_current(self._version())):
             from filelock import FileLock
 
             with FileLock(private_folder(self._home) / "open.lock", timeout=_OPEN_SECONDS):
                 if not self._path.exists():
                     self._create()
-                elif not is_current(self._version(), self.location):
-                    self.backup("before-migration")
+                elif not self._is_current(self._version()):
+                    self._before_migrating()
                     with self._pool.borrow() as connection, _locked(connection, True, LOCK_SECONDS):
-                        migrate(connection)
+                        migrate(connection, self.schema)
         with self._pool.borrow() as connection:
             if os.access(self._path, os.W_OK):
                 connection.driver.execute("PRAGMA journal_mode=WAL").close()
@@ -110,26 +112,39 @@ class SqliteEngine(Engine):
 
     def _version(self) -> str:
         if self._path.stat().st_size == 0:
-            raise damaged(self._path, "the file is empty")
+            raise self.damaged("the file is empty")
         with self._pool.borrow() as connection:
             return str(_scalar(connection, "SELECT version_num FROM alembic_version"))
 
-    def _create(self) -> None:
-        """Built aside and then renamed, so a store without tables is always damage and never news."""
+    def _is_current(self, version: str) -> bool:
+        return is_current(version, self.location, self.schema.head)
+
+    def damaged(self, cause: str) -> StoreError:
+        """The error for a damaged file, with the way back."""
+        return damaged(self._path, cause)
+
+    def _before_migrating(self) -> None:
+        self.backup("before-migration")
+
+    def _before_creating(self) -> None:
         if backups.backups(self._home) or Path(f"{self._path}-wal").exists():
             raise StoreError(
                 f"The store {self._path} is missing, though it was in use. Bring it back with "
                 f"`memserver backup --restore latest`, or move {self._home} away to start afresh."
             )
-        for leftover in self._home.glob(f"{backups.STORE_FILE}.new*"):
+
+    def _create(self) -> None:
+        """Built aside and then renamed, so a store without tables is always damage and never news."""
+        self._before_creating()
+        for leftover in self._home.glob(f"{self.schema.file}.new*"):
             leftover.unlink()
-        fresh = private_file(self._path.with_name(f"{backups.STORE_FILE}.new"))
+        fresh = private_file(self._path.with_name(f"{self.schema.file}.new"))
         pool = _connections(fresh)
         try:
             with pool.borrow() as connection:
                 connection.driver.execute("PRAGMA auto_vacuum=INCREMENTAL")
                 with _locked(connection, True, LOCK_SECONDS):
-                    migrate(connection)
+                    migrate(connection, self.schema)
                 connection.driver.execute("PRAGMA journal_mode=WAL").close()
         finally:
             pool.close()
@@ -146,7 +161,7 @@ class SqliteEngine(Engine):
         except BrokenPipeError:
             raise
         except (sqlite.Error, OSError) as error:
-            raise explain(error, self._path) from error
+            raise explain(error, self._path, self.damaged) from error
 
     @contextmanager
     def reading(self) -> Iterator[Connection]:
@@ -159,7 +174,7 @@ class SqliteEngine(Engine):
         with self._connection() as connection, _locked(connection, durable, wait):
             # A newer program may have migrated the file since we opened it.
             (version,) = connection.driver.execute("SELECT version_num FROM alembic_version").fetchone()
-            is_current(version, self.location)
+            self._is_current(version)
             yield connection
 
     @contextmanager
@@ -173,7 +188,7 @@ class SqliteEngine(Engine):
         except Timeout:
             pass
         except OSError as error:
-            raise explain(error, self._path) from error
+            raise explain(error, self._path, self.damaged) from error
         try:
             yield lock.is_locked
         finally:

@@ -2,11 +2,15 @@
 
 import os
 import subprocess
+import tempfile
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from memory_server.errors import GitFailed
 
 _TIMEOUT_SECONDS = 30
+_CHUNK_BYTES = 65_536
+_CANNOT_RUN = "git cannot be run ({}). Install git, or put it on the PATH."
 # Under a git hook these would point git at another repository than the folder's.
 _REDIRECTING = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
 
@@ -31,18 +35,48 @@ def ask_git(root: Path, *arguments: str) -> str:
     return done.stdout.decode("utf-8", "replace").strip()
 
 
+def git_fields(root: Path, arguments: Sequence[str], lines: Iterable[str]) -> Iterator[str]:
+    """Give git these lines on its stdin, and yield the NUL-separated fields of its output as they come."""
+    # In a partial clone, git would otherwise fetch what is missing.
+    variables = _environment(GIT_CEILING_DIRECTORIES=str(root.parent), GIT_NO_LAZY_FETCH="1")
+    with tempfile.TemporaryFile() as given, tempfile.TemporaryFile() as complaints:
+        given.write("".join(f"{line}\n" for line in lines).encode())
+        given.seek(0)
+        command = ["git", "-C", str(root), *arguments]
+        try:
+            process = subprocess.Popen(
+                command, stdin=given, stdout=subprocess.PIPE, stderr=complaints, env=variables
+            )
+        except OSError as error:
+            raise GitFailed(root, _CANNOT_RUN.format(error)) from error
+        with process:
+            assert process.stdout
+            rest = b""
+            while chunk := process.stdout.read(_CHUNK_BYTES):
+                *fields, rest = (rest + chunk).split(b"\0")
+                yield from (field.decode("utf-8", "replace") for field in fields)
+        if process.returncode:
+            complaints.seek(0)
+            raise GitFailed(root, " ".join(complaints.read().decode("utf-8", "replace").split()))
+        yield rest.decode("utf-8", "replace")
+
+
+def _environment(**variables: str) -> dict[str, str]:
+    inherited = {name: value for name, value in os.environ.items() if name not in _REDIRECTING}
+    return inherited | {"GIT_OPTIONAL_LOCKS": "0"} | variables
+
+
 def _run(folder: Path, arguments: tuple[str, ...], **variables: str) -> subprocess.CompletedProcess[bytes]:
-    environ = {name: value for name, value in os.environ.items() if name not in _REDIRECTING}
     try:
         return subprocess.run(
             ["git", "-C", str(folder), *arguments],
             stdin=subprocess.DEVNULL,
             capture_output=True,
-            env=environ | {"GIT_OPTIONAL_LOCKS": "0"} | variables,
+            env=_environment(**variables),
             timeout=_TIMEOUT_SECONDS,
         )
     except subprocess.TimeoutExpired:
         cause = f"git did not answer within {_TIMEOUT_SECONDS} seconds. Check that `git log` works there."
     except (OSError, ValueError) as error:
-        cause = f"git cannot be run ({error}). Install git, or put it on the PATH."
+        cause = _CANNOT_RUN.format(error)
     raise GitFailed(folder, cause)

@@ -61,6 +61,8 @@ class Signature:
     everything: tuple[str, ...]
     #: The most telling line as it was printed.
     headline: str
+    #: Whether any line reads as an error. If none does, the last lines stand in.
+    states_error: bool = True
 
     @property
     def key(self) -> str:
@@ -96,10 +98,11 @@ def signature(output: str) -> Signature:
     said = [(line, calm) for line, calm in lines if calm and not _SAYS_NOTHING.match(calm)]
     telling = [
         (line, calm) for line, calm in said if _STATES_ERROR.search(line) or _STATES_ERROR.search(calm)
-    ] or said[-_LAST_LINES:]
+    ]
+    states_error, telling = bool(telling), telling or said[-_LAST_LINES:]
     named = [line for line, calm in telling if re.match(r"[\w.]*(?:Error|Exception)\b", calm)]
     headline = named[-1] if named else telling[0][0] if telling else "".join(printed[:1])
     unique = list(dict.fromkeys(calm for _, calm in telling))
     if len(unique) > _MAX_LINES:
         unique = unique[: _MAX_LINES // 2] + unique[-_MAX_LINES // 2 :]
-    return Signature(tuple(unique), tuple(calm for _, calm in lines), headline)
+    return Signature(tuple(unique), tuple(calm for _, calm in lines), headline, states_error)

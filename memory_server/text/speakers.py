@@ -9,6 +9,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
+from memory_server.text.private import without_private
+
 Speaker = Literal["user", "agent", "another agent", "client", "product"]
 Kind = Literal[
     "prompt",
@@ -61,6 +63,7 @@ _OPENING_TAG = re.compile(
     rf"<(?P<name>{_TAG_NAME})"
     rf"(?P<attributes>(?=\s+[\w-]+ ?=)(?:{_ATTRIBUTE}){{1,20}}+|{_LOOSE_ATTRIBUTES})?\s{{0,40}}>"
 )
+_ANY_TAG = re.compile(rf"(?i)<(?=\s*/?\s*(?:{'|'.join(_TAGS.values())}|user|assistant|system|human)[\s>])")
 _FENCED = re.compile(r"^[ \t]*```[^`\n]*\n.*?^[ \t]*```", re.DOTALL | re.MULTILINE)
 _LINE_END = re.compile(r"[ \t]*(?:\n|<|\Z)")
 #: Bounds the work on a pasted page that is full of tags.
@@ -112,9 +115,14 @@ def split_by_speaker(prompt: str, *, scheduled: bool = False) -> list[Passage]:
 
     A prompt that the agent scheduled carries no mark, so the caller says whether this is one.
     """
-    prompt = prompt.replace("\r\n", "\n").strip()
+    prompt = without_private(prompt).replace("\r\n", "\n").strip()
     passages = [Passage("scheduled", prompt)] if scheduled else _split(prompt)
     return [Passage(passage.kind, text) for passage in passages if (text := passage.text.strip())]
+
+
+def without_live_tags(text: str) -> str:
+    """The text with a backslash in each of a client's tags, so that a quotation cannot close or open one."""
+    return _ANY_TAG.sub(r"<\\", text) if "<" in text else text
 
 
 def _split(prompt: str) -> Iterator[Passage]:

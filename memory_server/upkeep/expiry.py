@@ -1,16 +1,17 @@
-"""Deleting old conversation records and logs. This is a promise of privacy, so it goes on with upkeep off."""
+"""Deleting old conversation records, episodes and logs. This is a promise of privacy, so it goes on with upkeep off."""
 
 import time
 from contextlib import suppress
 
 from memory_server.core import Core
 from memory_server.memory import stamp
+from memory_server.past.erasing import expire_episodes
 
 _UNFINISHED_BACKUP_SECONDS = 3600
 
 
 def expire_records(core: Core) -> int:
-    """Delete old conversations, old logs of `run`, and what a killed backup left. Counts the conversations."""
+    """Delete old conversations and episodes, old logs of `run`, and what a killed backup left. Counts the conversations."""
     lifetimes = {
         "logs/runs/*.log": core.settings.conversation_lifetime.total_seconds(),
         "backups/*.partial*": _UNFINISHED_BACKUP_SECONDS,
@@ -20,6 +21,7 @@ def expire_records(core: Core) -> int:
             with suppress(OSError):
                 if time.time() - path.stat().st_mtime > seconds:
                     path.unlink()
+    expire_episodes(core)
     if not core.conversations.exists():
         return 0
     with core.conversations.open(write=True) as records_tx:

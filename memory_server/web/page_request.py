@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from datetime import datetime
 from functools import cached_property
 from typing import Any
 from urllib.parse import parse_qsl, quote, urlencode
@@ -19,6 +20,7 @@ from memory_server.memory import tokens
 from memory_server.operations import browsing
 from memory_server.operations.caller import Caller, in_project
 from memory_server.render.entries import age, states
+from memory_server.render.past import day
 from memory_server.system.fault_log import describe
 from memory_server.text.escape import one_line, plural, visible
 
@@ -34,6 +36,8 @@ _TEMPLATES.filters |= {
     "plural": plural,
     "visible": visible,
     "tokens": tokens,
+    "day": day,
+    "minute": lambda moment: f"{datetime.fromtimestamp(moment):%Y-%m-%d %H:%M}",
     "n": "{:,}".format,
 }
 

@@ -21,7 +21,7 @@ from memory_server.app import App
 from memory_server.errors import InvalidInput
 from memory_server.operations import maintenance
 from memory_server.operations.caller import Caller
-from memory_server.web import activity_pages, memory_form, memory_pages
+from memory_server.web import activity_pages, memory_form, memory_pages, past_pages
 from memory_server.web.page_request import Site, read_form
 
 _MAX_BODY = 2_000_000
@@ -76,7 +76,7 @@ def serve(app: App, port: int, open_browser: bool) -> None:
     port, site = listener.getsockname()[1], Site(app, secrets.token_urlsafe(24))
     routes = [
         site.route(path, view)
-        for pages in (memory_pages, activity_pages)
+        for pages in (memory_pages, past_pages, activity_pages)
         for path, view in pages.ROUTES.items()
     ]
     static = Mount("/static", StaticFiles(directory=Path(__file__).with_name("static")))

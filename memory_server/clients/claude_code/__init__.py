@@ -36,6 +36,7 @@ _INSTALLED_EVENTS: dict[str, Moment] = {
     "PostToolUse": "after_tool",
     "PostToolUseFailure": "after_tool",
     "PostToolBatch": "after_batch",
+    "Stop": "reply",
     "PreCompact": "before_compact",
     "PostCompact": "summary",
     "SubagentStart": "subagent",
@@ -43,7 +44,7 @@ _INSTALLED_EVENTS: dict[str, Moment] = {
 }
 VOCABULARY = Vocabulary(
     moments=_INSTALLED_EVENTS,
-    ignored_events=("Stop", "SubagentStop", "SessionEnd", "Notification"),
+    ignored_events=("StopFailure", "SubagentStop", "SessionEnd", "Notification"),
     shell_tools=("Bash", "PowerShell"),
     read_tools=("Read",),
     write_tools=("Edit", "Write", "MultiEdit", "NotebookEdit"),

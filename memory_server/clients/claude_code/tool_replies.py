@@ -18,6 +18,10 @@ _FRAMED_REASON = re.compile(
     r"(?:the user said|reason for the rejection):(?P<reason>.*?)(?:\n\nNote: The user's next message.*)?\Z",
     re.DOTALL,
 )
+_ANSWER = re.compile(
+    r'"(?P<answer>.*?)"(?: selected (?:preview|markdown):.*?)?(?: user notes: (?P<notes>.*?))?(?:, |\. You can now .*|\.?)',
+    re.DOTALL,
+)
 #: The client fills this in when the user chooses to talk about a question in place of answering it.
 _CLIENTS_OWN_REASON = "The user wants to clarify these questions"
 #: How a result opens when the client, a hook or this product wrote it.
@@ -37,6 +41,27 @@ def framed_reason(result: str) -> str:
 def reason_in(result: str) -> str:
     """The user's reason in the result of a call that did not run, or nothing if they gave none."""
     return framed_reason(result) or ("" if _NOT_A_REASON.match(result.lstrip()) else result.strip())
+
+
+def did_not_run(result: str) -> bool:
+    """Whether a failed call's result comes from the client or a hook, and not from the tool."""
+    return not result.startswith("Exit code") and bool(_NOT_A_REASON.match(result.lstrip()))
+
+
+def from_text(given: dict[str, Any], text: str) -> dict[str, Any]:
+    """The result of a question or a plan, for a transcript that has only the call and the model's text."""
+    listed = given.get("questions")
+    questions = [str(as_object(each).get("question")) for each in listed] if isinstance(listed, list) else []
+    starts = sorted(
+        (text.find(f'"{question}"="'), question) for question in questions if f'"{question}"="' in text
+    )
+    ends = [start for start, _ in starts[1:]] + [len(text)]
+    answers, notes = {}, {}
+    for (start, question), end in zip(starts, ends, strict=False):
+        if said := _ANSWER.fullmatch(text[start + len(question) + len('""=') : end]):
+            answers[question] = said["answer"]
+            notes[question] = {"notes": None if said["notes"] == said["answer"] else said["notes"]}
+    return {"plan": given.get("plan"), "answers": answers, "annotations": notes}
 
 
 def describe_call(tool: str, given: dict[str, Any]) -> str:

@@ -1,17 +1,22 @@
 """Claude Code's transcripts. They are read as a stream, and what is unknown or cut off is skipped."""
 
+import gzip
 import io
 import json
 import os
 import re
+import zlib
 from collections.abc import Collection, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from memory_server.clients.claude_code import tool_replies
-from memory_server.clients.protocol import ToolCall, ToolKind, TranscriptListener
+from memory_server.clients.payload import MAX_ID_LENGTH
+from memory_server.clients.protocol import Row, ToolCall, ToolKind, TranscriptListener
 from memory_server.clients.usage import Usage
 from memory_server.errors import BadFile
+from memory_server.memory import digest, parse_time
 from memory_server.text.escape import storable
 from memory_server.text.json_text import as_object, read_object
 from memory_server.text.speakers import Passage, split_by_speaker
@@ -23,9 +28,12 @@ _TOOL_KINDS: dict[str, ToolKind] = {
     "Edit": "write",
     "Write": "write",
     "MultiEdit": "write",
+    "NotebookEdit": "write",
+    "PowerShell": "shell",
 }
-_TARGET_FIELDS = ("command", "file_path", "pattern", "url", "description")
-_REJECTED = "The user doesn't"
+_TARGET_FIELDS = ("command", "file_path", "notebook_path", "pattern", "url", "description")
+#: The years that every platform can show.
+_YEARS = range(1971, 3000)
 _MAX_ROW = 12_000_000
 _MAX_CATCH_UP = 20_000_000
 _ROW_ID = re.compile(rb'"uuid": ?"([^"]{1,80})"')
@@ -43,12 +51,17 @@ def find(root: Path) -> list[Path]:
         for path in (projects / name).glob("*.jsonl")
     ]
     # shop-api may be shop/api or a sibling of shop. Only the transcript knows.
-    found += [path for path in projects.glob(f"{slug}-*/*.jsonl") if Path(_folder(path)).is_relative_to(root)]
-    return list(filter(os.path.getsize, found))
+    found += [
+        path for path in projects.glob(f"{slug}-*/*.jsonl") if Path(folder_of(path)).is_relative_to(root)
+    ]
+    return [path for path in found if path.is_file() and path.stat().st_size]
 
 
-def _folder(path: Path) -> str:
-    return next((row["cwd"] for row in _rows(path) if row and isinstance(row.get("cwd"), str)), "")
+def folder_of(path: Path) -> str:
+    """The folder that the conversation began in, or nothing if the transcript does not say."""
+    with suppress(BadFile):
+        return next((row["cwd"] for row in _rows(path) if row and isinstance(row.get("cwd"), str)), "")
+    return ""
 
 
 def _rows(path: Path) -> Iterator[dict[str, Any] | None]:
@@ -56,12 +69,18 @@ def _rows(path: Path) -> Iterator[dict[str, Any] | None]:
     try:
         # Lines are split after decoding, as the bytes of a line break differ in UTF-16.
         with (
-            path.open("rb") as raw,
+            gzip.open(path) if path.suffix == ".gz" else path.open("rb") as raw,
             io.TextIOWrapper(raw, json.detect_encoding(raw.peek(4)), "replace") as stream,
         ):
             for line in iter(lambda: stream.readline(_MAX_ROW), ""):
                 if line.strip():
                     yield read_object(line)
+    except EOFError:
+        yield None  # The packed file is cut off.
+    except (gzip.BadGzipFile, zlib.error) as error:
+        raise BadFile(
+            path, f"cannot be unpacked ({error}). Pack it again with gzip, or give it unpacked."
+        ) from error
     except OSError as error:
         raise BadFile(path, f"{error.strerror}. Check the path and its permissions.") from error
 
@@ -106,14 +125,18 @@ class _SpeakerTracker:
     """Is given a transcript's rows in order, and tells who says what in each."""
 
     def __init__(self) -> None:
-        self._tools: dict[str, str] = {}
+        #: By id, the tool and the input of each call that has no result yet.
+        self._calls: dict[str, tuple[str, dict[str, Any]]] = {}
         self._scheduled: set[str] = set()
         self._seen: set[str] = set()
 
     def passages(self, row: dict[str, Any]) -> list[Passage]:
         for call in _blocks(row, "tool_use"):
-            self._tools[str(call.get("id"))] = tool = _text(call.get("name"))
-            self._scheduled.add(tool_replies.scheduled_prompt(tool, as_object(call.get("input"))).strip())
+            tool, given = self._calls[str(call.get("id"))] = (
+                _text(call.get("name")),
+                as_object(call.get("input")),
+            )
+            self._scheduled.add(tool_replies.scheduled_prompt(tool, given).strip())
         if row.get("type") != "user" or any(map(row.get, ("isMeta", "isSidechain", "isCompactSummary"))):
             return []
         # A resumed session may repeat rows.
@@ -129,10 +152,15 @@ class _SpeakerTracker:
         return split_by_speaker(text, scheduled=text.strip() in self._scheduled)
 
     def _in_result(self, row: dict[str, Any], result: dict[str, Any]) -> list[Passage]:
-        tool = self._tools.pop(str(result.get("tool_use_id")), "")
+        tool, given = self._calls.pop(str(result.get("tool_use_id")), ("", {}))
         if reason := _rejection_reason(row, result):
-            return [Passage("asked", tool), Passage("rejection", reason)]
-        return tool_replies.passages_in(tool, as_object(row.get("toolUseResult")))
+            return [Passage("asked", tool_replies.describe_call(tool, given)), Passage("rejection", reason)]
+        if result.get("is_error"):
+            return []
+        found = tool_replies.passages_in(tool, as_object(row.get("toolUseResult")))
+        return found or tool_replies.passages_in(
+            tool, tool_replies.from_text(given, _text(result.get("content")))
+        )
 
 
 def passages(path: Path) -> Iterator[Passage]:
@@ -150,6 +178,10 @@ def replay(path: Path, listener: TranscriptListener) -> None:
             listener.skipped_row()
             continue
         known = known or isinstance(row.get("type"), str)
+        if row.get("type") in ("user", "assistant"):
+            listener.entered(_place(row))
+        if row.get("type") == "user" and not (row.get("isSidechain") or _blocks(row, "tool_result")):
+            listener.turn_ended()
         listener.heard(speakers.passages(row))
         if _count(listener.usage, row):
             listener.took_turn()
@@ -158,8 +190,33 @@ def replay(path: Path, listener: TranscriptListener) -> None:
         raise BadFile(path, f"not a Claude Code transcript. Those are the .jsonl files in {LOCATION}.")
 
 
+def _place(row: dict[str, Any]) -> Row:
+    at, branch = None, _text(row.get("gitBranch"))
+    with suppress(ValueError):
+        moment = parse_time(_text(row.get("timestamp")))
+        at = moment.timestamp() if moment.year in _YEARS else None
+    return Row(
+        id=_text(row.get("uuid")) or digest(row),
+        conversation=_text(row.get("sessionId"))[:MAX_ID_LENGTH],
+        at=at,
+        branch=None if branch in ("", "HEAD") else branch,
+        folder=_text(row.get("cwd")),
+    )
+
+
+def _agents_words(row: dict[str, Any]) -> str:
+    """What the main agent wrote to the user. The client also writes its own errors into such rows."""
+    message = as_object(row.get("message"))
+    if row.get("isSidechain") or row.get("isApiErrorMessage") or message.get("model") == "<synthetic>":
+        return ""
+    content = message.get("content")
+    return _text(content if isinstance(content, str) else _blocks(row, "text")).strip()
+
+
 def _replay_row(row: dict[str, Any], listener: TranscriptListener) -> None:
     if row.get("type") == "assistant":
+        if words := _agents_words(row):
+            listener.said(words)
         for block in _blocks(row, "tool_use"):
             listener.called(str(block.get("id")), _tool_call(block))
     elif row.get("type") == "user":
@@ -169,7 +226,7 @@ def _replay_row(row: dict[str, Any], listener: TranscriptListener) -> None:
                 str(block.get("tool_use_id")),
                 text,
                 failed=failed,
-                rejected=failed and text.startswith(_REJECTED),
+                rejected=failed and (tool_replies.did_not_run(text) or bool(_rejection_reason(row, block))),
             )
         if row.get("isCompactSummary"):
             listener.summarised(_text(as_object(row.get("message")).get("content")))

@@ -9,11 +9,11 @@ function searchAsYouType(form, results) {
     timer = setTimeout(async () => {
       request?.abort();
       request = new AbortController();
-      const address = "/?" + new URLSearchParams(new FormData(form));
+      const address = form.getAttribute("action") + "?" + new URLSearchParams(new FormData(form));
       try {
         const response = await fetch(address + "&partial=1", { signal: request.signal });
         const page = new DOMParser().parseFromString(await response.text(), "text/html");
-        results.replaceChildren(...(page.querySelector("main") ?? page.body).childNodes);
+        results.replaceChildren(...(page.querySelector("#results") ?? page.querySelector("main") ?? page.body).childNodes);
         history.replaceState(null, "", address);
       } catch (error) {
         if (error.name !== "AbortError") results.textContent = "No answer. Is memserver ui still running?";

@@ -1,0 +1,98 @@
+"""Commands for the past: `learn`, `pause` and `resume`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from memory_server.cli import output
+from memory_server.cli.base import DryRun, Json, Project, cli, open_caller, option
+from memory_server.text.escape import plural
+
+if TYPE_CHECKING:
+    from memory_server.past.learning import Learned
+
+Everywhere = Annotated[bool, option("--all", help="Every project, and not just this one.")]
+
+
+@cli.command()
+def learn(
+    paths: Annotated[
+        list[Path] | None,
+        typer.Argument(
+            metavar="[PATH...]",
+            help="Transcripts, or folders of them. Default: this project's, and its commits.",
+        ),
+    ] = None,
+    dry_run: DryRun = False,
+    project: Project = None,
+    as_json: Json = False,
+) -> None:
+    """Read earlier conversations and commits into the past."""
+    from dataclasses import asdict
+
+    from memory_server.operations import learning
+
+    caller = open_caller(project, dry_run=dry_run)
+    output.tell(learning.turn_on(caller))
+    try:
+        learned = learning.learn(caller, paths or [], output.progress)
+    except KeyboardInterrupt:
+        output.tell("Stopped. What was read is kept, and `memserver learn` goes on from there.")
+        raise typer.Exit(130) from None
+    output.result(as_json, {"dry_run": dry_run, **asdict(learned)}, _summary(learned, dry_run))
+    output.notes(learned.notices)
+    for error in learned.errors:
+        output.tell(f"Error: {error}")
+    if learned.errors:
+        raise typer.Exit(1)
+
+
+def _summary(learned: "Learned", dry_run: bool) -> str:
+    conversations = f"{plural(learned.conversations, 'conversation')} ({plural(learned.turns, 'turn')})"
+    verb = "Dry run, so nothing changed. Would learn" if dry_run else "Learned"
+    lines = [f"{verb} {conversations} and {plural(learned.commits, 'commit')}."]
+    remarks = {
+        f"{plural(learned.unchanged, 'transcript')} with nothing new": learned.unchanged,
+        f"{plural(learned.commits_left_out, 'commit')} by a bot or with nothing to say": learned.commits_left_out,
+        f"{plural(learned.withheld, 'episode')} purged or from a pause": learned.withheld,
+        f"{plural(learned.skipped_rows, 'row')} that could not be read": learned.skipped_rows,
+    }
+    if left_out := [remark for remark, count in remarks.items() if count]:
+        lines.append(f"Left out: {'; '.join(left_out)}.")
+    if not dry_run:
+        lines.append(
+            "With `memserver install`, new ones follow by themselves. `memserver list --past` shows them."
+        )
+    return "\n".join(lines)
+
+
+@cli.command()
+def pause(
+    duration: Annotated[
+        str | None, option("--for", metavar="TIME", help="Such as 30m or 2h. Default: until resume.")
+    ] = None,
+    everywhere: Everywhere = False,
+    project: Project = None,
+    as_json: Json = False,
+) -> None:
+    """Stop recording, injecting and guarding."""
+    from memory_server.episode import iso_time
+    from memory_server.operations import pausing
+
+    begun = pausing.pause(open_caller(project), everywhere=everywhere, duration=duration)
+    output.result(
+        as_json, {"paused": True, "all": everywhere, "until": begun.end and iso_time(begun.end)}, str(begun)
+    )
+
+
+@cli.command()
+def resume(everywhere: Everywhere = False, project: Project = None, as_json: Json = False) -> None:
+    """End a pause."""
+    from memory_server.operations import pausing
+
+    caller = open_caller(project)
+    ended = pausing.resume(caller, everywhere=everywhere)
+    still = pausing.current_pause(caller)
+    text = "Resumed. What was said during the pause is never learned." if ended else "Nothing was paused."
+    output.result(as_json, {"resumed": ended, "paused": bool(still)}, str(still or text))

@@ -1,0 +1,68 @@
+"""Adding to the past as a conversation goes on, so that nothing depends on how its client ends."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+
+from memory_server.conversation.hook_context import HookContext
+from memory_server.core import Core
+from memory_server.episode import Turn
+from memory_server.memory import digest
+from memory_server.past import learning, turns
+from memory_server.past.asking import note_asker
+from memory_server.past.keeping import Keeper
+from memory_server.projects.writers import writers_of
+from memory_server.text.speakers import Passage
+
+#: How long a hook waits for another writer. What it then misses is read from the transcript later.
+_WAIT_SECONDS = 0.4
+#: How long the start of a conversation may spend on reading earlier transcripts and commits.
+_CATCH_UP_SECONDS = 0.4
+_MAX_FILES = 20
+
+
+def keep_event(hook: HookContext, said: Sequence[Passage]) -> None:
+    """Keep what the event brings: words, a closing message, an edited file, or a command that failed."""
+    event, now = hook.event, hook.now.timestamp()
+    if event.moment in ("start", "prompt"):
+        at_start = event.moment == "start"
+        hook.ask_past(lambda core: learning.catch_up(core, seconds=_CATCH_UP_SECONDS, conversations=at_start))
+    if not event.conversation:
+        return
+    if event.moment == "before_tool" and event.tool == "recall" and not event.agent:
+        query, since = str(event.arguments.get("query")), hook.conversation.compacted_at
+        hook.ask_past(lambda core: note_asker(core, query, event.conversation, since))
+    edits = event.moment == "after_tool" and not event.failed
+    edited = (
+        [c.path for c in hook.writes[:_MAX_FILES] if not os.path.isabs(c.path)]
+        if edits and event.writes
+        else []
+    )
+
+    def keep(core: Core) -> None:
+        branch = core.require_project()[1].branch
+        new = [*turns.said(said, now, branch), *_agents_turns(hook, core, now, branch)]
+        if new or edited:
+            keeper = Keeper(core)
+            with core.past.write(wait=_WAIT_SECONDS) as tx:
+                keeper.keep_heard(tx, event.conversation, event.client.name, new, edited)
+
+    if said or edited or event.moment == "reply" or (event.moment == "after_tool" and event.command):
+        hook.ask_past(keep)
+
+
+def _agents_turns(hook: HookContext, core: Core, now: float, branch: str | None) -> list[Turn]:
+    event = hook.event
+    if event.agent:
+        return []
+    if event.moment == "reply":
+        row_id = digest(event.conversation, event.turn) if event.turn else None
+        return [replace(turns.make_turn("reply", event.text, now, branch), row_id=row_id)]
+    if event.moment != "after_tool" or not event.command:
+        return []
+    if event.failed:
+        return list(filter(None, [turns.failure(event.command, event.text, now, branch)]))
+    with core.past.read() as tx:
+        episodes = tx.episodes.by_origin(writers_of(core), [event.conversation]).values()
+        last = [turn for episode in episodes for turn in tx.episodes.last_turns(episode.id, 1)]
+    return [turns.retry(event.command, now, branch) for turn in last if turn.kind == "failure"]

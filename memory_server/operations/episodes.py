@@ -1,0 +1,134 @@
+"""Asking the past, and looking through it."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import datetime
+from typing import TYPE_CHECKING
+
+from memory_server.core import Core
+from memory_server.episode import Episode, Excerpt
+from memory_server.errors import NotFound
+from memory_server.operations.caller import Caller
+from memory_server.past import browsing, learning, recalling, switch
+from memory_server.past.asking import in_askers_context
+from memory_server.past.recalling import FromThePast
+from memory_server.past.scope import project_filter
+from memory_server.past.wording import looks_back, subject_terms
+from memory_server.search.candidates import SearchQuery, prepare_query
+from memory_server.store.episodes import EpisodeFilter
+from memory_server.text.escape import one_line
+from memory_server.text.periods import period_in, read_bounds
+
+if TYPE_CHECKING:
+    from memory_server.inputs import Query
+
+_CATCH_UP_SECONDS = 0.3
+#: A person's search shows so many passages, and has room for them all.
+_PASSAGES_SHOWN, _PASSAGES_ROOM = 30, 24_000
+
+
+def _filter(
+    core: Core, paths: Sequence[str], since: datetime | None, until: datetime | None
+) -> EpisodeFilter:
+    wanted = project_filter(
+        core, since=since.timestamp() if since else -math.inf, until=until.timestamp() if until else math.inf
+    )
+    if not paths:
+        return wanted
+    with core.past.read() as tx:
+        return replace(wanted, paths=recalling.changed_paths(core, tx, paths))
+
+
+def why_empty(caller: Caller) -> str:
+    """What to add when the past gave nothing, if that is because nothing is kept."""
+    core = caller.core
+    if core.project is None:
+        return "No project is known here, and the past belongs to projects."
+    if core.past.exists():
+        with core.past.read() as tx:
+            if tx.episodes.find(project_filter(core), 1):
+                return ""
+    state = "empty" if switch.is_on(core.settings) else "off"
+    return f"The past is {state} here. `memserver learn` reads this project's conversations and commits."
+
+
+def pick_up_commits(core: Core) -> None:
+    """A commit of a moment ago may be what is asked about."""
+    if not core.dry_run:
+        learning.catch_up(core, seconds=_CATCH_UP_SECONDS, conversations=False)
+
+
+def recall_past(
+    caller: Caller, query: "Query", asked: SearchQuery | None, room: int, offset: int
+) -> FromThePast:
+    """Passages for a query with a subject. For a period or files alone, an overview of each episode."""
+    core, text = caller.core, query.query or ""
+    if not (core.project and core.past.exists()):
+        return FromThePast()
+    pick_up_commits(core)
+    since, until = read_bounds(query.since, query.until, caller.now())
+    has_subject = bool(subject_terms(text))
+    if not (has_subject or since or until) and (period := period_in(text, caller.now())):
+        since, until = period
+    wanted, hidden = _filter(core, query.paths, since, until), in_askers_context(core, query.query)
+    found = FromThePast()
+    is_browsing = wanted.narrow or not text or (looks_back(text) and not has_subject)
+    if has_subject or not is_browsing:
+        asked = asked or prepare_query(core, text)
+        found = recalling.passages_for(
+            core, asked, wanted, limit=query.limit, offset=offset, room=room, hidden=hidden
+        )
+    # Whoever names a file wants its history, even if no message has the words of the question.
+    if is_browsing and not (has_subject and (found.excerpts or offset or not query.paths)):
+        found = recalling.overviews(core, wanted, limit=query.limit, offset=offset, room=room, hidden=hidden)
+    return found
+
+
+def list_episodes(
+    caller: Caller,
+    *,
+    paths: Sequence[str] = (),
+    limit: int | None = None,
+    offset: int = 0,
+) -> tuple[list[Excerpt], int]:
+    """The latest episodes, each with its request and its last reply; and how many there are in all."""
+    core = caller.core
+    return (
+        browsing.listing(core, _filter(core, paths, None, None), limit, offset)
+        if core.past.exists()
+        else ([], 0)
+    )
+
+
+def look_up(caller: Caller, text: str) -> list[Excerpt]:
+    """The passages that match a person's search. That does not count as a use."""
+    core = caller.core
+    if not core.past.exists():
+        return []
+    query, wanted = prepare_query(core, text), project_filter(core)
+    return recalling.passages_for(
+        core, query, wanted, limit=_PASSAGES_SHOWN, offset=0, room=_PASSAGES_ROOM
+    ).excerpts
+
+
+def names_a_memory(caller: Caller, key: str) -> bool:
+    """Whether a memory's id is or starts with this."""
+    with caller.core.read() as tx:
+        return bool(tx.memories.starting_with(one_line(key, 64).strip("[]"), caller.core.spaces))
+
+
+def episode_named(caller: Caller, key: str) -> Episode | None:
+    """The episode with this id or start of an id. None if there is none, or if a memory's id starts so too."""
+    if not caller.app.past.exists() or names_a_memory(caller, key):
+        return None
+    return browsing.find_episode(caller.core, key)
+
+
+def show(caller: Caller, key: str) -> Excerpt:
+    """One episode, whole."""
+    if episode := browsing.find_episode(caller.core, key):
+        return browsing.whole(caller.core, episode)
+    raise NotFound(
+        f"No episode of this project has the id {one_line(key, 64)}. `memserver list --past` shows ids."
+    )

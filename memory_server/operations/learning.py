@@ -1,0 +1,111 @@
+"""Filling the past, turning it on and off, and pausing."""
+
+import tempfile
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, ExitStack, nullcontext
+from dataclasses import replace
+from pathlib import Path
+
+from memory_server.app import App
+from memory_server.core import Core, Progress, no_progress
+from memory_server.errors import InvalidInput, ModelUnavailable
+from memory_server.operations.caller import Caller
+from memory_server.operations.pausing import current_pause
+from memory_server.past import learning, switch, transcripts, vectors
+from memory_server.past.learning import Learned, Learner
+from memory_server.past.scope import project_filter
+from memory_server.store.past import PastStore
+
+#: Is given the name of a stage, and shows its progress.
+Stages = Callable[[str], AbstractContextManager[Progress]]
+
+
+def _silently(stage: str) -> AbstractContextManager[Progress]:
+    return nullcontext(no_progress)
+
+
+def choose_past(app: App, wanted: bool | None) -> str:
+    """For `install`: turn the past on or off, or by default on unless it was turned off. Says what is kept."""
+    settings = app.settings
+    if wanted is not None or switch.is_undecided(settings):
+        switch.turn(settings, wanted is not False, app.clock().timestamp())
+    if settings.past is not None and wanted not in (None, settings.past):
+        state = "on" if settings.past else "off"
+        return f"Warning: the past stays {state}, because the setting `past` says so. Remove that setting."
+    if not switch.is_on(settings):
+        return "The past is off: no conversation is kept for a later one. `memserver learn` turns it on."
+    with app.past.read():  # Creating the file is slow, so it is not left to a hook.
+        return f"{switch.what_is_kept(settings)} `--no-past` turns it off, and `memserver learn` adds earlier work."
+
+
+def what_stays(app: App) -> str:
+    """For `uninstall`: what is still stored, and how to erase it."""
+    past = "the past, " if app.past.exists() else ""
+    return (
+        f"Memories, {past}conversation records and backups stay in {app.settings.home}. `memserver purge --past` "
+        "erases a project's past and records, and deleting that folder erases everything on this machine."
+    )
+
+
+def turn_on(caller: Caller) -> str:
+    """For `learn`: turn the past on, unless this is a dry run. Says what is kept."""
+    settings = caller.core.settings
+    caller.core.require_project()
+    if settings.past is False:
+        raise InvalidInput(
+            f"The setting `past` is off. Remove it from {settings.home / 'config.toml'}, or unset MEMORY_SERVER_PAST."
+        )
+    if caller.dry_run:
+        return switch.what_is_kept(settings).replace("The past is on:", "Once the past is on,")
+    switch.turn(settings, True, caller.now().timestamp())
+    return switch.what_is_kept(settings)
+
+
+def learn(caller: Caller, paths: Sequence[str | Path], stages: Stages = _silently) -> Learned:
+    """Read these transcripts, or without any the project's own and its commits. Keywords first, then vectors."""
+    turn_on(caller)
+    core = caller.core
+    with ExitStack() as stack:
+        if caller.dry_run and not core.past.exists():
+            core = replace(core, past=PastStore(Path(stack.enter_context(tempfile.TemporaryDirectory()))))
+            stack.callback(core.past.engine.close)
+        learner = Learner(core)
+        with stages("Reading conversations") as progress:
+            learner.read_transcripts(_transcripts(core, paths, learner.report), progress, own_only=not paths)
+        if not paths:
+            with stages("Reading commits") as progress:
+                learner.read_history(progress)
+    if not caller.dry_run:
+        try:
+            with stages("Embedding (keywords work already)") as progress:
+                learner.report.embedded = vectors.fill(core, project_filter(core).spaces, progress)
+        except ModelUnavailable as error:
+            learner.report.notices.append(f"Found by keyword only for now. {error}")
+    return learner.report
+
+
+def _transcripts(core: Core, paths: Sequence[str | Path], report: Learned) -> list[Path]:
+    if not paths:
+        return transcripts.of_checkout(core.require_project()[1], worktrees=True)
+    found = []
+    for path in (Path(given).expanduser() for given in paths):
+        inside = transcripts.in_folder(path) if path.is_dir() else [path]
+        if not inside:
+            report.errors.append(f"{path}: holds no .jsonl or .jsonl.gz file. Name a folder of transcripts.")
+        found += inside
+    return found
+
+
+def keep_up(caller: Caller) -> list[str]:
+    """In a server's background: pick up what is new, and embed it. Gives the problems that it met."""
+    if not (caller.checkout and switch.is_on(caller.settings or caller.app.settings)) or current_pause(
+        caller
+    ):
+        return []
+    core = caller.core
+    with core.past.engine.lease(f"past-{core.require_project()[1].writer}") as ours:
+        if not ours:
+            return []
+        problems = learning.catch_up(core).errors
+        vectors.fill(core, project_filter(core).spaces)
+    return problems

@@ -1,0 +1,38 @@
+"""Looking at episodes by their ids and in lists. Nothing here counts as a use."""
+
+from memory_server.core import Core
+from memory_server.episode import Episode, Excerpt
+from memory_server.errors import InvalidInput
+from memory_server.past.excerpts import outline
+from memory_server.projects.writers import writers_of
+from memory_server.store.episodes import EpisodeFilter
+from memory_server.text.escape import storable
+
+
+def find_episode(core: Core, given: str) -> Episode | None:
+    """The project's episode whose id, or whose conversation's id, is or starts with this."""
+    prefix = storable(given).strip().strip("[]")
+    if not (prefix and core.past.exists()):
+        return None
+    with core.past.read() as tx:
+        found = tx.episodes.starting_with(writers_of(core), prefix)
+    found = [episode for episode in found if prefix in (episode.id, episode.origin)] or found
+    if len(found) > 1:
+        raise InvalidInput(f"{prefix} could be {', '.join(each.id for each in found)}. Give more of the id.")
+    return found[0] if found else None
+
+
+def whole(core: Core, episode: Episode) -> Excerpt:
+    """An episode with all of its turns and files."""
+    with core.past.read() as tx:
+        return Excerpt(episode, tx.episodes.turns(episode.id), tx.episodes.files(episode.id))
+
+
+def listing(core: Core, wanted: EpisodeFilter, limit: int | None, offset: int) -> tuple[list[Excerpt], int]:
+    """The latest episodes, each with its request and its last reply; and how many there are in all."""
+    with core.past.read() as tx:
+        listed = [
+            Excerpt(episode, outline(tx.episodes.turns(episode.id)), tx.episodes.files(episode.id))
+            for episode in tx.episodes.find(wanted, limit, offset)
+        ]
+        return listed, tx.episodes.count(wanted)

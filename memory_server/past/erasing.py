@@ -1,0 +1,97 @@
+"""Taking episodes out of the past: for good on request, or when they have not been used for long."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from memory_server.core import Core
+from memory_server.episode import Episode
+from memory_server.errors import InvalidInput
+from memory_server.memories.purge_traces import erase_entries
+from memory_server.past.keeping import PURGED_UNTIL, episode_digest, turn_digest
+from memory_server.past.scope import project_filter
+
+#: So many episodes are erased in one transaction, which keeps a hook from waiting long.
+_AT_ONCE = 200
+_DAY_SECONDS = 86_400
+
+
+@dataclass(frozen=True)
+class PastPlan:
+    """What a purge would erase of the past and of the conversation records."""
+
+    episodes: list[Episode]
+    #: The clients' ids for the conversations whose records go.
+    conversations: list[str]
+    #: It is the project's whole past, so nothing from before now may be learned again.
+    whole: bool = False
+
+
+def plan_whole_past(core: Core) -> PastPlan:
+    """All episodes and conversation records of the project."""
+    project, episodes, recorded = core.require_project()[0], [], []
+    if core.past.exists():
+        with core.past.read() as tx:
+            episodes = tx.episodes.find(project_filter(core))
+    if core.conversations.exists():
+        with core.conversations.open() as records_tx:
+            recorded = [key for key, owner, _ in records_tx.states() if owner == project]
+    return PastPlan(episodes, recorded, whole=True)
+
+
+def find_recorded(core: Core, prefix: str) -> str | None:
+    """The id of the project's one recorded conversation that starts so."""
+    if not (prefix and core.project and core.conversations.exists()):
+        return None
+    with core.conversations.open() as records_tx:
+        found = [
+            key
+            for key, project, _ in records_tx.states()
+            if project == core.project and key.startswith(prefix)
+        ]
+    if len(found) > 1 and prefix not in found:
+        raise InvalidInput(f"{len(found)} conversations have an id that starts so. Give more of the id.")
+    return min(found, key=len, default=None)
+
+
+def purge(core: Core, plan: PastPlan) -> None:
+    """Erase what the plan names, with its quotations in other records, and keep it from being learned again."""
+    ids = [episode.id for episode in plan.episodes]
+    # The page can show a project that has no folder here. Any of its writers stands for it.
+    writer = core.checkout.writer if core.checkout else plan.episodes[0].writer
+    with core.past.write(durable=True) as tx:
+        if plan.whole:
+            tx.bookmarks.set(writer, PURGED_UNTIL, str(core.clock().timestamp()))
+        else:
+            tx.bookmarks.mark_purged(writer, map(episode_digest, plan.conversations))
+            for episode in plan.episodes:
+                marks = map(turn_digest, tx.episodes.turns(episode.id))
+                tx.bookmarks.mark_purged(episode.writer, [episode_digest(episode.origin), *marks])
+    # The records go first: should that fail, the episodes are still there to be purged again.
+    if core.conversations.exists():
+        with core.conversations.open(write=True) as records_tx:
+            records_tx.erase(plan.conversations)
+            erase_entries(records_tx, set(ids))
+        core.conversations.scrub()
+    _erase(core, ids)
+    core.past.scrub()
+
+
+def _erase(core: Core, ids: Sequence[str]) -> None:
+    for start in range(0, len(ids), _AT_ONCE):
+        with core.past.write(durable=True) as tx:
+            tx.episodes.erase(ids[start : start + _AT_ONCE])
+
+
+def expire_episodes(core: Core) -> int:
+    """Erase the episodes of every project that were neither learned nor recalled within `past_days`."""
+    before, count = core.clock().timestamp() - core.settings.past_days * _DAY_SECONDS, 0
+    while core.past.exists():
+        with core.past.read() as tx:
+            ids = tx.episodes.unused_since(before, _AT_ONCE)
+        if not ids:
+            break
+        _erase(core, ids)
+        count += len(ids)
+    if count:
+        core.past.engine.reclaim()
+    return count

@@ -1,0 +1,161 @@
+"""Choosing the passages of episodes that fit a budget, each with the turn that makes it intelligible."""
+
+import re
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import replace
+
+from memory_server.episode import Episode, Excerpt, Turn
+from memory_server.memory import size
+from memory_server.past.search import Match
+from memory_server.past.wording import has_substance
+from memory_server.render.entries import fair_shares
+from memory_server.render.past import excerpt_text, files_line
+from memory_server.text.escape import clip
+from memory_server.text.passages import Span, passages
+from memory_server.text.terms import terms
+
+#: A stretch of one turn.
+Piece = tuple[Turn, Span]
+
+_CUT = "…"
+#: How the user picks among options or gives a verdict.
+_REFERS_BACK = re.compile(
+    r"(?i)\A\W*(?:yes|no|nope|ok|okay|sure|agreed|neither|both|[1-9a-d](?=[,.)]|\Z))\b[,.!)]?(?:\s|\Z)"
+    r"|\b(?:option|approach|plan|go with|pick|choose|do|take|use|number) #?(?:[1-9]|(?-i:[A-D]))\b"
+    r"|\bthe (?:first|second|third|last|former|latter)(?: one| option| approach|\W*\Z)|\b(?:that|this) (?:one|option)\b"
+)
+_LISTED_OPTION = re.compile(r"(?im)(?:^|\s)[*#(]*(?:option )?[1a][.):]\**\s")
+_MAX_REPLY_CHARS = 200
+#: In characters, how much is shown of what a reply answers: of its end, or from where it lists options.
+_LEAD_CHARS, _OPTIONS_CHARS = 300, 900
+#: What a passage gains by holding all of the query's terms, beside its cosine.
+_TERMS_WEIGHT = 0.3
+#: The most that an overview spends on files, as a share of its room, and the bytes for each turn's label.
+_FILES_SHARE, _LABEL_ROOM = 0.25, 30
+
+
+def _answers_previous(turn: Turn) -> bool:
+    """Whether the turn cannot be understood without the one before it."""
+    if turn.kind in ("answer", "rejection", "retry"):
+        return True
+    if turn.kind != "prompt" or len(turn.text) > _MAX_REPLY_CHARS:
+        return False
+    return bool(_REFERS_BACK.search(turn.text)) or not has_substance(turn.text)
+
+
+def _lead(turn: Turn) -> Piece:
+    """The part of a turn that the next one answers."""
+    if options := list(_LISTED_OPTION.finditer(turn.text)):
+        start = options[-1].start()
+        return turn, (start if start > _LEAD_CHARS else 0, min(start + _OPTIONS_CHARS, len(turn.text)))
+    if len(turn.text) <= 2 * _LEAD_CHARS:
+        return turn, (0, len(turn.text))
+    return turn, (turn.text.find(" ", -_LEAD_CHARS) + 1 or len(turn.text) - _LEAD_CHARS, len(turn.text))
+
+
+def with_context(turns: Sequence[Turn], piece: Piece) -> list[Piece]:
+    """The piece; what it answers, if it is a reply; and the reply to it, if that settles what it offers."""
+    turn, (_, stop) = piece
+    position, pieces = turns.index(turn), [piece]
+    if _answers_previous(turn):
+        partners = ("failure",) if turn.kind == "retry" else ("reply", "asked", "plan")
+        pieces += [
+            _lead(before) for before in turns[max(position - 1, 0) : position] if before.kind in partners
+        ]
+    for after in turns[position + 1 : position + 2]:
+        offers = (
+            turn.kind in ("asked", "failure")
+            or _LISTED_OPTION.search(turn.text)
+            or "?" in turn.text[stop - _LEAD_CHARS :]
+        )
+        if turn.speaker == "agent" and offers and _answers_previous(after):
+            pieces += [_lead(turn), (after, passages(after.text)[0])]
+    return pieces
+
+
+def scored_pieces(match: Match, turn: Turn, wanted: Collection[str]) -> list[tuple[float, Piece]]:
+    """Each passage of a turn, with how near it is to the query in meaning and in terms."""
+    cosines, spans = match.cosines.get(turn.seq, {}), passages(turn.text)
+    held = match.evidence[turn.seq].terms if turn.seq in match.evidence else ()
+    scored = []
+    for start, stop in spans:
+        shared = set(terms(turn.text[start:stop])).intersection(held) if held and len(spans) > 1 else held
+        score = cosines.get((start, stop), 0) + _TERMS_WEIGHT * len(shared) / max(len(wanted), 1)
+        scored.append((score, (turn, (start, stop))))
+    return scored
+
+
+def _joined(turn: Turn, spans: Iterable[Span]) -> Turn:
+    """The turn with only these spans of its text."""
+    text, reached = "", 0
+    for start, stop in sorted(spans):
+        if turn.text[reached:start].strip():
+            text = f"{text.rstrip()} {_CUT} " + turn.text[start:stop].lstrip()
+        else:
+            text += turn.text[reached:stop]
+        reached = max(reached, stop)
+    return replace(turn, text=(f"{text.rstrip()} {_CUT}" if turn.text[reached:].strip() else text).strip())
+
+
+class Selection:
+    """Pieces of episodes whose text stays within so many bytes."""
+
+    def __init__(self, room: int) -> None:
+        self.room = room
+        self._spans: dict[Episode, dict[Turn, frozenset[Span]]] = {}
+        self._sizes: dict[Episode, int] = {}
+
+    def _excerpt(self, episode: Episode, spans: dict[Turn, frozenset[Span]]) -> Excerpt:
+        return Excerpt(
+            episode, [_joined(turn, spans[turn]) for turn in sorted(spans, key=lambda t: (t.at, t.seq))]
+        )
+
+    def add(self, episode: Episode, pieces: Iterable[Piece], keep: int = 0) -> bool:
+        """Add all of the pieces if they fit and leave `keep` bytes, or else none. Returns whether they fit."""
+        spans = dict(self._spans.get(episode, {}))
+        for turn, span in pieces:
+            spans[turn] = spans.get(turn, frozenset()) | {span}
+        needed = size(excerpt_text(self._excerpt(episode, spans))) + 1
+        growth = needed - self._sizes.get(episode, 0)
+        if fits := growth <= self.room - keep:
+            self._spans[episode], self._sizes[episode] = spans, needed
+            self.room -= growth
+        return fits
+
+    @property
+    def excerpts(self) -> list[Excerpt]:
+        """What was chosen, with the episodes in the order in which they were first added to."""
+        return [self._excerpt(episode, spans) for episode, spans in self._spans.items()]
+
+
+def _shortened(turn: Turn, room: int) -> Turn:
+    """The start of a turn, on one line."""
+    text = " ".join(turn.text[: 4 * room].split())
+    if size(text) > room or len(turn.text) > 4 * room:
+        text = clip(text, room - size(f" {_CUT}")).rsplit(" ", 1)[0] + f" {_CUT}"
+    return replace(turn, text=text)
+
+
+def outline(turns: Sequence[Turn]) -> list[Turn]:
+    """An episode's request and where it stopped: its last reply, and a later prompt that got none."""
+    spoken = [turn for turn in turns if turn.kind in ("prompt", "plan", "reply", "commit")]
+    asked = [turn for turn in spoken if turn.kind != "reply"]
+    request = next((turn for turn in asked if has_substance(turn.text)), None)
+    last_reply = [turn for turn in spoken if turn.kind == "reply"][-1:]
+    unanswered = [turn for turn in spoken[-1:] if has_substance(turn.text)]
+    chosen = {*([request] if request else asked[:1]), *last_reply, *unanswered}
+    return [turn for turn in spoken if turn in chosen] or list(turns[:1])
+
+
+def overview(episode: Episode, turns: Sequence[Turn], files: Sequence[str], room: int) -> Excerpt | None:
+    """The start of each of these turns, and the first of the files, in `room` bytes. None if that is too little."""
+    line = files_line(files, int(room * _FILES_SHARE))
+    free = room - size(excerpt_text(Excerpt(episode, []))) - size(line) - _LABEL_ROOM * len(turns)
+    while (shares := fair_shares([size(turn.text) for turn in turns], free)) and free >= _LABEL_ROOM * len(
+        turns
+    ):
+        shown = Excerpt(episode, list(map(_shortened, turns, shares)), tuple(files), int(room * _FILES_SHARE))
+        if (excess := size(excerpt_text(shown)) + 1 - room) <= 0:
+            return shown
+        free -= excess
+    return None

@@ -1,0 +1,177 @@
+"""Filling the past from transcripts and commits: all of them on request, and afterwards what is new."""
+
+import json
+import math
+import time
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
+from itertools import islice
+from pathlib import Path
+
+from memory_server.core import Core, Progress, no_progress
+from memory_server.errors import BadFile, GitFailed
+from memory_server.memory import digest
+from memory_server.past import commits, switch, transcripts
+from memory_server.past.keeping import Keeper
+from memory_server.store.engine import LOCK_SECONDS
+from memory_server.store.past import PastTransaction
+
+#: Bookmarks: the commits up to which all history was read, and those up to which new ones were picked up.
+_WHOLE_HISTORY, _RECENT_HISTORY = "whole history", "recent history"
+#: So many commits are written in one transaction, which keeps a hook from waiting long.
+_COMMITS_AT_ONCE = 100
+#: The most bytes of a transcript that someone may have to wait for. A larger one is left to the server.
+_HURRIED_BYTES = 8_000_000
+_HURRIED_WAIT_SECONDS = 0.2
+
+
+@dataclass
+class Learned:
+    """What one run of `learn` added, or in a dry run would add."""
+
+    #: Conversations that are new or have grown, and their new turns.
+    conversations: int = 0
+    turns: int = 0
+    commits: int = 0
+    #: Transcripts that brought nothing new.
+    unchanged: int = 0
+    #: Commits of bots, and those that say nothing.
+    commits_left_out: int = 0
+    #: Conversations and commits from a pause, and purged ones.
+    withheld: int = 0
+    skipped_rows: int = 0
+    #: How many turns were embedded.
+    embedded: int = 0
+    #: Each file that could not be read, with the cause.
+    errors: list[str] = field(default_factory=list)
+    notices: list[str] = field(default_factory=list)
+
+
+class Learner:
+    """Reads into one project's past. Each step commits by itself, so a stopped run resumes where it was."""
+
+    def __init__(self, core: Core, *, seconds: float = math.inf) -> None:
+        """With `seconds`, someone is waiting: what takes longer is left for another run."""
+        self.report = Learned()
+        self._core, self._checkout, self._keeper = core, core.require_project()[1], Keeper(core)
+        self._hurried, self._deadline = math.isfinite(seconds), time.monotonic() + seconds
+
+    def _change(self) -> AbstractContextManager[PastTransaction]:
+        wait = _HURRIED_WAIT_SECONDS if self._hurried else LOCK_SECONDS
+        return self._core.past.read() if self._core.dry_run else self._core.past.write(wait=wait)
+
+    def _bookmarks(self, *names: str) -> list[tuple[str, str]]:
+        with self._core.past.read() as tx:
+            return tx.bookmarks.of(self._keeper.writers, names)
+
+    def _bookmark(self, tx: PastTransaction, name: str, value: str) -> None:
+        if not self._core.dry_run:
+            tx.bookmarks.set(self._checkout.writer, name, value)
+
+    def _changed(self, paths: Sequence[Path], since: float) -> list[tuple[Path, str, str]]:
+        """The transcripts that have changed since they were read, the newest first, each with its new bookmark."""
+        found = []
+        for path in dict.fromkeys(paths):
+            try:
+                status = path.stat()
+            except OSError as error:
+                self.report.errors.append(str(BadFile(path, f"{error.strerror}. Check the path.")))
+                continue
+            if status.st_mtime >= since and not (self._hurried and status.st_size > _HURRIED_BYTES):
+                version = f"{status.st_size} {status.st_mtime_ns}"
+                found.append((status.st_mtime, path, f"file {digest(str(path.absolute()))}", version))
+        read = set(self._bookmarks(*(name for _, _, name, _ in found)))
+        changed = [
+            (path, name, v) for _, path, name, v in sorted(found, reverse=True) if (name, v) not in read
+        ]
+        self.report.unchanged += len(found) - len(changed)
+        return changed
+
+    def read_transcripts(
+        self,
+        paths: Sequence[Path],
+        progress: Progress = no_progress,
+        *,
+        since: float = -math.inf,
+        own_only: bool = False,
+    ) -> None:
+        """Read the transcripts written from `since` on. With `own_only`, not those of another project's folder."""
+        changed, verdicts = self._changed(paths, since), dict[str, bool]()
+        for done, (path, name, version) in enumerate(changed, 1):
+            if time.monotonic() > self._deadline:
+                break
+            try:
+                if not (own_only and transcripts.is_of_another_project(path, self._keeper.writers, verdicts)):
+                    self._read_transcript(path, name, version)
+            except BadFile as error:
+                self.report.errors.append(str(error))
+            progress(done, len(changed))
+        self.report.withheld = self._keeper.withheld
+
+    def _read_transcript(self, path: Path, name: str, version: str) -> None:
+        read, skipped_rows = transcripts.read_transcript(path, self._checkout)
+        withheld = self._keeper.withheld
+        with self._change() as tx:
+            new = self._keeper.keep_transcribed(tx, read)
+            self._bookmark(tx, name, version)
+        self.report.skipped_rows += skipped_rows
+        self.report.turns += new
+        self.report.conversations += bool(new)
+        self.report.unchanged += not new and withheld == self._keeper.withheld
+
+    def read_history(self, progress: Progress = no_progress) -> None:
+        """Read every commit of the local branches."""
+        if self._checkout.git_dir:
+            try:
+                self._read_commits(_WHOLE_HISTORY, self._tips(_WHOLE_HISTORY), None, progress)
+            except GitFailed as error:
+                self.report.errors.append(str(error))
+
+    def read_new_commits(self, since: float) -> None:
+        """Read the commits that have arrived since the last look, or at the first look those from `since` on."""
+        name, state = f"git {digest(self._checkout.place)}", commits.state_of(self._checkout)
+        if state and (name, state) not in self._bookmarks(name):
+            known = self._tips(_WHOLE_HISTORY, _RECENT_HISTORY)
+            if self._read_commits(_RECENT_HISTORY, known, None if known else since, None):
+                with self._change() as tx:
+                    self._bookmark(tx, name, state)
+
+    def _tips(self, *names: str) -> set[str]:
+        return {tip for _, value in self._bookmarks(*names) for tip in json.loads(value)}
+
+    def _read_commits(
+        self, bookmark: str, known: set[str], since: float | None, progress: Progress | None
+    ) -> bool:
+        """Whether there was time for all of them."""
+        ends = commits.tips(self._checkout)
+        total, done = commits.count_commits(self._checkout, ends, known) if progress else 0, 0
+        stream = commits.read_commits(self._checkout, ends, known, since)
+        while batch := list(islice(stream, _COMMITS_AT_ONCE)):
+            with self._change() as tx:
+                self.report.commits += self._keeper.keep_commits(tx, list(filter(None, batch)))
+            self.report.commits_left_out += batch.count(None)
+            self.report.withheld, done = self._keeper.withheld, done + len(batch)
+            (progress or no_progress)(done, total)
+            if len(batch) == _COMMITS_AT_ONCE and time.monotonic() > self._deadline:
+                return False
+        with self._change() as tx:
+            self._bookmark(tx, bookmark, json.dumps(list(ends)))
+        return True
+
+
+def catch_up(core: Core, *, seconds: float = math.inf, conversations: bool = True) -> Learned:
+    """If the past is on, pick up new commits, and what transcripts hold beyond what the hooks have heard."""
+    since = switch.on_since(core.settings, core.clock().timestamp())
+    if since is None or core.project is None or core.checkout is None or core.checkout.git_failure:
+        return Learned()
+    learner = Learner(core, seconds=seconds)
+    if conversations:
+        learner.read_transcripts(
+            transcripts.of_checkout(core.checkout, worktrees=False), since=since, own_only=True
+        )
+    try:
+        learner.read_new_commits(since)
+    except GitFailed as error:
+        learner.report.errors.append(str(error))
+    return learner.report

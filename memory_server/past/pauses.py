@@ -1,0 +1,84 @@
+"""Pauses: times in which nothing is recorded, injected or guarded.
+
+They are in a small file of their own, which a hook can read before it touches any database. A pause that is
+over stays there, since `learn` must skip what was said during it.
+"""
+
+import json
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, replace
+from datetime import datetime
+from pathlib import Path
+
+from memory_server.errors import BadFile
+from memory_server.system.files import private_folder, replace_file
+
+_FILE = "pauses.json"
+
+
+@dataclass(frozen=True)
+class Pause:
+    #: The clone in which the project was paused. None for a pause of all projects.
+    writer: str | None
+    #: In seconds since 1970. Without an `end` it lasts until `resume`.
+    start: float
+    end: float | None = None
+
+    def covers(self, moment: float) -> bool:
+        """Whether the moment lies in the pause."""
+        return self.start <= moment and (self.end is None or moment < self.end)
+
+    def __str__(self) -> str:
+        where, flag = ("in this project", "") if self.writer else ("everywhere", " --all")
+        until = f" until {datetime.fromtimestamp(self.end):%Y-%m-%d %H:%M}" if self.end else ""
+        return f"Paused {where}{until}: nothing is recorded, injected or guarded. `memserver resume{flag}` ends that."
+
+
+def read_pauses(home: Path) -> list[Pause]:
+    """Every pause there has been, in any project."""
+    try:
+        return [Pause(**fields) for fields in json.loads((home / _FILE).read_bytes())]
+    except (FileNotFoundError, NotADirectoryError):
+        return []
+    except (OSError, ValueError, TypeError) as error:
+        advice = "Correct it, or delete it, after which `learn` reads what was said during pauses too."
+        raise BadFile(home / _FILE, f"cannot be read ({error}). {advice}") from error
+
+
+def of_project(home: Path, writers: Collection[str]) -> list[Pause]:
+    """The pauses of the project with these writers, and those of all projects."""
+    return [pause for pause in read_pauses(home) if pause.writer is None or pause.writer in writers]
+
+
+def current(home: Path, writers: Collection[str], now: float) -> Pause | None:
+    """The pause that the project is in. Of two, the one of all projects."""
+    running = [pause for pause in of_project(home, writers) if pause.covers(now)]
+    return min(running, key=lambda pause: bool(pause.writer), default=None)
+
+
+@contextmanager
+def _changing(home: Path) -> Iterator[list[Pause]]:
+    from filelock import FileLock
+
+    with FileLock(private_folder(home) / "pauses.lock"):
+        pauses = read_pauses(home)
+        yield pauses
+        replace_file(home / _FILE, json.dumps(list(map(asdict, pauses))).encode(), private=True)
+
+
+def begin(home: Path, pause: Pause) -> None:
+    """Start a pause."""
+    with _changing(home) as pauses:
+        pauses.append(pause)
+
+
+def end(home: Path, writers: Collection[str | None] | None, now: float) -> int:
+    """End the running pauses of these writers, or with None every one. Returns how many."""
+    with _changing(home) as pauses:
+        running = [
+            n for n, p in enumerate(pauses) if p.covers(now) and (writers is None or p.writer in writers)
+        ]
+        for n in running:
+            pauses[n] = replace(pauses[n], end=now)
+    return len(running)

@@ -1,0 +1,176 @@
+"""Answering `recall` and `check` from the past: by a search, or by a period or files alone."""
+
+import math
+import re
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+
+from memory_server.core import Core
+from memory_server.episode import Excerpt, Turn
+from memory_server.errors import ModelUnavailable, StoreError
+from memory_server.memory import size
+from memory_server.past import vectors
+from memory_server.past.excerpts import Piece, Selection, outline, overview, scored_pieces, with_context
+from memory_server.past.search import Match, search_past
+from memory_server.past.wording import subject_terms
+from memory_server.render.past import excerpt_text
+from memory_server.search import reranking
+from memory_server.search.candidates import SearchQuery
+from memory_server.search.ranking import Evidence
+from memory_server.store.episodes import EpisodeFilter
+from memory_server.store.past import PastTransaction
+from memory_server.system.checkout import project_paths
+from memory_server.text.globs import covers, inclusions
+from memory_server.text.passages import passages
+
+_DEPTH, _EPISODES = 60, 12
+#: A large past holds something near every question, so a match must be surer than a memory's.
+_SURE_COSINE, _SURE_COVERAGE, _SURE_TOGETHER = 0.42, 0.75, 1.35
+#: Under this share of the best score, a passage is noise.
+_TAIL = 0.35
+#: In bytes, the least and the most that an overview gives one episode.
+_LEAST_OVERVIEW = {"conversation": 520, "commit": 260}
+_MOST_OVERVIEW = 1600
+_NOTE_USE_SECONDS = 0.1
+
+
+@dataclass(frozen=True)
+class FromThePast:
+    excerpts: list[Excerpt] = field(default_factory=list)
+    #: The offset at which more follows, if any does.
+    continues_at: int | None = None
+
+
+def changed_paths(core: Core, tx: PastTransaction, asked: Sequence[str]) -> list[str]:
+    """The changed files that these paths or globs cover. A bare name stands for that file in any folder."""
+    patterns = project_paths(asked, core.checkout)
+    fixed_starts = {
+        "" if each == "." else re.split(r"[*?\[{]", each)[0] for each in inclusions(patterns)
+    } or {""}
+    covered = [path for start in fixed_starts for path in tx.episodes.paths(start) if covers(patterns, path)]
+    return covered or tx.episodes.paths_named(each.lower() for each in patterns)
+
+
+def is_sure(evidence: Evidence) -> bool:
+    """Whether a turn is a match on its own merit."""
+    meaning, keywords = (evidence.cosine or 0) / _SURE_COSINE, evidence.coverage / _SURE_COVERAGE
+    if evidence.cosine is None:
+        return evidence.sure
+    return evidence.exact or max(meaning, keywords) >= 1 or meaning + keywords >= _SURE_TOGETHER
+
+
+def embed_latest(core: Core, query: SearchQuery, wanted: EpisodeFilter, but: Collection[str] = ()) -> None:
+    """Embed what was kept a moment ago, if that can be done at once."""
+    if query.vector:
+        with suppress(StoreError, ModelUnavailable):
+            vectors.fill_if_few(core, wanted, but)
+
+
+def note_use(core: Core, excerpts: Sequence[Excerpt]) -> None:
+    """An episode that was recalled is kept for longer. That is not worth a wait or a failure."""
+    if excerpts and not core.dry_run:
+        with suppress(StoreError), core.past.write(wait=_NOTE_USE_SECONDS) as tx:
+            tx.episodes.touch((each.episode.id for each in excerpts), core.clock().timestamp())
+
+
+def passages_for(
+    core: Core,
+    query: SearchQuery,
+    wanted: EpisodeFilter,
+    *,
+    limit: int,
+    offset: int,
+    room: int,
+    hidden: Mapping[str, float] = {},
+) -> FromThePast:
+    """Up to `limit` passages that answer the query, in `room` bytes, the best episode first."""
+    embed_latest(core, query, wanted, hidden)
+    episodes = max(_EPISODES, (offset + limit) // 2)
+    with core.past.read() as tx:
+        depth = max(_DEPTH, offset + limit)
+        matches = search_past(core, tx, query, wanted, episodes=episodes, depth=depth, hidden=hidden)
+    ranked = _reranked(core, query, _ranked_turns(matches))
+    selection, taken = Selection(room), 0
+    for match, turn in ranked[offset : offset + limit]:
+        piece = _best_piece(match, turn, query)
+        if not selection.add(match.episode, with_context(match.turns, piece)):
+            if taken:
+                break
+            return _shortened_to_fit(match, piece, room, offset)
+        taken += 1
+    # Room that is left over goes to the rest of the turns that were cut.
+    for match, turn in ranked[offset : offset + taken]:
+        if len(passages(turn.text)) > 1:
+            selection.add(match.episode, [(turn, (0, len(turn.text)))])
+    return FromThePast(selection.excerpts, offset + taken if len(ranked) > offset + taken else None)
+
+
+def _shortened_to_fit(match: Match, piece: Piece, room: int, offset: int) -> FromThePast:
+    turn, (start, _) = piece
+    shown = overview(match.episode, [replace(turn, text="… " * bool(start) + turn.text[start:])], [], room)
+    return FromThePast([shown] if shown else [], offset + bool(shown))
+
+
+def _ranked_turns(matches: Sequence[Match]) -> list[tuple[Match, Turn]]:
+    """The best first. All is noise unless one of them is sure."""
+    if not any(is_sure(evidence) for match in matches for evidence in match.evidence.values()):
+        return []
+    scored = [
+        (match.scores[t.seq], match, t) for match in matches for t in match.turns if t.seq in match.scores
+    ]
+    scored.sort(key=lambda each: (-each[0], -each[2].at))
+    return [(match, turn) for score, match, turn in scored if score >= _TAIL * scored[0][0]]
+
+
+def _best_piece(match: Match, turn: Turn, query: SearchQuery) -> Piece:
+    return max(scored_pieces(match, turn, query.terms), key=lambda scored: scored[0])[1]
+
+
+def _reranked(core: Core, query: SearchQuery, ranked: list[tuple[Match, Turn]]) -> list[tuple[Match, Turn]]:
+    best = ranked[: reranking.RERANKED]
+    if core.reranker is None or len(best) < 2:
+        return ranked
+    try:
+        reranker = core.reranker.get(wait_for_download=core.wait_for_download)
+    except ModelUnavailable:
+        return ranked  # It is logged where it failed.
+    pieces = (_best_piece(match, turn, query) for match, turn in best)
+    bonus = reranking.bonuses(reranker, query.text, [turn.text[start:stop] for turn, (start, stop) in pieces])
+    order = sorted(range(len(best)), key=lambda n: -best[n][0].scores[best[n][1].seq] - bonus[n])
+    return [best[n] for n in order] + ranked[len(best) :]
+
+
+def overviews(
+    core: Core, wanted: EpisodeFilter, *, limit: int, offset: int, room: int, hidden: Mapping[str, float] = {}
+) -> FromThePast:
+    """The latest episodes that pass the filter, each with its request, where it stopped and its files."""
+    with core.past.read() as tx:
+        listed = tx.episodes.find(wanted, limit + 1, offset)
+        count, needed = 0, 0
+        for episode in listed[:limit]:
+            needed += _LEAST_OVERVIEW[episode.kind]
+            count += needed <= room or not count
+        excerpts, shares = [], sum(_LEAST_OVERVIEW[episode.kind] for episode in listed[:count])
+        for episode in listed[:count]:
+            until = min(wanted.until, hidden.get(episode.origin, math.inf))
+            turns = [turn for turn in tx.episodes.turns(episode.id) if wanted.since <= turn.at < until]
+            share = min(room * _LEAST_OVERVIEW[episode.kind] // shares, _MOST_OVERVIEW)
+            files = sorted(tx.episodes.files(episode.id), key=lambda path: path not in (wanted.paths or ()))
+            if shown := overview(episode, _telling(turns, wanted.paths or ()), files, share):
+                excerpts.append(shown)
+                room -= size(excerpt_text(shown)) + 1
+            shares -= _LEAST_OVERVIEW[episode.kind]
+    return FromThePast(excerpts, offset + count if len(listed) > count else None)
+
+
+def _telling(turns: Sequence[Turn], paths: Sequence[str]) -> list[Turn]:
+    """The last exchange that names one of the files, or else the episode's outline."""
+    names = {path.rpartition("/")[2] for path in paths[:_DEPTH]}
+    for end in range(len(turns), 0, -1):
+        if turns[end - 1].kind == "reply" and any(name in turns[end - 1].text for name in names):
+            asked = [
+                turn for turn in turns[:end] if turn.kind in ("prompt", "plan") and subject_terms(turn.text)
+            ]
+            return [*asked[-1:], turns[end - 1]]
+    return outline(turns)

@@ -1,0 +1,130 @@
+"""Searching the past. Candidates, fusion and reranking are those of memories; the rest is its own.
+
+A turn means little alone, so it is scored with its neighbours and with its whole episode.
+docs/past.md gives the reasons.
+"""
+
+import math
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from memory_server.core import Core
+from memory_server.episode import Episode, Turn
+from memory_server.search.candidates import Scorer, SearchQuery
+from memory_server.search.ranking import Evidence, bm25, relevance
+from memory_server.store.episodes import EpisodeFilter, space_of
+from memory_server.store.past import PastTransaction
+from memory_server.text.passages import Span
+
+#: By its distance from a turn, the share of a neighbour's relevance that the turn gains.
+_NEIGHBOURS = {-2: 0.15, -1: 0.35, 1: 0.2, 2: 0.15}
+#: Where there is no neighbour, as in a commit, this share of the turn's own relevance stands in.
+_NO_NEIGHBOUR = 0.4
+#: What a turn gains if its episode has the best keyword score.
+_EPISODE_WEIGHT = 0.3
+#: So many turns on each side of a candidate are scored, and so many in one episode.
+_REACH, _MAX_SCORED = 12, 60
+
+
+@dataclass
+class Match:
+    """An episode that a search found, with the evidence for the turns around its candidates."""
+
+    episode: Episode
+    #: All of its turns, in order.
+    turns: list[Turn]
+    #: By seq, for the turns that were scored.
+    evidence: dict[int, Evidence] = field(default_factory=dict)
+    cosines: dict[int, dict[Span, float]] = field(default_factory=dict)
+    #: By seq, each turn's relevance together with that of its surroundings.
+    scores: dict[int, float] = field(default_factory=dict)
+    #: The BM25 of the episode as one text, from 0 to 1 for the best.
+    keywords: float = 0.0
+    #: The share of the query's terms that its scored turns hold between them.
+    coverage: float = 0.0
+
+    @property
+    def cosine(self) -> float | None:
+        """That of its closest passage, or None if it has no vectors yet."""
+        return max((e.cosine for e in self.evidence.values() if e.cosine is not None), default=None)
+
+
+def search_past(
+    core: Core,
+    tx: PastTransaction,
+    query: SearchQuery,
+    wanted: EpisodeFilter,
+    *,
+    episodes: int,
+    depth: int,
+    also: Collection[str] = (),
+    hidden: Mapping[str, float] = {},
+) -> list[Match]:
+    """The best few `episodes` for a query, and `also` those with these ids, in no order.
+
+    `depth` is how many candidates each index gives. `hidden` names conversations, each with the time from
+    which its turns are left out.
+    """
+    shelves = tx.search.shelves(wanted.spaces)
+    scorer = Scorer(core, tx, query, shelves)
+    hidden_from = {
+        each.id: hidden[origin] for origin, each in tx.episodes.by_origin(wanted.writers, hidden).items()
+    }
+
+    def is_visible(turn: Turn) -> bool:
+        return wanted.since <= turn.at < min(wanted.until, hidden_from.get(turn.episode, math.inf))
+
+    found: dict[int, Evidence] = {}
+    for kind in wanted.kinds:
+        spaces = {space_of(writer, kind) for writer in wanted.writers}
+        if on := [shelf for shelf in shelves if shelf.space in spaces]:
+            found |= scorer.find(
+                on, depth, tx.episodes.seqs(replace(wanted, kinds=[kind])) if wanted.narrow else None
+            )
+    candidates = {seq: turn for seq, turn in tx.episodes.at(found).items() if is_visible(turn)}
+    rough = relevance({seq: found[seq] for seq in candidates})
+    best_first = sorted(candidates, key=lambda seq: (-sum(rough[seq]), -candidates[seq].at))
+    chosen = [*list(dict.fromkeys(candidates[seq].episode for seq in best_first))[:episodes], *also]
+
+    matches = []
+    for episode in tx.episodes.get(chosen).values():
+        if turns := list(filter(is_visible, tx.episodes.turns(episode.id))):
+            evidence = scorer.score(_around(turns, best_first))
+            cosines = {seq: scorer.cosines.get(seq, {}) for seq in evidence}
+            matches.append(Match(episode, turns, evidence, cosines))
+    _score_episodes(matches, scorer.weights, query)
+    _score_turns(matches)
+    return matches
+
+
+def _around(turns: Sequence[Turn], best_first: Sequence[int]) -> list[int]:
+    """The seqs of the turns that are nearest to the episode's candidates, the best candidates first."""
+    position = {turn.seq: n for n, turn in enumerate(turns)}
+    centres = [position[seq] for seq in best_first if seq in position] or [0, len(turns) - 1]
+    near = (centre + side * step for step in range(_REACH + 1) for centre in centres for side in (-1, 1))
+    return [turns[n].seq for n in dict.fromkeys(near) if 0 <= n < len(turns)][:_MAX_SCORED]
+
+
+def _score_episodes(matches: Sequence[Match], weights: Mapping[str, float], query: SearchQuery) -> None:
+    lengths = [sum(len(turn.text) for turn in match.turns if turn.seq in match.evidence) for match in matches]
+    for match, length in zip(matches, lengths, strict=True):
+        counts = Counter(term for evidence in match.evidence.values() for term in evidence.terms)
+        match.keywords = bm25(counts, weights, length * len(lengths) / sum(lengths))
+        match.coverage = len(counts) / max(len(query.terms), 1)
+    best = max((match.keywords for match in matches), default=0) or 1
+    for match in matches:
+        match.keywords /= best
+
+
+def _score_turns(matches: Sequence[Match]) -> None:
+    scaled = relevance({seq: evidence for match in matches for seq, evidence in match.evidence.items()})
+    for match in matches:
+        own = [sum(scaled.get(turn.seq, ())) for turn in match.turns]
+        for n, turn in enumerate(match.turns):
+            if turn.seq in match.evidence:
+                around = sum(
+                    share * (own[n + step] if 0 <= n + step < len(own) else _NO_NEIGHBOUR * own[n])
+                    for step, share in _NEIGHBOURS.items()
+                )
+                match.scores[turn.seq] = own[n] + around + _EPISODE_WEIGHT * match.keywords

@@ -1,0 +1,131 @@
+"""Reading a client's transcript into the turns that are kept."""
+
+import os
+from dataclasses import replace
+from pathlib import Path, PurePosixPath
+
+from memory_server.clients.protocol import Row, ToolCall, TranscriptListener
+from memory_server.clients.registry import CLIENTS, replay
+from memory_server.episode import Turn
+from memory_server.past import turns
+from memory_server.past.keeping import Transcribed
+from memory_server.system.checkout import Checkout, find_checkout
+from memory_server.system.clone import changed_at
+from memory_server.system.git import git
+from memory_server.text.prompts import worth_keeping
+from memory_server.text.speakers import Passage
+
+SUFFIXES = (".jsonl", ".jsonl.gz")
+
+
+class _Collector(TranscriptListener):
+    def __init__(self, path: Path, checkout: Checkout) -> None:
+        super().__init__()
+        self.read = Transcribed(path.name.partition(".")[0], "")
+        self.skipped_rows = 0
+        self._checkout, self._first_folder = checkout, ""
+        self._row, self._at = Row(id=""), 0.0
+        self._changed_at = changed_at(path) / 1e9
+        self._seen: set[str] = set()
+        self._is_repeat = False
+        self._calls: dict[str, ToolCall] = {}
+        #: What the agent has said since its last tool call.
+        self._closing: list[Turn] = []
+
+    def skipped_row(self) -> None:
+        self.skipped_rows += 1
+
+    def entered(self, row: Row) -> None:
+        self._is_repeat = row.id in self._seen  # A resumed session may repeat rows.
+        self._seen.add(row.id)
+        self._row, self._first_folder = row, self._first_folder or row.folder
+        self._at = max(self._at, row.at or 0)  # Turns are ordered by their time.
+        self.read.origin = row.conversation or self.read.origin
+
+    def _place(self) -> tuple[float, str | None]:
+        return self._at or self._changed_at, self._row.branch
+
+    def _keep(self, *new: Turn) -> None:
+        if not self._is_repeat:
+            self.read.turns += (replace(turn, row_id=self._row.id) for turn in new)
+
+    def heard(self, passages: list[Passage]) -> None:
+        self._keep(*turns.said(worth_keeping(passages), *self._place()))
+
+    def said(self, text: str) -> None:
+        if not self._is_repeat:
+            self.read.agents_rows.add(self._row.id)
+            # Most of these are dropped at the next tool call, so they are redacted only once they stay.
+            at, branch = self._place()
+            self._closing.append(
+                Turn(kind="reply", at=at, branch=branch, row_id=self._row.id, fingerprint="", text=text)
+            )
+
+    def turn_ended(self) -> None:
+        for each in self._closing:
+            self.read.turns.append(
+                replace(turns.make_turn("reply", each.text, each.at, each.branch), row_id=each.row_id)
+            )
+        self._closing = []
+
+    def called(self, key: str, call: ToolCall) -> None:
+        if not self._is_repeat:
+            self._closing = []
+            if call.kind in ("shell", "write"):
+                self._calls[key] = call
+
+    def returned(self, key: str, text: str, *, failed: bool, rejected: bool) -> None:
+        call = self._calls.pop(key, None)
+        if call is None or rejected:
+            return
+        if call.kind == "write":
+            if not failed and (path := self._relative(call.target)):
+                self.read.edits.setdefault(path, []).append(self._place()[0])
+        elif failed:
+            if turn := turns.failure(call.target, text, *self._place()):
+                self._keep(turn)
+        elif self.read.turns and self.read.turns[-1].kind == "failure":
+            self._keep(turns.retry(call.target, *self._place()))
+
+    def _relative(self, path: str) -> str | None:
+        """From the project's root or, in a transcript from elsewhere, from the folder that it started in."""
+        if os.path.isabs(path) and (inside := self._checkout.relative(path)):
+            return inside
+        file, folder = (PurePosixPath(each.replace("\\", "/")) for each in (path, self._first_folder))
+        if self._first_folder and file.is_relative_to(folder):
+            return file.relative_to(folder).as_posix()
+        return None if file.is_absolute() or ":" in path else file.as_posix()
+
+
+def read_transcript(path: Path, checkout: Checkout) -> tuple[Transcribed, int]:
+    """What is kept of a transcript, and how many rows could not be read. Raises `BadFile` if it is none."""
+    client, collector = replay(path, lambda: _Collector(path, checkout))
+    collector.turn_ended()
+    return replace(collector.read, client=client.name), collector.skipped_rows
+
+
+def in_folder(folder: Path) -> list[Path]:
+    """The files in and below a folder that may be transcripts."""
+    return [path for path in folder.rglob("*.jsonl*") if path.name.endswith(SUFFIXES) and not path.is_dir()]
+
+
+def of_checkout(checkout: Checkout, *, worktrees: bool) -> list[Path]:
+    """Every client's transcripts of a checkout, with those of its other `worktrees` if asked."""
+    listed = git(checkout.root, "worktree", "list", "--porcelain") if worktrees and checkout.git_dir else ""
+    others = (
+        Path(line.removeprefix("worktree ")) for line in listed.splitlines() if line.startswith("worktree ")
+    )
+    roots = dict.fromkeys([checkout.root, *others])
+    return [path for c in CLIENTS if c.transcripts for root in roots for path in c.transcripts.find(root)]
+
+
+def is_of_another_project(path: Path, writers: list[str], verdicts: dict[str, bool]) -> bool:
+    """Whether the conversation began in another project's folder, such as a repository inside this one.
+
+    `verdicts` caches the answer for each folder.
+    """
+    folder = next(filter(None, (c.transcripts.folder_of(path) for c in CLIENTS if c.transcripts)), "")
+    if folder not in verdicts:
+        there = find_checkout(folder) if os.path.isdir(folder) else None
+        verdicts[folder] = there is not None and there.writer not in writers
+    return verdicts[folder]

@@ -1,0 +1,59 @@
+"""Making turns of what happens in a conversation. Hooks and transcripts both come here, so they agree."""
+
+import re
+from collections.abc import Iterable
+
+from memory_server.episode import Turn
+from memory_server.memory import digest
+from memory_server.text.escape import one_line
+from memory_server.text.excerpt import redacted_ends, redacted_start
+from memory_server.text.prompts import BANNER
+from memory_server.text.signature import signature
+from memory_server.text.speakers import Passage
+
+#: For each kind of passage that is kept, the kind of turn that it becomes.
+_KEPT = {"prompt": "prompt", "command": "prompt"} | {k: k for k in ("answer", "rejection", "asked", "plan")}
+#: In characters, how much is kept from the start and from the end of a long text.
+_START, _END = 16_000, 4_000
+_COMMAND_WIDTH, _ERROR_WIDTH = 300, 240
+#: How much is read from each end of a long output.
+_OUTPUT_START, _OUTPUT_END = 10_000, 50_000
+#: A hook is given a slash command with its name, and a transcript has only the words after it.
+_SLASH_COMMAND = re.compile(r"\A/[\w:.-]+(?:\s+|\Z)")
+_EXIT_CODE = re.compile(r"\AExit code \d+\s*")
+
+
+def make_turn(kind: str, text: str, at: float, branch: str | None, known_by: str | None = None) -> Turn:
+    """A turn with this text, redacted. It is recognised again by its words, or by those of `known_by`."""
+    text = redacted_ends(text.strip(), _START, _END)
+    return Turn(
+        kind=kind, text=text, at=at, branch=branch, fingerprint=digest(kind, (known_by or text).split())
+    )
+
+
+def said(passages: Iterable[Passage], at: float, branch: str | None) -> list[Turn]:
+    """The user's own words, what they reply to, and accepted plans. The passages have passed `worth_keeping`."""
+    return [
+        make_turn(_KEPT[passage.kind], passage.text, at, branch, words)
+        for passage in passages
+        if passage.kind in _KEPT and (words := _SLASH_COMMAND.sub("", passage.text))
+    ]
+
+
+def _command(command: str) -> str:
+    return one_line(redacted_start(command, 4 * _COMMAND_WIDTH), _COMMAND_WIDTH)
+
+
+def failure(command: str, output: str, at: float, branch: str | None) -> Turn | None:
+    """A failed command with the line that states its error. None if it was our own denial that stopped it."""
+    if BANNER in output[: _ERROR_WIDTH // 2]:
+        return None
+    seen = signature(redacted_ends(_EXIT_CODE.sub("", output), _OUTPUT_START, _OUTPUT_END))
+    # Output without a line that states an error may be any file's content, so none of it is kept.
+    error = f": {one_line(seen.headline, _ERROR_WIDTH)}" if seen.states_error else "."
+    return make_turn("failure", f"`{_command(command)}` failed{error}", at, branch, _command(command))
+
+
+def retry(command: str, at: float, branch: str | None) -> Turn:
+    """The command that followed a failed one, and passed."""
+    return make_turn("retry", f"`{_command(command)}` ran next, and passed.", at, branch)

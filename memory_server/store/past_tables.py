@@ -1,0 +1,75 @@
+"""The tables of past.db. migrations/past creates them, and docs/store.md explains them.
+
+Times are seconds since 1970. The search indexes are defined as in the store.
+"""
+
+from sqlalchemy import Column, Double, Index, Integer, MetaData, Table, Text, text
+
+from memory_server.store import tables
+
+metadata = MetaData()
+
+episodes = Table(
+    "episodes",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("writer", Text, nullable=False),
+    Column("kind", Text, nullable=False),
+    Column("origin", Text, nullable=False),
+    Column("started_at", Double, nullable=False),
+    Column("ended_at", Double, nullable=False),
+    Column("used_at", Double, nullable=False),
+    Column("client", Text),
+    Column("branch", Text),
+    Column("author", Text),
+    Column("commit_hash", Text),
+    Column("reverts", Text),
+    Index("episodes_by_origin", "origin"),
+    Index("episodes_by_time", "writer", "kind", "ended_at"),
+    Index("episodes_by_use", "used_at"),
+    Index("episodes_by_commit", "commit_hash"),
+    Index("episodes_by_reverts", "reverts", sqlite_where=text("reverts IS NOT NULL")),
+)
+
+turns = Table(
+    "turns",
+    metadata,
+    Column("seq", Integer, primary_key=True),
+    Column("episode", Text, nullable=False),
+    Column("kind", Text, nullable=False),
+    Column("at", Double, nullable=False),
+    Column("branch", Text),
+    Column("row_id", Text),
+    Column("fingerprint", Text, nullable=False),
+    Column("text", Text, nullable=False),
+    Index("turns_by_episode", "episode", "at"),
+    Index("turns_by_row", "row_id", sqlite_where=text("row_id IS NOT NULL")),
+)
+
+files = Table(
+    "files",
+    metadata,
+    Column("episode", Text, primary_key=True),
+    Column("path", Text, primary_key=True),
+    Column("name", Text, nullable=False),
+    Index("files_by_name", "name"),
+    Index("files_by_path", "path"),
+)
+
+bookmarks = Table(
+    "bookmarks",
+    metadata,
+    Column("writer", Text, primary_key=True),
+    Column("name", Text, primary_key=True),
+    Column("value", Text, nullable=False),
+)
+
+purged = Table(
+    "purged",
+    metadata,
+    Column("writer", Text, primary_key=True),
+    Column("digest", Text, primary_key=True),
+)
+
+for _shared in (tables.meta, tables.shelves, tables.documents, tables.passages):
+    _shared.to_metadata(metadata)

@@ -1,0 +1,125 @@
+"""Reading a stretch of time, such as "yesterday" or "2h", on the user's own clock."""
+
+import re
+from datetime import date, datetime, time, timedelta
+
+from memory_server.errors import InvalidInput
+from memory_server.text.escape import one_line
+
+#: Its start, and the first moment after it.
+Period = tuple[datetime, datetime]
+
+_UNIT_SECONDS = {
+    "s": 1,
+    "m": 60,
+    "h": 3600,
+    "d": 86_400,
+    "w": 7 * 86_400,
+    "mo": 30 * 86_400,
+    "y": 365 * 86_400,
+}
+_UNIT = (
+    r"s(?:ec(?:ond)?s?)?|mo(?:nths?)?|m(?:in(?:ute)?s?)?|h(?:(?:ou)?rs?)?|d(?:ays?)?|w(?:eeks?)?|y(?:ears?)?"
+)
+_LENGTH = rf"(\d{{1,5}}(?:\.\d+)?|an?|one) ?({_UNIT})"
+_WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
+_DAYS_BACK = {"today": 0, "this morning": 0, "yesterday": 1, "last night": 1}
+_IN_A_SENTENCE = re.compile(
+    rf"(?i)\b(?:{'|'.join([*_DAYS_BACK, *_WEEKDAYS])}|(?:this|last) (?:week|month)|\d\d? days? ago|\d{{4}}-\d\d-\d\d)\b"
+)
+
+
+def _seconds(amount: str, unit: str) -> float:
+    return (float(amount) if amount[0].isdigit() else 1) * _UNIT_SECONDS[
+        "mo" if unit[:2] == "mo" else unit[0]
+    ]
+
+
+def read_duration(text: str) -> timedelta:
+    """A length of time, such as 90m, 2h or 1h30m."""
+    words = text.strip().lower()
+    seconds = sum(_seconds(*part) for part in re.findall(_LENGTH, words))
+    if not (re.fullmatch(rf"(?:{_LENGTH} ?){{1,4}}", words) and 0 < seconds <= 10 * _UNIT_SECONDS["y"]):
+        raise InvalidInput(f"{one_line(text, 40)!r} is not a length of time. Write it as 30m, 2h or 1d.")
+    return timedelta(seconds=seconds)
+
+
+def _days(first: date, count: int) -> Period:
+    start, end = (datetime.combine(first + timedelta(days), time()).astimezone() for days in (0, count))
+    return start, end
+
+
+def _month(year: int, month: int) -> Period:
+    first = date(year, month, 1)
+    return _days(first, ((first + timedelta(31)).replace(day=1) - first).days)
+
+
+def read_period(text: str, now: datetime) -> Period:
+    """The period that a date, a time or such words as "last week" name. Raises ValueError if they name none."""
+    words, today = " ".join(text.lower().split()), now.astimezone().date()
+    if words == "now":
+        return now, now
+    if words in _DAYS_BACK:
+        return _days(today - timedelta(_DAYS_BACK[words]), 1)
+    if (weekday := words.removeprefix("last ")) in _WEEKDAYS:
+        back = (today.weekday() - _WEEKDAYS.index(weekday)) % 7
+        return _days(today - timedelta(back or 7 * (weekday != words)), 1)
+    if named := re.fullmatch(r"(this|last) (week|month|year)", words):
+        return _calendar_period(today, named[2], previous=named[1] == "last")
+    if ago := re.fullmatch(rf"(?:(?:last|past) )?{_LENGTH}( ago)?", words):
+        moment = now - timedelta(seconds=_seconds(ago[1], ago[2]))
+        return _days(moment.astimezone().date(), 1) if ago[3] and ago[2][0] in "dw" else (moment, moment)
+    return _written_date(text.strip())
+
+
+def _calendar_period(today: date, unit: str, *, previous: bool) -> Period:
+    if unit == "week":
+        return _days(today - timedelta(today.weekday() + 7 * previous), 7)
+    if unit == "year":
+        return _month(today.year - previous, 1)[0], _month(today.year - previous, 12)[1]
+    inside = today.replace(day=1) - timedelta(previous)
+    return _month(inside.year, inside.month)
+
+
+def _written_date(text: str) -> Period:
+    """What the text leaves out is found by reading it with two sets of defaults."""
+    from dateutil.parser import parse
+
+    one = parse(text, default=datetime(2000, 1, 1, 0))
+    other = parse(text, default=datetime(2004, 3, 3, 1), dayfirst=not re.match(r"\d{4}", text))
+    if one == other:
+        return one.astimezone(), one.astimezone()
+    if one.date() == other.date():
+        return _days(one.date(), 1)
+    if (one.year, one.month, one.day, other.day) == (other.year, other.month, 1, 3):
+        return _month(one.year, one.month)
+    if re.fullmatch(r"\d{4}", text) and one.year == other.year:
+        return _month(one.year, 1)[0], _month(one.year, 12)[1]
+    raise ValueError("not one date")
+
+
+def read_bounds(
+    since: str | None, until: str | None, now: datetime
+) -> tuple[datetime | None, datetime | None]:
+    """The start of what `since` names and the end of what `until` names, so both are included."""
+
+    def period(name: str, text: str) -> Period:
+        try:
+            return read_period(text[:80], now)
+        except (ValueError, ArithmeticError, OSError):
+            forms = "Write YYYY-MM-DD, or words such as yesterday, monday, last week or 3 days ago."
+            raise InvalidInput(f"`{name}`: {one_line(text, 40)!r} is not one clear date. {forms}") from None
+
+    start, end = period("since", since)[0] if since else None, period("until", until)[1] if until else None
+    if start and end and start >= end:
+        raise InvalidInput("`since` is not before `until`. Swap them, or leave one out.")
+    return start, end
+
+
+def period_in(sentence: str, now: datetime) -> Period | None:
+    """The period that a sentence names, if it names one."""
+    found = _IN_A_SENTENCE.search(sentence)
+    try:
+        return read_period(found[0], now) if found else None
+    except (ValueError, ArithmeticError, OSError):
+        return None
