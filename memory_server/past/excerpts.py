@@ -47,7 +47,11 @@ def _lead(turn: Turn) -> Piece:
     """The part of a turn that the next one answers."""
     if options := list(_LISTED_OPTION.finditer(turn.text)):
         start = options[-1].start()
-        return turn, (start if start > _LEAD_CHARS else 0, min(start + _OPTIONS_CHARS, len(turn.text)))
+        stop = turn.text.find(" ", start + _OPTIONS_CHARS, start + _OPTIONS_CHARS + _LEAD_CHARS)
+        return turn, (
+            start if start > _LEAD_CHARS else 0,
+            min(max(stop, start + _OPTIONS_CHARS), len(turn.text)),
+        )
     if len(turn.text) <= 2 * _LEAD_CHARS:
         return turn, (0, len(turn.text))
     return turn, (turn.text.find(" ", -_LEAD_CHARS) + 1 or len(turn.text) - _LEAD_CHARS, len(turn.text))
@@ -74,7 +78,7 @@ def with_context(turns: Sequence[Turn], piece: Piece) -> list[Piece]:
 
 
 def scored_pieces(match: Match, turn: Turn, wanted: Collection[str]) -> list[tuple[float, Piece]]:
-    """Each passage of a turn, with how near it is to the query in meaning and in terms."""
+    """Each passage of a turn, with how near it is to the query in meaning and in terms, the nearest first."""
     cosines, spans = match.cosines.get(turn.seq, {}), passages(turn.text)
     held = match.evidence[turn.seq].terms if turn.seq in match.evidence else ()
     scored = []
@@ -82,7 +86,7 @@ def scored_pieces(match: Match, turn: Turn, wanted: Collection[str]) -> list[tup
         shared = set(terms(turn.text[start:stop])).intersection(held) if held and len(spans) > 1 else held
         score = cosines.get((start, stop), 0) + _TERMS_WEIGHT * len(shared) / max(len(wanted), 1)
         scored.append((score, (turn, (start, stop))))
-    return scored
+    return sorted(scored, key=lambda each: -each[0])
 
 
 def _joined(turn: Turn, spans: Iterable[Span]) -> Turn:
@@ -90,7 +94,7 @@ def _joined(turn: Turn, spans: Iterable[Span]) -> Turn:
     text, reached = "", 0
     for start, stop in sorted(spans):
         if turn.text[reached:start].strip():
-            text = f"{text.rstrip()} {_CUT} " + turn.text[start:stop].lstrip()
+            text = f"{text.rstrip()}\n{_CUT} " + turn.text[start:stop].lstrip()
         else:
             text += turn.text[reached:stop]
         reached = max(reached, stop)

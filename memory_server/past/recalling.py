@@ -120,11 +120,16 @@ def _ranked_turns(matches: Sequence[Match]) -> list[tuple[Match, Turn]]:
         (match.scores[t.seq], match, t) for match in matches for t in match.turns if t.seq in match.scores
     ]
     scored.sort(key=lambda each: (-each[0], -each[2].at))
-    return [(match, turn) for score, match, turn in scored if score >= _TAIL * scored[0][0]]
+    # What was said or failed in the same words many times is shown once.
+    distinct: dict[str, tuple[Match, Turn]] = {}
+    for score, match, turn in scored:
+        if score >= _TAIL * scored[0][0]:
+            distinct.setdefault(turn.fingerprint, (match, turn))
+    return list(distinct.values())
 
 
 def _best_piece(match: Match, turn: Turn, query: SearchQuery) -> Piece:
-    return max(scored_pieces(match, turn, query.terms), key=lambda scored: scored[0])[1]
+    return scored_pieces(match, turn, query.terms)[0][1]
 
 
 def _reranked(core: Core, query: SearchQuery, ranked: list[tuple[Match, Turn]]) -> list[tuple[Match, Turn]]:

@@ -41,7 +41,8 @@ class Match:
     scores: dict[int, float] = field(default_factory=dict)
     #: The BM25 of the episode as one text, from 0 to 1 for the best.
     keywords: float = 0.0
-    #: The share of the query's terms that its scored turns hold between them.
+    #: The terms of the query that its scored turns hold between them, and their share of all.
+    terms: Collection[str] = ()
     coverage: float = 0.0
 
     @property
@@ -76,7 +77,7 @@ def search_past(
         return wanted.since <= turn.at < min(wanted.until, hidden_from.get(turn.episode, math.inf))
 
     found: dict[int, Evidence] = {}
-    for kind in wanted.kinds:
+    for kind in wanted.kinds if depth else ():
         spaces = {space_of(writer, kind) for writer in wanted.writers}
         if on := [shelf for shelf in shelves if shelf.space in spaces]:
             found |= scorer.find(
@@ -111,7 +112,7 @@ def _score_episodes(matches: Sequence[Match], weights: Mapping[str, float], quer
     for match, length in zip(matches, lengths, strict=True):
         counts = Counter(term for evidence in match.evidence.values() for term in evidence.terms)
         match.keywords = bm25(counts, weights, length * len(lengths) / sum(lengths))
-        match.coverage = len(counts) / max(len(query.terms), 1)
+        match.terms, match.coverage = counts.keys(), len(counts) / max(len(query.terms), 1)
     best = max((match.keywords for match in matches), default=0) or 1
     for match in matches:
         match.keywords /= best

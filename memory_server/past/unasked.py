@@ -3,34 +3,42 @@
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import replace
+from functools import partial
 
 from memory_server.core import Core
-from memory_server.episode import Episode, Excerpt
+from memory_server.episode import Excerpt
 from memory_server.memory import Memory, parse_time
-from memory_server.past.excerpts import Selection, outline, overview, scored_pieces, with_context
+from memory_server.past.excerpts import Piece, Selection, outline, overview, scored_pieces, with_context
 from memory_server.past.recalling import changed_paths, embed_latest, is_sure
 from memory_server.past.scope import project_filter
 from memory_server.past.search import Match, search_past
+from memory_server.past.sequels import other_half, same_subject
 from memory_server.past.wording import has_substance, subject_terms
 from memory_server.search.candidates import SearchQuery, prepare_query
-from memory_server.store.episodes import EpisodeFilter
 from memory_server.store.past import PastTransaction
+from memory_server.text.passages import passages
 
 _DEPTH, _EPISODES = 20, 6
 #: How many of the latest conversations are looked through for one with a request.
 _LATEST = 5
 #: An episode scores its closest passage's cosine, and up to so much for its keywords and for the files named.
 _KEYWORD_WEIGHT, _FILE_WEIGHT = 0.5, 0.25
-#: The cosine that an episode needs: when it changed a file that the prompt names; usually; for a new subject.
-_COSINE_WITH_FILE, FITS, VERY_STRONG = 0.3, 0.45, 0.7
+#: The cosine that an episode needs: usually, and for a new subject in the middle of a conversation.
+FITS, VERY_STRONG = 0.42, 0.7
+#: It needs so much less if it changed a file that the prompt names or stands out by its words, and so much
+#: more if it has hardly a word in common with the prompt.
+_ALLOWANCE = 0.15
+#: To stand out: its lead in the scaled BM25, and the share and the number of the prompt's terms that it holds.
+_KEYWORD_LEAD, _LEADING_COVERAGE, _LEADING_TERMS = 0.35, 0.2, 4
 #: Without vectors, the share of the prompt's terms that one turn must hold.
 _COVERAGE_ALONE = 0.5
 #: A second episode comes too if it has this share of the best one's score.
 _SECOND_SHARE = 0.85
-#: Decisions are mostly in the user's words and in the last message, so those gain this much.
+#: Decisions are mostly in the user's words and in the conclusion, so those gain this much.
 _DECISIVE_BONUS = 0.15
-#: Commands are rarely what a request turns on.
-_COMMAND_PENALTY = 0.2
+#: In a long episode, a passage needs this share of the best one's score, or to be a request so near to it.
+_LEAST_SHARE, _NEAR_TURNS = 0.5, 2
+_PASSAGES_OF_A_TURN = 4
 _FILE_NAME = re.compile(r"[\w@./\\-]*\w\.[A-Za-z]\w{0,7}\b")
 _MAX_NAMED_FILES, _EPISODES_BY_FILE = 30, 3
 _MAX_REVERTS, _REVERT_ROOM = 2, 500
@@ -71,29 +79,32 @@ def best_episodes(
     conversation: str,
     skip: Collection[str],
 ) -> list[Match]:
-    """The one or two episodes that fit a prompt best, in the order of time, each with any revert of it."""
+    """The episode that fits a prompt best, with the one that goes with it or else a close second."""
     wanted = project_filter(core)
     embed_latest(core, query, wanted, [conversation])
     with core.past.read() as tx:
-        named = _named_files(tx, prompt)
-        by_file = tx.episodes.find(replace(wanted, paths=named), _EPISODES_BY_FILE) if named else []
-        also = [episode.id for episode in by_file]
-        matches = search_past(
-            core, tx, query, wanted, episodes=_EPISODES, depth=_DEPTH, also=also, hidden={conversation: 0}
-        )
-        scores = {}
+        named = set(_named_files(tx, prompt))
+        by_file = tx.episodes.find(replace(wanted, paths=list(named)), _EPISODES_BY_FILE) if named else []
+        search = partial(search_past, core, tx, query, wanted, hidden={conversation: 0})
+        matches = search(episodes=_EPISODES, depth=_DEPTH, also=[episode.id for episode in by_file])
+        ranked = []
         for match in matches:
-            shared = len(set(named).intersection(tx.episodes.files(match.episode.id))) if named else 0
-            if match.episode.id not in skip and _fits(match, least_cosine, has_file=bool(shared)):
-                scores[match.episode.id] = _score(match) + _FILE_WEIGHT * shared / (shared + 0.5)
-        ranked = sorted((m for m in matches if m.episode.id in scores), key=lambda m: -scores[m.episode.id])
-        chosen = ranked[:1] + [
-            m for m in ranked[1:2] if scores[m.episode.id] >= _SECOND_SHARE * scores[ranked[0].episode.id]
-        ]
-        for episode in [other for match in chosen for other in _other_half(tx, wanted, match.episode)]:
-            if all(episode.id != match.episode.id for match in chosen):
-                chosen.append(Match(episode, tx.episodes.turns(episode.id)))
-    return chosen
+            files = len(named.intersection(tx.episodes.files(match.episode.id))) if named else 0
+            lead = match.keywords - max(
+                (other.keywords for other in matches if other is not match), default=0
+            )
+            if _fits(match, least_cosine, has_other_evidence=bool(files) or _stands_out(match, lead)):
+                ranked.append((_score(match) + _FILE_WEIGHT * files / (files + 0.5), match))
+        ranked.sort(key=lambda scored: -scored[0])
+        # If the agent has the best one already, the next best is not worth its room.
+        if not ranked or ranked[0][1].episode.id in skip:
+            return []
+        (best_score, best), but = ranked[0], {conversation, *skip}
+        halves = other_half(tx, wanted, best.episode)
+        if partner := halves[0] if halves else same_subject(core, tx, query, wanted, best, but):
+            return [best, *search(episodes=0, depth=0, also=[partner.id])]
+    seconds = [match for score, match in ranked[1:2] if score >= _SECOND_SHARE * best_score]
+    return [best, *(match for match in seconds if match.episode.id not in skip)]
 
 
 def _named_files(tx: PastTransaction, prompt: str) -> list[str]:
@@ -112,10 +123,20 @@ def _named_files(tx: PastTransaction, prompt: str) -> list[str]:
     ]
 
 
-def _fits(match: Match, least_cosine: float, *, has_file: bool) -> bool:
+def _stands_out(match: Match, lead: float) -> bool:
+    """Whether it has many of the prompt's words, and far more than any other episode."""
+    return (
+        lead >= _KEYWORD_LEAD and match.coverage >= _LEADING_COVERAGE and len(match.terms) >= _LEADING_TERMS
+    )
+
+
+def _fits(match: Match, least_cosine: float, *, has_other_evidence: bool) -> bool:
     if match.cosine is None:
-        return least_cosine <= FITS and any(e.coverage >= _COVERAGE_ALONE for e in match.evidence.values())
-    return match.cosine >= least_cosine - has_file * (FITS - _COSINE_WITH_FILE)
+        has_words = has_other_evidence or any(e.coverage >= _COVERAGE_ALONE for e in match.evidence.values())
+        return least_cosine <= FITS and has_words
+    if has_other_evidence:
+        return match.cosine >= least_cosine - _ALLOWANCE
+    return match.cosine >= least_cosine + _ALLOWANCE * (len(match.terms) < 2)
 
 
 def _score(match: Match) -> float:
@@ -123,33 +144,44 @@ def _score(match: Match) -> float:
     return meaning + _KEYWORD_WEIGHT * match.keywords
 
 
-def _other_half(tx: PastTransaction, wanted: EpisodeFilter, episode: Episode) -> list[Episode]:
-    """The revert of a commit, or the commit that a revert took back."""
-    if episode.reverted_by:
-        return list(tx.episodes.get([episode.reverted_by]).values())
-    return tx.episodes.by_commit(wanted.writers, episode.reverts) if episode.reverts else []
-
-
 def excerpts_of(matches: Sequence[Match], query: SearchQuery, room: int) -> list[Excerpt]:
     """The passages of these episodes that matter most to the query, in `room` bytes and in the order of time."""
-    ranked = []
-    for match in matches:
-        last_reply = next((turn for turn in reversed(match.turns) if turn.kind in ("reply", "commit")), None)
-        own = []
-        for turn in match.turns:
-            if turn.seq in match.evidence or turn is last_reply:
-                bonus = _DECISIVE_BONUS * (turn.speaker == "user" or turn is last_reply)
-                bonus -= _COMMAND_PENALTY * (turn.kind in ("failure", "retry"))
-                own += [
-                    (score + bonus, match, piece) for score, piece in scored_pieces(match, turn, query.terms)
-                ]
-        own.sort(key=lambda each: -each[0])
-        # Each episode is sure of its best passage.
-        ranked += [(score + 1, match, piece) for score, match, piece in own[:1]] + own[1:]
+    ranked = [(score, match, piece) for match in matches for score, piece in _worthwhile(match, query, room)]
     selection = Selection(room)
     for _, match, piece in sorted(ranked, key=lambda each: -each[0])[: _DEPTH * 2]:
         selection.add(match.episode, with_context(match.turns, piece))
     return sorted(selection.excerpts, key=lambda excerpt: excerpt.turns[0].at)
+
+
+def _worthwhile(match: Match, query: SearchQuery, room: int) -> list[tuple[float, Piece]]:
+    """An episode's passages with their worth. Over 1 for its best, its conclusion and the request behind it."""
+    turns = [
+        turn for turn in match.turns if turn.seq in match.evidence and turn.kind not in ("failure", "retry")
+    ]
+    scored = [
+        each for turn in turns for each in scored_pieces(match, turn, query.terms)[:_PASSAGES_OF_A_TURN]
+    ]
+    best_score, best = max(scored, key=lambda each: each[0])
+    place = {turn.seq: n for n, turn in enumerate(turns)}
+    requests = [turn for turn in turns if turn.kind in ("prompt", "plan") and has_substance(turn.text)]
+    # The very last message is often about a commit. The conclusion is what answers the last real request.
+    closing = [
+        (s, piece)
+        for s, piece in scored
+        if piece[0].kind == "reply" and all(piece[0].at >= r.at for r in requests)
+    ]
+    conclusion = [max(closing, key=lambda each: each[0])] if closing else []
+    is_short = sum(len(turn.text) for turn in match.turns) <= room
+    worthwhile = []
+    for score, piece in scored:
+        turn = piece[0]
+        is_near = turn.speaker == "user" and abs(place[turn.seq] - place[best[0].seq]) <= _NEAR_TURNS
+        if score >= _LEAST_SHARE * best_score or is_short or (is_near and turn in requests):
+            is_decisive = turn.speaker == "user" or any(turn is last[0] for _, last in conclusion)
+            worthwhile.append((min(score + _DECISIVE_BONUS * is_decisive, 1), piece))
+    openings = [(turn, passages(turn.text)[0]) for turn in requests if turn.at <= best[0].at][-1:]
+    endings = [piece for score, piece in conclusion if is_short or score >= _LEAST_SHARE * best_score]
+    return [(4, best), *((3, piece) for piece in endings), *((2, piece) for piece in openings), *worthwhile]
 
 
 def reverted_attempts(core: Core, text: str, paths: Sequence[str]) -> list[Excerpt]:
@@ -169,7 +201,7 @@ def reverted_attempts(core: Core, text: str, paths: Sequence[str]) -> list[Excer
         ]
         if paths:
             found += tx.episodes.find(replace(wanted, paths=changed_paths(core, tx, paths)), 2 * _MAX_REVERTS)
-        attempts = [frozenset([episode, *_other_half(tx, wanted, episode)]) for episode in found]
+        attempts = [frozenset([episode, *other_half(tx, wanted, episode)]) for episode in found]
         episodes = [
             episode
             for attempt in list(dict.fromkeys(attempts))[:_MAX_REVERTS]

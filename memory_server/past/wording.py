@@ -13,7 +13,8 @@ _ROUTINE = frozenset(
         "commit push pull merge merged rebase branch pr create open raise main master git latest everything check run "
         "rerun test build lint fix fail failure error bug broken issue problem code try look make work change update "
         "add file still wrong help see review implement plan step task one first second option want need get use "
-        "tell show know think ready approve ship deploy release stage message summarize summary explain status ci"
+        "tell show know think ready approve ship deploy release stage message summarize summary explain status ci "
+        "changelog changelog.md md"
     )
 )
 #: Words with which one asks about the past, whatever about.
@@ -44,7 +45,7 @@ def subject_terms(text: str) -> set[str]:
 
 def has_substance(text: str) -> bool:
     """Whether the text has a subject. "Yes" and "commit and push" have none."""
-    return len(subject_terms(text)) >= _LEAST_TERMS or bool(identifiers(text[:_READ_CHARS]))
+    return len(subject_terms(text)) >= _LEAST_TERMS or bool(identifiers(text[:_READ_CHARS]) - _ROUTINE)
 
 
 def looks_back(text: str) -> bool:

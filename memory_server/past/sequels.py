@@ -1,0 +1,71 @@
+"""Finding the episode that goes with another: the one that amends it, that it amends, or that reverts it.
+
+An amendment rarely has the words of the prompt that needs it, but it has the subject of what it amends.
+"""
+
+from dataclasses import replace
+from statistics import median
+from typing import TYPE_CHECKING
+
+from memory_server.core import Core
+from memory_server.episode import Episode
+from memory_server.past.search import Match
+from memory_server.search.candidates import Scorer, SearchQuery
+from memory_server.store.episodes import EpisodeFilter
+from memory_server.store.past import PastTransaction
+
+if TYPE_CHECKING:
+    from memory_server.embedding import Vectors
+
+#: Two episodes have one subject from this cosine between their mean vectors on.
+_SAME_SUBJECT = 0.62
+#: They must also be so much more alike than the episode's nearest others usually are.
+_ABOVE_USUAL = 0.08
+#: Of two with that subject, a later one is preferred by so much.
+_LATER_BONUS = 0.1
+_DEPTH, _COMPARED = 40, 6
+#: The subject of a long episode is taken from so many of its turns.
+_TURNS_COMPARED = 30
+
+
+def _subject(tx: PastTransaction, seqs: list[int]) -> "Vectors | None":
+    """The mean of these turns' vectors, at unit length."""
+    import numpy as np
+
+    rows = [np.frombuffer(vector, np.float32) for *_, vector in tx.search.passages(seqs[:_TURNS_COMPARED])]
+    if not rows:
+        return None
+    total: Vectors = np.sum(rows, axis=0)
+    return total / np.linalg.norm(total)
+
+
+def same_subject(
+    core: Core, tx: PastTransaction, query: SearchQuery, wanted: EpisodeFilter, match: Match, but: set[str]
+) -> Episode | None:
+    """The other episode that is most about what this one is about, unless its id or its origin is in `but`."""
+    subject = _subject(tx, list(match.evidence)) if match.cosine is not None else None
+    if subject is None:
+        return None
+    shelves = tx.search.shelves(wanted.spaces)
+    near = Scorer(core, tx, replace(query, terms={}, vector=subject.tobytes()), shelves).find(shelves, _DEPTH)
+    turns = tx.episodes.at(near)
+    keys = dict.fromkeys(turns[seq].episode for seq in near if turns[seq].episode != match.episode.id)
+    likeness = {}
+    for episode in tx.episodes.get(list(keys)[:_COMPARED]).values():
+        if (theirs := _subject(tx, [turn.seq for turn in tx.episodes.turns(episode.id)])) is not None:
+            likeness[episode] = (float(subject @ theirs) - query.baseline) / (1 - query.baseline)
+    # In a project with one subject, every episode is much like every other.
+    usual = median(likeness.values()) if len(likeness) == _COMPARED else 0
+    least = max(_SAME_SUBJECT, usual + _ABOVE_USUAL)
+    return max(
+        (each for each in likeness if likeness[each] >= least and but.isdisjoint([each.id, each.origin])),
+        key=lambda each: likeness[each] + _LATER_BONUS * (each.ended_at > match.episode.ended_at),
+        default=None,
+    )
+
+
+def other_half(tx: PastTransaction, wanted: EpisodeFilter, episode: Episode) -> list[Episode]:
+    """The revert of a commit, or the commit that a revert took back."""
+    if episode.reverted_by:
+        return list(tx.episodes.get([episode.reverted_by]).values())
+    return tx.episodes.by_commit(wanted.writers, episode.reverts) if episode.reverts else []
