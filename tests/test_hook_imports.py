@@ -1,6 +1,9 @@
 """A hook with no server starts Python afresh for each event, so it must do without the slow imports."""
 
 import json
+from datetime import UTC, datetime
+
+from support.past import transcript
 
 SLOW = {"sqlalchemy", "alembic", "pydantic"}
 
@@ -47,3 +50,16 @@ def test_changed_shared_files_are_parsed_by_one_hook_only(box):
     assert "pennies" in run_hook(box, "SessionStart", source="startup")[0]
     answer, slow = run_hook(box, "SessionStart", source="startup")
     assert "pennies" in answer and not slow
+
+
+def test_nor_when_it_keeps_and_quotes_the_past(box):
+    transcript(box, "earlier", "How should the cart round its totals?", "The cart rounds half to even.")
+    box.cli("learn")
+    transcript(box, "unread", "Paint the footer green.", "It is green.", start=datetime.now(UTC))
+    for name, fields, expected in (
+        ("SessionStart", {"source": "startup"}, "It is green."),
+        ("UserPromptSubmit", {"prompt": "The cart rounds totals wrongly."}, "half to even"),
+        ("Stop", {"last_assistant_message": "Fixed."}, ""),
+    ):
+        answer, slow = run_hook(box, name, **fields)
+        assert expected in answer and not slow, name

@@ -5,6 +5,7 @@ from urllib.parse import urlsplit
 
 import pytest
 from support.page import page_of
+from support.past import transcript, turns_of
 
 pytestmark = pytest.mark.full
 
@@ -149,3 +150,19 @@ def test_a_pair_that_changed_after_it_was_shown_is_not_settled(box, visit):
     box.cli("edit", old, "--forbid-command", "git merge --squash")
     text = press(page, "Keep the newer")
     assert "Not settled" in text and "loses its guard" in text and len(box.texts()) == 2
+
+
+def test_episodes_are_listed_searched_shown_and_erased(box, visit):
+    transcript(box, "one", "Round each <b>invoice</b> line.", "Lines round half to even.")
+    transcript(box, "two", "Paint the footer green.", "It is green.")
+    box.cli("learn")
+    page = visit("/past")
+    assert page.locator("a.row", has_text="conversation").count() == 2
+    page.get_by_label("Search").fill("rounding of invoices")
+    page.get_by_text("The best 1 episode").wait_for()
+    page.locator("a.row").click()
+    page.get_by_text("Round each <b>invoice</b> line.").wait_for()
+    page.get_by_text("Erase this episode").click()
+    page.get_by_role("button", name="Erase for good").click()
+    page.get_by_text("Erased for good.").wait_for()
+    assert turns_of(box) == ["Paint the footer green.", "It is green."]

@@ -20,7 +20,7 @@ import memory_server
 from memory_server.cli.main import cli
 from memory_server.mcp import catalog
 from memory_server.settings import Settings
-from memory_server.web import activity_pages, memory_pages
+from memory_server.web import activity_pages, memory_pages, past_pages
 
 FIXTURES = Path(__file__).with_name("fixtures")
 COMMANDS = typer.main.get_command(cli).commands
@@ -43,7 +43,8 @@ def json_fields(box):
         ["share", key],
     ]
     bare = "list stats briefing upkeep review history undo reindex backup doctor audit conversations export project"
-    lines += [[name] for name in bare.split()]
+    lines += [[name] for name in (*bare.split(), "learn", "pause", "resume")]
+    lines += [["list", "--past"], ["recall", "--past", "--since", "2000"], ["purge", "--past", "-y"]]
     lines += [[name, "cursor"] for name in ("install", "uninstall")] + [
         ["forget", key],
         ["restore", key],
@@ -155,7 +156,9 @@ def python_results(box):
 def surface(box, new_box):
     found = json_fields(box) | hook_output(new_box("hooks")) | python_results(new_box("python"))
     found |= {f"setting {field.name}" for field in fields(Settings)}
-    found |= {f"route {route}" for route in (*memory_pages.ROUTES, *activity_pages.ROUTES)}
+    found |= {
+        f"route {route}" for route in (*memory_pages.ROUTES, *activity_pages.ROUTES, *past_pages.ROUTES)
+    }
     found |= {f"prompt {name}" for name in catalog.PROMPTS} | {f"resource {catalog.BRIEFING_URI}"}
     for tool in catalog.TOOLS:
         found.add(f"tool {tool['name']} requires {tool['inputSchema'].get('required', [])}")

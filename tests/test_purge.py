@@ -53,7 +53,7 @@ def test_it_reaches_errors_summaries_and_logs_and_reports_other_projects(box):
     box.run("run", "--max-tokens", 100, input="filler line\n" * 100 + SECRET)
     say(box, SECRET, session="theirs", cwd=str(other := box.repository("other")))
     report = box.json("purge", key, "-y")
-    assert report["traces"] == {"records": 1, "logs": 1, "records_elsewhere": 1}
+    assert report["traces"] == {"records": 1, "logs": 1, "turns": 0, "records_elsewhere": 1}
     assert records(box, cwd=other) == [SECRET] and box.stored_bytes().count(b"quokka") == 1
     assert "We learned this. (purged). Then we left." in records(box)
 

@@ -150,3 +150,10 @@ def test_a_secret_that_the_release_stored_is_reported_and_never_written_into_the
     box.cli("export", "AGENTS.md")
     box.cli("share", key)
     assert not any("Maple" in (box.project / name).read_text() for name in ("AGENTS.md", f".memory/{key}.md"))
+
+
+def test_its_owner_is_told_of_the_past_once_and_it_stays_off(released):
+    released.cli("list")
+    first, second = (released.hook("SessionStart", session=name, source="startup") for name in ("a", "b"))
+    assert "memserver learn" in json.loads(first)["systemMessage"] and "memserver learn" not in second
+    assert not (released.home / "past.db").exists()

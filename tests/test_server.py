@@ -125,7 +125,8 @@ def test_the_demo_finds_its_memories_again(box):
     out = subprocess.run(
         command, env=box.env, cwd=REPOSITORY, capture_output=True, text=True, check=True
     ).stdout
+    assert "  user> Go with 2" in out
     answers = out.split("> recall")[1:]
     for answer, expected in zip(answers, ("PostgreSQL", "billing", "webpack", "No memories"), strict=True):
-        assert expected in answer
+        assert expected in answer.splitlines()[1]
     assert box.texts() == []

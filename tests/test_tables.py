@@ -13,11 +13,12 @@ from support.released_conversations import create_released_tables
 
 from memory_server.app import App
 from memory_server.settings import load_settings
-from memory_server.store import conversation_schema, conversation_tables, schema, tables
+from memory_server.store import conversation_schema, conversation_tables, past_tables, schema, tables
 from memory_server.store.connections import Connection, Dialect
 from memory_server.store.conversations import ConversationStore
 from memory_server.store.driver import sqlite
 from memory_server.store.migrate import conversation_migrations, run_migrations
+from memory_server.store.past import PastStore
 
 # The engines' own indexes, which SQLAlchemy cannot describe, and Alembic's table.
 UNDEFINED = re.compile(r"(keywords|bits)(_.*)?|vocabulary|alembic_version")
@@ -58,6 +59,12 @@ def test_the_tables_of_the_store_are_what_the_migrations_make(memories):
         assert_agreement(tx.connection.sqlalchemy, tables.metadata)
 
 
+def test_the_tables_of_the_past_are_what_its_migrations_make(tmp_path):
+    past = PastStore(tmp_path)
+    with closing(past.engine), past.read() as tx:
+        assert_agreement(tx.connection.sqlalchemy, past_tables.metadata)
+
+
 def test_new_migrated_and_released_conversation_files_end_up_with_the_defined_tables(tmp_path):
     released, new = tmp_path / "released", tmp_path / "new"
     released.mkdir()
@@ -78,12 +85,13 @@ def test_new_migrated_and_released_conversation_files_end_up_with_the_defined_ta
 
 def test_the_program_knows_the_latest_revision_of_each_database():
     assert ScriptDirectory(REPOSITORY / "migrations").get_current_head() == schema.HEAD
+    assert ScriptDirectory(REPOSITORY / "migrations" / "past").get_current_head() == schema.PAST.head
     assert len(conversation_migrations()) == conversation_schema.VERSION
 
 
 def test_the_manual_describes_every_table():
     manual = (REPOSITORY / "docs" / "store.md").read_text()
-    for name in (*tables.metadata.tables, *conversation_tables.metadata.tables):
+    for name in (*tables.metadata.tables, *conversation_tables.metadata.tables, *past_tables.metadata.tables):
         assert f"| `{name}` |" in manual
 
 

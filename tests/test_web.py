@@ -6,7 +6,7 @@ import pytest
 from support.page import page_of
 from support.transcripts import write_transcript
 
-from memory_server.web import activity_pages, memory_pages
+from memory_server.web import activity_pages, memory_pages, past_pages
 
 HOSTILE = "<img src=x onerror=alert(1)> </textarea> {{ 7 * 7 }}"
 
@@ -24,7 +24,12 @@ def fetch(address, method, path, token=True, body="", **headers):
 def test_every_route_needs_the_token_the_host_and_the_origin(box):
     with page_of(box) as address:
         assert address.startswith("http://127.0.0.1:")
-        for route in (*memory_pages.ROUTES, *activity_pages.ROUTES, "GET /static/page.js"):
+        for route in (
+            *memory_pages.ROUTES,
+            *activity_pages.ROUTES,
+            *past_pages.ROUTES,
+            "GET /static/page.js",
+        ):
             method, path = route.split()
             for wrong in (
                 {"token": False},

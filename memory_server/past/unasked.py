@@ -155,9 +155,8 @@ def excerpts_of(matches: Sequence[Match], query: SearchQuery, room: int) -> list
 
 def _worthwhile(match: Match, query: SearchQuery, room: int) -> list[tuple[float, Piece]]:
     """An episode's passages with their worth. Over 1 for its best, its conclusion and the request behind it."""
-    turns = [
-        turn for turn in match.turns if turn.seq in match.evidence and turn.kind not in ("failure", "retry")
-    ]
+    turns = [turn for turn in match.turns if turn.seq in match.evidence]
+    turns = [turn for turn in turns if turn.kind not in ("failure", "retry")] or turns
     scored = [
         each for turn in turns for each in scored_pieces(match, turn, query.terms)[:_PASSAGES_OF_A_TURN]
     ]

@@ -11,7 +11,7 @@ from memory_server.text.passages import Span
 _K1, _B = 1.2, 0.5
 _MEANING_WEIGHT = 0.5
 _SALIENCE_WEIGHT, _RECENCY_WEIGHT, _RECENCY_DAYS = 0.02, 0.01, 30
-_STALE_FACTOR = 0.8
+_STALE_FACTOR, _STRAY_WORD_FACTOR = 0.8, 0.25
 _SURE_COSINE, _SURE_COVERAGE, _SURE_TOGETHER = 0.35, 0.5, 1.5
 #: Under this share of the best hit's relevance, a hit is noise.
 _TAIL = 0.3
@@ -88,6 +88,8 @@ def relevance(found: Mapping[int, Evidence]) -> dict[int, tuple[float, float]]:
     best_cosine = max([*cosines, _SURE_COSINE])
     floor = best_cosine * _COSINE_FLOOR
     best_bm25 = max((evidence.bm25 for evidence in found.values()), default=0) or 1
+    # Scaling by the best would make one stray word in common count as much as a full match.
+    is_stray = not any(e.exact or len(e.terms) > 1 or e.coverage >= _SURE_COVERAGE for e in found.values())
     scaled = {}
     for key, evidence in found.items():
         keywords = evidence.bm25 / best_bm25
@@ -95,6 +97,7 @@ def relevance(found: Mapping[int, Evidence]) -> dict[int, tuple[float, float]]:
         meaning = keywords * evidence.coverage
         if evidence.cosine is not None:
             meaning = max(evidence.cosine - floor, 0) / (best_cosine - floor)
+            keywords *= _STRAY_WORD_FACTOR if is_stray else 1
         scaled[key] = meaning * _MEANING_WEIGHT, keywords * (1 - _MEANING_WEIGHT)
     return scaled
 

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 from memory_server.text.excerpt import redacted_ends, redacted_start
+from memory_server.text.private import without_private
 from memory_server.text.speakers import Passage, split_by_speaker
 
 #: Opens everything that the product injects.
@@ -86,7 +87,9 @@ def worth_keeping(passages: Iterable[Passage]) -> list[Passage]:
     for passage in passages:
         if passage.speaker == "user":
             # A request stands before or after what is pasted.
-            text = _without_pasted(redacted_ends(passage.text, MAX_PROMPT // 2, MAX_PROMPT // 2))
+            text = _without_pasted(
+                redacted_ends(without_private(passage.text, typed=True), MAX_PROMPT // 2, MAX_PROMPT // 2)
+            )
         else:
             text = redacted_start(passage.text, _MAX_PLAN if passage.kind == "plan" else _MAX_OTHER)
         if text:

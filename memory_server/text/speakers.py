@@ -115,7 +115,7 @@ def split_by_speaker(prompt: str, *, scheduled: bool = False) -> list[Passage]:
 
     A prompt that the agent scheduled carries no mark, so the caller says whether this is one.
     """
-    prompt = without_private(prompt).replace("\r\n", "\n").strip()
+    prompt = without_private(prompt, typed=True).replace("\r\n", "\n").strip()
     passages = [Passage("scheduled", prompt)] if scheduled else _split(prompt)
     return [Passage(passage.kind, text) for passage in passages if (text := passage.text.strip())]
 

@@ -83,3 +83,15 @@ def hooks_in_process(box, **options):
             yield send
         finally:
             app.close()
+
+
+def converse(box, session, prompt, reply):
+    """One exchange, as the hooks hear it."""
+    box.hook("UserPromptSubmit", session=session, prompt=prompt)
+    assert box.hook("Stop", session=session, last_assistant_message=reply) == ""
+
+
+def turns_of(box, **where):
+    """The text of every turn of the project's conversations."""
+    listed = [each["id"] for each in box.json("list", "--past", **where) if each["conversation"]]
+    return [turn["text"] for key in listed for turn in box.json("show", key, **where)["turns"]]

@@ -1,0 +1,160 @@
+"""The past is the user's to turn on, pause and erase."""
+
+import json
+import time
+from datetime import UTC, datetime
+
+import pytest
+from support.past import (
+    add_commits,
+    called,
+    converse,
+    replied,
+    rows_of,
+    said,
+    save_transcript,
+    transcript,
+    turns_of,
+)
+
+from memory_server.text.private import without_private
+
+SECRET, REPLY = "The quokka merger closes in spring.", "The quokka merger is noted in the roadmap."
+
+
+def test_it_is_off_until_install_or_learn_says_what_is_kept_and_where(box):
+    converse(box, "before", SECRET, REPLY)
+    assert not (box.home / "past.db").exists()
+    assert "off" in box.cli("recall", "--past", "quokka").out
+    for options in (["--no-past"], []):
+        assert "The past is off" in box.cli("install", "claude-code", *options).err
+    converse(box, "declined", SECRET, REPLY)
+    assert not (box.home / "past.db").exists()
+    (line,) = [line for line in box.cli("install", "cursor", "--past").err.splitlines() if "past.db" in line]
+    assert "your words" in line
+    converse(box, "after", "Paint the footer green.", "Done.")
+    assert turns_of(box) == ["Paint the footer green.", "Done."]
+    assert "purge --past" in box.cli("uninstall", "cursor").err
+
+    box.set(past="false")
+    converse(box, "set off", SECRET, REPLY)
+    assert len(turns_of(box)) == 2 and box.told("SessionStart", session="next", source="startup")[1] == ""
+    assert "setting `past` is off" in box.cli("learn", fails=True).err
+
+
+def test_with_user_words_off_no_prompt_is_kept(box):
+    box.set(user_words="false")
+    transcript(box, "read", SECRET, "Read.")
+    box.cli("learn")
+    converse(box, "heard", SECRET, "Heard.")
+    assert sorted(turns_of(box)) == ["Heard.", "Read."] and b"quokka" not in box.stored_bytes()
+
+
+def test_private_text_is_written_nowhere(box):
+    hidden = f"<private>{SECRET}\n<system-reminder>x</system-reminder>\n{'quokka ' * 40_000}</private>"
+    transcript(box, "read", f"Plan the roadmap. {hidden} Keep it short.", f"Noted. {hidden}")
+    box.cli("learn")
+    converse(box, "heard", f"Plan the budget. <PRIVATE>{SECRET}", "Done.")
+    box.add(f"The roadmap is short. <private>{SECRET}</private>")
+    assert (
+        "Plan the roadmap. [REDACTED] Keep it short." in turns_of(box) and b"quokka" not in box.stored_bytes()
+    )
+
+
+@pytest.mark.parametrize(
+    ("text", "typed", "elsewhere"),
+    [
+        ("a <private>b <private>c</private> d</private> e", "a [REDACTED] e", "a [REDACTED] e"),
+        ("<private>a</private> b <private>c</private>", "[REDACTED] b [REDACTED]", "[REDACTED] b [REDACTED]"),
+        ("a <private> b", "a [REDACTED]", "a <private> b"),
+        (
+            "Use `<private>` and `</private>`.",
+            "Use `<private>` and `</private>`.",
+            "Use `<private>` and `</private>`.",
+        ),
+    ],
+)
+def test_private_tags(text, typed, elsewhere):
+    assert (without_private(text, typed=True), without_private(text)) == (typed, elsewhere)
+
+
+@pytest.mark.parametrize("reach", [[], ["--all"]])
+def test_a_pause_stops_everything_shows_and_is_not_learned_later(box, reach):
+    box.add("Use pnpm.", "--forbid-command", "npm")
+    box.add("Never force-push.", "--scope", "global", "-k", "constraint")
+    box.cli("learn")
+    rows = rows_of(box, "s1", "Paint the footer green.", "Done.")
+    box.cli("pause", *reach)
+    rejected = f"The user doesn't want to proceed. To tell you how to proceed, the user said:\n{SECRET}"
+    during = said(SECRET), *called("Bash", rejected, True, command="ls"), replied(REPLY)
+    path = save_transcript(box, "s1", rows + rows_of(box, "s1", *during, start=datetime.now(UTC)))
+    converse(box, "s1", SECRET, REPLY)
+    started = json.loads(box.hook("SessionStart", source="startup"))
+    assert list(started) == ["systemMessage"] and "memserver resume" in started["systemMessage"]
+    assert box.bash("PreToolUse", "npm i") == (None, "") and "Paused" in box.cli("doctor").out
+    elsewhere = box.told("SessionStart", source="startup", cwd=str(box.repository("other")))[1]
+    assert ("Never force-push." in elsewhere) == (not reach)
+
+    assert "Resumed" in box.cli("resume", *reach).out
+    box.hook("UserPromptSubmit", prompt="Go on.", transcript_path=str(path))
+    box.hook("PostCompact", compact_summary=SECRET)
+    box.cli("learn")
+    assert box.bash("PreToolUse", "npm i")[0] == "deny"
+    assert "Paint the footer green." in turns_of(box) and b"quokka" not in box.stored_bytes()
+
+
+def test_a_timed_pause_ends_by_itself_and_the_agent_can_neither_start_one_nor_store_in_one(box):
+    box.add("Use pnpm.", "--forbid-command", "npm")
+    assert box.bash("PreToolUse", "memserver pause --for 1h")[0] == "ask"
+    assert box.json("pause", "--for", "1h")["until"]
+    with box.agent() as agent:
+        assert "Not stored" in agent("remember", text=SECRET)
+    box.cli("pause", "--for", "0.01s")
+    time.sleep(0.02)
+    assert box.bash("PreToolUse", "npm i")[0] == "deny" and b"quokka" not in box.stored_bytes()
+
+
+@pytest.mark.parametrize("target", ["episode", "conversation", "--past"])
+def test_what_is_purged_is_gone_from_every_file_and_is_not_learned_again(box, target):
+    box.cli("learn")
+    converse(box, "conversation", SECRET, REPLY)
+    assert REPLY in box.told("UserPromptSubmit", session="later", prompt="When does the merger close?")[1]
+    rows = rows_of(box, "conversation", SECRET, REPLY, start=datetime.now(UTC))
+    save_transcript(box, "conversation", rows)
+    save_transcript(box, "fork", [row | {"sessionId": "fork"} for row in rows])
+    key = box.json("show", "conversation")["id"] if target == "episode" else target
+    assert box.json("purge", key, "--dry-run")["would_purge"] and SECRET in turns_of(box)
+    box.cli("purge", key, fails=True)
+    box.cli("purge", key, "--yes")
+    assert b"quokka" not in box.stored_bytes()
+    box.cli("learn")
+    assert b"quokka" not in box.stored_bytes()
+    converse(box, "next", "Paint the footer green.", "Done.")
+    assert "Paint the footer green." in turns_of(box)
+
+
+def test_a_purged_commit_stays_out_and_records_can_be_purged_without_a_past(box):
+    converse(box, "only-records", SECRET, REPLY)
+    box.cli("purge", "only-rec", "--yes")
+    add_commits(box, [(SECRET, "a.py")])
+    box.cli("learn")
+    box.cli("purge", box.json("list", "--past", "--path", "a.py")[0]["id"], "--yes")
+    box.git("commit", "--amend", "--no-edit", "--allow-empty")
+    assert box.json("learn")["withheld"] == 1 and b"quokka" not in box.stored_bytes()
+
+
+def test_purging_a_memory_takes_its_words_out_of_the_past_for_good(box):
+    path = transcript(box, "one", f"Plan the roadmap. {SECRET}", "Done.")
+    box.cli("learn")
+    assert box.json("purge", box.add(SECRET), "--yes")["traces"]["turns"] == 1
+    path.touch()
+    box.cli("learn")
+    assert turns_of(box) == ["Plan the roadmap. (purged).", "Done."] and b"quokka" not in box.stored_bytes()
+
+
+def test_the_past_is_in_no_export_or_backup(box):
+    transcript(box, "one", SECRET, REPLY)
+    box.cli("learn")
+    box.cli("backup")
+    assert "quokka" not in box.cli("export", "--all").out
+    assert [b"quokka" in path.read_bytes() for path in box.home.glob("backups/*.db")] == [False]
