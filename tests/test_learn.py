@@ -89,6 +89,7 @@ def test_a_resumed_or_forked_conversation_is_stored_once(box):
     save_transcript(box, "fork", [row | {"sessionId": "fork"} for row in rows] + later)
     box.cli("learn")
     assert sorted(turns_of(box)) == sorted([REQUEST, REPLY, "Now add retries.", "Retries are in."])
+    assert [turn["text"] for turn in box.json("show", "parent")["turns"]] == [REQUEST, REPLY]
 
 
 def test_bad_rows_are_skipped_and_bad_files_are_named_while_the_rest_goes_on(box):
@@ -106,7 +107,7 @@ def test_bad_rows_are_skipped_and_bad_files_are_named_while_the_rest_goes_on(box
     (folder / "packed.jsonl.gz").write_bytes(gzip.compress(text("packed").encode()))
     (folder / "windows.jsonl").write_bytes(text("windows").replace("\n", "\r\n").encode("utf-16"))
     (folder / "broken.jsonl.gz").write_text("not gzip")
-    write_lines(folder / "memories.jsonl", [{"text": "a memory"}])
+    write_lines(folder / "memories.jsonl", [{"text": "a memory"}, {"type": "session_meta", "payload": {}}])
     done = box.cli("learn", folder, "absent.jsonl", fails=True)
     assert all(name in done.err for name in ("broken.jsonl.gz", "memories.jsonl", "absent.jsonl"))
     assert "1 row that could not be read" in done.out
@@ -186,3 +187,23 @@ def test_an_episode_expires_unless_it_is_recalled(box, clock):
         clock.advance(days=100)
         memories.upkeep()
     assert turns_of(box) == [REQUEST, REPLY]
+
+
+def test_a_change_that_was_put_back_is_no_failed_attempt(box):
+    box.write("cache.py", "ttl = 60")
+    box.git("add", ".")
+    box.git("commit", "-m", "Cache exchange rates in Redis")
+    box.git("revert", "--no-edit", "HEAD")
+    box.cli("learn")
+    box.git("revert", "--no-edit", "HEAD")
+    assert box.json("check", "cache exchange rates in Redis")["reverted"] == []
+    box.set(home=box.folder / "second")
+    box.cli("learn")
+    assert not any(each["failed_attempt"] for each in box.json("list", "--past"))
+
+
+def test_learn_and_doctor_name_hooks_that_report_no_replies(box):
+    box.cli("install", "cursor")
+    path = box.user_home / ".cursor" / "hooks.json"
+    path.write_text(path.read_text().replace("afterAgentResponse", "afterAgentThought"))
+    assert "install cursor" in box.cli("learn").err and "lack afterAgentResponse" in box.cli("doctor").out

@@ -164,3 +164,8 @@ def test_after_install_alone_only_what_is_new_is_kept(box):
     assert [
         each["conversation"] for each in box.json("list", "--past") if each["files"] or each["conversation"]
     ] == ["new"]
+
+
+def test_a_short_bug_report_is_enough(on):
+    converse(on, "first", "Set up the nightly backup of the database to S3", "It runs at 3:00 with pg_dump.")
+    assert prompt(on, "the footer is broken") == "" and "pg_dump" in prompt(on, "backups are failing")

@@ -2,7 +2,7 @@
 
 import json
 import time
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 import pytest
 from support.past import (
@@ -66,6 +66,8 @@ def test_private_text_is_written_nowhere(box):
     [
         ("a <private>b <private>c</private> d</private> e", "a [REDACTED] e", "a [REDACTED] e"),
         ("<private>a</private> b <private>c</private>", "[REDACTED] b [REDACTED]", "[REDACTED] b [REDACTED]"),
+        ("a Key<private> b", "a Key<private> b", "a Key<private> b"),
+        ('<private why="x">a</private>', "[REDACTED]", "[REDACTED]"),
         ("a <private> b", "a [REDACTED]", "a <private> b"),
         (
             "Use `<private>` and `</private>`.",
@@ -89,6 +91,7 @@ def test_a_pause_stops_everything_shows_and_is_not_learned_later(box, reach):
     during = said(SECRET), *called("Bash", rejected, True, command="ls"), replied(REPLY)
     path = save_transcript(box, "s1", rows + rows_of(box, "s1", *during, start=datetime.now(UTC)))
     converse(box, "s1", SECRET, REPLY)
+    box.git("commit", "--allow-empty", "-m", SECRET)
     started = json.loads(box.hook("SessionStart", source="startup"))
     assert list(started) == ["systemMessage"] and "memserver resume" in started["systemMessage"]
     assert box.bash("PreToolUse", "npm i") == (None, "") and "Paused" in box.cli("doctor").out
@@ -96,6 +99,10 @@ def test_a_pause_stops_everything_shows_and_is_not_learned_later(box, reach):
     assert ("Never force-push." in elsewhere) == (not reach)
 
     assert "Resumed" in box.cli("resume", *reach).out
+    box.hook("Stop", last_assistant_message=REPLY)
+    late = rows_of(box, "s1", replied(REPLY), start=datetime.now(UTC))
+    path.write_text(path.read_text() + json.dumps(late[0]) + "\n")
+    box.cli("learn", path, cwd=box.folder / "other")
     box.hook("UserPromptSubmit", prompt="Go on.", transcript_path=str(path))
     box.hook("PostCompact", compact_summary=SECRET)
     box.cli("learn")
@@ -158,3 +165,65 @@ def test_the_past_is_in_no_export_or_backup(box):
     box.cli("backup")
     assert "quokka" not in box.cli("export", "--all").out
     assert [b"quokka" in path.read_bytes() for path in box.home.glob("backups/*.db")] == [False]
+
+
+def rejection(reason):
+    return called(
+        "Bash",
+        f"The user doesn't want to. To tell you how to proceed, the user said:\n{reason}",
+        True,
+        command="ls",
+    )
+
+
+@pytest.mark.parametrize("setting", ["past", "user_words"])
+def test_what_was_said_while_it_was_off_is_read_only_by_learn(box, setting):
+    box.cli("learn")
+    box.set(**{setting: "false"})
+    converse(box, "off", SECRET, "Noted.")
+    rows = rows_of(box, "off", SECRET, "Noted.", start=datetime.now(UTC) - timedelta(milliseconds=5))
+    box.set(**{setting: "true"})
+    converse(box, "off", "Paint the footer green.", "Done.")
+    save_transcript(box, "off", rows)
+    box.hook("SessionStart", session="next", source="startup")
+    assert SECRET not in turns_of(box)
+    box.cli("learn")
+    assert SECRET in turns_of(box)
+
+
+def test_a_purged_conversation_that_goes_on_or_is_forked_does_not_bring_its_words_back(box):
+    rows = rows_of(box, "s1", said(SECRET), *rejection(REPLY))
+    path = str(save_transcript(box, "s1", rows))
+    box.cli("learn")
+    box.hook("UserPromptSubmit", prompt="Go on.", transcript_path=path)
+    assert turns_of(box).count(REPLY) == 1
+    box.cli("purge", "--past", "--yes")
+    assert box.json("conversations")["conversations"] == []
+    box.hook("UserPromptSubmit", prompt="Paint the footer green.", transcript_path=path)
+    fork = {"session": "fork", "transcript_path": str(save_transcript(box, "fork", rows))}
+    box.hook("SessionStart", source="fork", **fork)
+    for session in ("s1", "fork"):
+        box.hook("PostCompact", session=session, compact_summary=SECRET)
+    assert turns_of(box) == ["Paint the footer green."] and b"quokka" not in box.stored_bytes()
+
+
+def test_a_pause_of_another_project_or_a_damaged_list_of_pauses_costs_nothing_here(box):
+    box.add("Use pnpm.", "--forbid-command", "npm")
+    box.hook("UserPromptSubmit", prompt="Go.")
+    other = box.repository("other")
+    for command in ("pause", "resume"):
+        box.cli(command, cwd=other)
+    box.hook(
+        "UserPromptSubmit", prompt="Go on.", transcript_path=str(transcript(box, "s1", *rejection("Not ls.")))
+    )
+    assert "Not ls." in box.cli("conversations", "s1").out
+    (box.home / "pauses.json").write_text('[{"writers": null, "start": 1, "end": "soon"}]')
+    assert box.bash("PreToolUse", "npm i")[0] == "deny" and "pauses.json" in box.cli("doctor", fails=True).err
+
+
+def test_markup_that_only_looks_private_is_stored_and_imported_whole(box):
+    tag = "<Private>True</Private>"
+    box.add(f"Never set {tag}.", "--forbid-content", tag.lower())
+    box.cli("import", box.write("a.jsonl", json.dumps({"text": f"The feed needs {tag.lower()}."})))
+    assert box.texts() == [f"The feed needs {tag.lower()}.", f"Never set {tag}."]
+    assert box.json("list")[1]["forbid_content"] == [tag.lower()]

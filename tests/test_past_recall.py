@@ -39,7 +39,8 @@ def test_memories_come_first_and_the_past_follows_within_the_budget(learned):
         for budget in (20, 40, 70, 110):
             for past in (None, True):
                 assert tokens(agent("recall", query="login sessions", max_tokens=budget, past=past)) <= budget
-        assert "Where should login" in agent("recall", query="what did we do yesterday?")
+        for question in ("what did we do yesterday?", "write up yesterday's achievements for my manager"):
+            assert "Where should login" in agent("recall", query=question)
     assert learned.texts("recall", "login sessions") == ["Login sessions expire after a day."]
 
 
@@ -97,6 +98,7 @@ def test_a_damaged_past_is_named_and_costs_no_memory_and_no_guard(learned):
     assert "Use pnpm" in reply and "past.db is damaged" in reply
     assert "Use pnpm" in learned.told("SessionStart", source="startup")[1]
     assert learned.bash("PreToolUse", "npm i")[0] == "deny"
+    assert learned.json("upkeep")["problems"] == []
     assert "memserver learn" in learned.cli("doctor", fails=True).err
 
 

@@ -34,7 +34,7 @@ def learn(
     from memory_server.operations import learning
 
     caller = open_caller(project, dry_run=dry_run)
-    output.tell(learning.turn_on(caller))
+    output.tell(learning.what_learning_keeps(caller))
     try:
         learned = learning.learn(caller, paths or [], output.progress)
     except KeyboardInterrupt:
@@ -62,7 +62,7 @@ def _summary(learned: "Learned", dry_run: bool) -> str:
         lines.append(f"Left out: {'; '.join(left_out)}.")
     if not dry_run:
         lines.append(
-            "With `memserver install`, new ones follow by themselves. `memserver list --past` shows them."
+            "`memserver list --past` shows the past, and `memserver recall --past QUERY` searches it."
         )
     return "\n".join(lines)
 

@@ -102,6 +102,8 @@ def _purge_past(caller: "Caller", plan: "PastPlan", yes: bool, as_json: bool) ->
         raise InvalidInput("Nothing was erased.")
     erasing.purge_past(caller, plan)
     text = f"Erased {what}. `learn` will not bring them back. The client's own transcripts and git were not touched."
+    if plan.conversations and not plan.whole:
+        text += " A purged conversation stays out of the past even if it goes on."
     output.result(as_json, {"purged": ids, "conversations": plan.conversations}, text)
 
 

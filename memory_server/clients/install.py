@@ -105,15 +105,31 @@ def apply(edit: Edit, backup_folder: Path | None) -> Path | None:
     return backup
 
 
-def registrations(root: Path | None) -> Iterator[tuple[str, Path, str, bool]]:
-    """Where we are registered: the client, its file, the program, and whether hooks are set up."""
+@dataclass(frozen=True)
+class Registration:
+    """Our entries in one of a client's sets of files."""
+
+    client: str
+    path: Path
+    program: str
+    has_hooks: bool
+    #: The events that `install` would set up today, and that these hooks lack.
+    missing_events: list[str]
+
+
+def registrations(root: Path | None) -> Iterator[Registration]:
+    """Where we are registered, for the user and in the project at `root`."""
     for client in CLIENTS:
         for files in map(client.settings_files, dict.fromkeys([None, root])):
             servers = _parse(files.mcp, _read(files.mcp))[1].get("mcpServers", {})
             if isinstance(servers.get(SERVER_NAME), dict):
                 events = _parse(files.hooks, _read(files.hooks))[1].get("hooks", {})
-                hooked = any(_without_ours(entries) != entries for entries in events.values())
-                yield client.name, files.mcp, str(servers[SERVER_NAME].get("command")), hooked
+                hooked = {event for event, entries in events.items() if _without_ours(entries) != entries}
+                missing = [
+                    event for event in client.hook_settings("")["hooks"] if hooked and event not in hooked
+                ]
+                program = str(servers[SERVER_NAME].get("command"))
+                yield Registration(client.name, files.mcp, program, bool(hooked), missing)
 
 
 def _read(path: Path) -> bytes | None:

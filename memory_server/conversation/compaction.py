@@ -79,7 +79,7 @@ def after_compaction(hook: HookContext) -> Answer:
 
 def keep_summary(hook: HookContext) -> Answer:
     """Record the summary that replaced the context."""
-    if hook.settings.keep_summaries and not hook.conversation.had_pause:
+    if hook.settings.keep_summaries and not hook.conversation.has_gap:
         hook.record("summary", redacted_start(hook.event.text, _MAX_SUMMARY))
     return Answer()
 

@@ -49,6 +49,8 @@ def _before_fork(
     if not (found := _parent(transcripts, records_tx, path, state.forked_at, rows)):
         return _from_transcript(transcripts, records_tx, conversation, state, path) if may_read else []
     parent_path, parent = found
+    if parent.has_gap:
+        state.has_gap, state.transcript_read = True, path.stat().st_size
     state.said += [key for key in parent.said if key not in state.said]
     if parent.forked_at and not parent.inherited:
         inherit(transcripts, records_tx, parent_path.stem, parent, parent_path, may_read=may_read)

@@ -39,11 +39,13 @@ def prepare(hook: HookContext, passages: list[Passage], alone: bool) -> Callable
         keyword_query(subject[:_QUERY_LENGTH]),
         None,
     )
-    if len(query.terms) >= 2 or query.exact:
+    is_specific = len(query.terms) >= 2 or bool(query.exact)
+    if is_specific or (quotes and query.terms):
         # The opening of a conversation comes only once, so it is worth a wait for a server that has just started.
         wait = _MODEL_SECONDS if alone else _OPENING_SECONDS * (quotes and not hook.conversation.opened)
         if hook.core and hook.core.embedder.wait(wait):
             query = hook.ask(partial(prepare_query, text=query.text)) or query
+    if is_specific:
         matches = hook.ask(lambda core: relevant.strong_matches(core, query, 2 * _MAX_MATCHES))
     quotation = quote_past.find_quotation(hook, subject, query) if quotes else Quotation()
     return partial(_answer, words=words, matches=matches or [], quotation=quotation)

@@ -9,7 +9,7 @@ from memory_server.episode import Excerpt
 from memory_server.memory import BYTES_PER_TOKEN, Memory, size
 from memory_server.past import recalling, unasked
 from memory_server.past.scope import project_filter
-from memory_server.past.wording import has_substance, looks_back
+from memory_server.past.wording import has_substance, looks_back, subject_terms
 from memory_server.render.budget import BudgetedText
 from memory_server.render.past import LAST_CONVERSATION, QUOTED, excerpts_text
 from memory_server.search.candidates import SearchQuery
@@ -43,29 +43,37 @@ def add_last_conversation(hook: HookContext, reply: BudgetedText, handoff: Memor
             reply.add(excerpts_text(LAST_CONVERSATION, [last]))
 
 
+def _is_opening(hook: HookContext, prompt: str) -> bool:
+    return not hook.conversation.opened and bool(subject_terms(prompt) or has_substance(prompt))
+
+
 def wants_quotation(hook: HookContext, prompt: str) -> bool:
     """Whether the past is to be searched for this prompt."""
     state = hook.conversation
     # Until a fork's transcript exists, nothing tells which earlier turns it has in its context.
     if not hook.event.conversation or hook.event.agent or (state.forked_at and not state.inherited):
         return False
-    may_quote = not state.opened or state.later_quotations < _LATER_QUOTATIONS
-    return may_quote and hook.keeps_past and (has_substance(prompt) or looks_back(prompt))
+    may_quote = _is_opening(hook, prompt) or state.later_quotations < _LATER_QUOTATIONS
+    return (
+        may_quote
+        and hook.keeps_past
+        and (_is_opening(hook, prompt) or has_substance(prompt) or looks_back(prompt))
+    )
 
 
 def find_quotation(hook: HookContext, prompt: str, query: SearchQuery) -> Quotation:
     """The episodes to quote for a prompt that `wants_quotation`."""
-    is_opening = not hook.conversation.opened
+    is_opening = _is_opening(hook, prompt)
     room = (_OPENING_ROOM if is_opening else _LATER_ROOM) - size(QUOTED) - 1
     excerpts = hook.ask_past(lambda core: _excerpts(hook, core, prompt, query, room)) or []
-    return Quotation(excerpts, is_opening and has_substance(prompt))
+    # A prompt with a single word of substance uses the opening up only if it finds something.
+    return Quotation(excerpts, is_opening and bool(excerpts or has_substance(prompt)))
 
 
 def _excerpts(hook: HookContext, core: Core, prompt: str, query: SearchQuery, room: int) -> list[Excerpt]:
     state, conversation = hook.conversation, hook.event.conversation
-    if not has_substance(prompt):
-        found = _recent(hook, core, prompt, room)
-    else:
+    found = []
+    if subject_terms(prompt) or has_substance(prompt):
         is_welcome = not state.opened or looks_back(prompt)
         if not (is_welcome or unasked.opens_new_subject(core, conversation, prompt, hook.now.timestamp())):
             return []
@@ -74,13 +82,15 @@ def _excerpts(hook: HookContext, core: Core, prompt: str, query: SearchQuery, ro
             core, query, prompt, least_cosine=least, conversation=conversation, skip=hook.view.shown
         )
         found = unasked.excerpts_of(matches, query, room)
+    if looks_back(prompt) and not found and (period_in(prompt, hook.now) if has_substance(prompt) else True):
+        found = _recent(hook, core, prompt, room)
     found = _not_in_transcript(hook, found)
     recalling.note_use(core, found)
     return found
 
 
 def _recent(hook: HookContext, core: Core, prompt: str, room: int) -> list[Excerpt]:
-    """For a question such as "what did we do yesterday?", which has a time and no subject."""
+    """For a question such as "what did we do yesterday?", which is about a time."""
     period = period_in(prompt, hook.now)
     bounds = {"since": period[0].timestamp(), "until": period[1].timestamp()} if period else {}
     wanted = project_filter(core, **bounds) if period else project_filter(core, kinds=["conversation"])

@@ -21,9 +21,10 @@ from memory_server.text.prompts import users_text, worth_keeping
 from memory_server.text.speakers import Passage, split_by_speaker
 
 
-def concerns_words(event: Event) -> bool:
+def concerns_words(event: Event, pauses: Sequence[Pause]) -> bool:
     """Whether the event may bring something to record, or to know about a later prompt."""
     at_a_boundary = event.moment in ("start", "prompt", "after_batch", "before_compact", "after_compact")
+    at_a_boundary |= event.moment == "reply" and bool(pauses)
     return bool(event.conversation) and (at_a_boundary or bool(event.passages or event.schedules))
 
 
@@ -33,8 +34,8 @@ class Heard:
 
     #: The passages of a prompt, whether or not they are kept.
     prompt: list[Passage] = field(default_factory=list)
-    #: All that was recorded, with any reason for a rejection that came before it.
-    recorded: list[Passage] = field(default_factory=list)
+    #: What was recorded and was said just now. A rejection that only the transcript shows may be old.
+    fresh: list[Passage] = field(default_factory=list)
     state: Conversation = field(default_factory=Conversation)
 
 
@@ -60,18 +61,21 @@ def record(
     is_repeat = bool(event.delivery) and state.delivered_again(f"words {event.delivery}", now)
     # What the transcript gained during a pause must not be read afterwards.
     after_pause = any(state.heard_at < (pause.end or 0) <= now.timestamp() for pause in pauses)
-    state.had_pause |= (
-        after_pause and event.source not in ("startup", "clear") and _length(event.transcript) > 0
+    has_begun = state.heard_at > 0 or (
+        event.source not in ("startup", "clear") and _length(event.transcript) > 0
     )
-    state.had_pause |= after_pause and state.heard_at > 0
-    state.heard_at = now.timestamp()
-    if after_pause or not settings.user_words:
+    state.prompted_in_pause = event.moment not in ("start", "prompt") and (
+        after_pause or state.prompted_in_pause
+    )
+    skips, state.just_purged = after_pause or state.just_purged, False
+    state.has_gap, state.heard_at = state.has_gap or (after_pause and has_begun), now.timestamp()
+    if skips or not settings.user_words:
         state.rejections, state.transcript_read = {}, _length(event.transcript)
     recorder = _Recorder(records_tx, state, event, stamp(now), knows_of_pauses=bool(pauses))
     if settings.user_words and not is_repeat:
         recorder.record(passages)
     records_tx.save(event.conversation, None, event.client.name, stamp(now), state.dump())
-    return Heard(passages, recorder.recorded, state)
+    return Heard(passages, recorder.fresh, state)
 
 
 def _length(transcript: str) -> int:
@@ -105,7 +109,7 @@ class _Recorder:
     event: Event
     at: str
     knows_of_pauses: bool
-    recorded: list[Passage] = field(default_factory=list)
+    fresh: list[Passage] = field(default_factory=list)
 
     def record(self, passages: list[Passage]) -> None:
         """Record the passages, after whatever was said before them and has had no event of its own."""
@@ -133,6 +137,7 @@ class _Recorder:
         else:
             self._accept_rejections(list(state.rejections))
         self._add(passages, event.occasion)
+        self.fresh += passages
 
     def _accept_rejections(self, call_ids: list[str]) -> None:
         for call_id in call_ids:
@@ -146,15 +151,19 @@ class _Recorder:
             self.event.transcript, state.transcript_read, state.rejections
         )
         for call_id, description, reason in found:
-            known = state.rejections.pop(call_id, [description])[0]
-            self._add_rejection(call_id, known, worth_keeping([Passage("rejection", reason)]))
+            is_fresh, known = call_id in state.rejections, state.rejections.pop(call_id, [description])[0]
+            self._add_rejection(
+                call_id, known, worth_keeping([Passage("rejection", reason)]), is_fresh=is_fresh
+            )
 
-    def _add_rejection(self, call_id: str, description: str, reason: list[Passage]) -> None:
+    def _add_rejection(
+        self, call_id: str, description: str, reason: list[Passage], *, is_fresh: bool = True
+    ) -> None:
         if reason and self.state.first_time(digest("rejected", call_id)):
             self._add([Passage("asked", description), *reason], "after tool")
+            self.fresh += [Passage("asked", description), *reason] if is_fresh else []
 
     def _add(self, passages: list[Passage], occasion: str) -> None:
-        self.recorded += passages
         for each in passages:
             self.records_tx.add(
                 Record(self.event.conversation, self.at, each.kind, occasion, each.text, each.speaker)

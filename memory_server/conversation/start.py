@@ -19,7 +19,7 @@ from memory_server.text.prompts import BANNER
 
 _NEWS = (
     "This version can keep earlier conversations and commits on this machine, and quote them when they matter. "
-    "That is off until you run `memserver learn` or `memserver install` again."
+    "That is off until you run `memserver install` again; `memserver learn` then adds earlier work."
 )
 # All sizes are in bytes.
 _USUAL_ROOM = 1500 * BYTES_PER_TOKEN

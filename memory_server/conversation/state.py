@@ -84,8 +84,12 @@ class Conversation:
     #: In seconds since 1970: when a hook last listened for words, and when the context was last compacted.
     heard_at: float = 0
     compacted_at: float = 0
-    #: Part of it lay in a pause, which its summaries may tell of.
-    had_pause: bool = False
+    #: Part of it lay in a pause or was purged, and its summaries may tell of that part.
+    has_gap: bool = False
+    #: The turn that is under way lay in a pause in part, so the agent's reply may tell of that.
+    prompted_in_pause: bool = False
+    #: It was purged since its last event, so what its transcript holds until the next is not to be read.
+    just_purged: bool = False
     #: Its first prompt of substance has come; and how often the past was quoted for other prompts.
     opened: bool = False
     later_quotations: int = 0

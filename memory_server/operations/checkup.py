@@ -80,10 +80,11 @@ def _not_registered() -> str:
 
 
 def _clients(checkout: Checkout | None) -> Iterator[Finding]:
-    for client, path, program, hooked in registrations(checkout.root if checkout else None):
-        if shutil.which(program):
-            yield Finding(client, "ok", f"{path}, {'with' if hooked else 'without'} hooks")
+    for each in registrations(checkout.root if checkout else None):
+        step = f"Run `memserver install {each.client}`."
+        if not shutil.which(each.program):
+            yield Finding(each.client, "problem", f"{each.path} names {each.program}, which is gone. {step}")
+        elif each.missing_events:
+            yield Finding(each.client, "warning", f"Its hooks lack {', '.join(each.missing_events)}. {step}")
         else:
-            yield Finding(
-                client, "problem", f"{path} names {program}, which is gone. Run `memserver install {client}`."
-            )
+            yield Finding(each.client, "ok", f"{each.path}, {'with' if each.has_hooks else 'without'} hooks")

@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
 from typing import TYPE_CHECKING
 
 from memory_server.core import Core
 from memory_server.episode import Episode, Excerpt
-from memory_server.errors import NotFound
+from memory_server.errors import BadFile, NotFound, StoreError
 from memory_server.operations.caller import Caller
 from memory_server.past import browsing, learning, recalling, switch
 from memory_server.past.asking import in_askers_context
@@ -56,7 +57,8 @@ def why_empty(caller: Caller) -> str:
 def pick_up_commits(core: Core) -> None:
     """A commit of a moment ago may be what is asked about."""
     if not core.dry_run:
-        learning.catch_up(core, seconds=_CATCH_UP_SECONDS, conversations=False)
+        with suppress(StoreError, BadFile):  # A past that is busy can still be searched.
+            learning.catch_up(core, seconds=_CATCH_UP_SECONDS, conversations=False)
 
 
 def recall_past(
@@ -68,21 +70,23 @@ def recall_past(
         return FromThePast()
     pick_up_commits(core)
     since, until = read_bounds(query.since, query.until, caller.now())
-    has_subject = bool(subject_terms(text))
-    if not (has_subject or since or until) and (period := period_in(text, caller.now())):
-        since, until = period
     wanted, hidden = _filter(core, query.paths, since, until), in_askers_context(core, query.query)
-    found = FromThePast()
-    is_browsing = wanted.narrow or not text or (looks_back(text) and not has_subject)
+    period = period_in(text, caller.now())
+    # Whoever names a file or a day wants to know what happened there, even if no turn has the question's words.
+    has_subject = bool(subject_terms(text))
+    is_browsing = bool(query.paths or period) or (
+        not has_subject and (wanted.narrow or not text or looks_back(text))
+    )
     if has_subject or not is_browsing:
         asked = asked or prepare_query(core, text)
         found = recalling.passages_for(
             core, asked, wanted, limit=query.limit, offset=offset, room=room, hidden=hidden
         )
-    # Whoever names a file wants its history, even if no message has the words of the question.
-    if is_browsing and not (has_subject and (found.excerpts or offset or not query.paths)):
-        found = recalling.overviews(core, wanted, limit=query.limit, offset=offset, room=room, hidden=hidden)
-    return found
+        if found.has_matches or not is_browsing:
+            return found
+    if period and not (since or until):
+        wanted = replace(wanted, since=period[0].timestamp(), until=period[1].timestamp())
+    return recalling.overviews(core, wanted, limit=query.limit, offset=offset, room=room, hidden=hidden)
 
 
 def list_episodes(
@@ -103,12 +107,10 @@ def list_episodes(
 
 def look_up(caller: Caller, text: str) -> list[Excerpt]:
     """The passages that match a person's search. That does not count as a use."""
-    core = caller.core
-    if not core.past.exists():
-        return []
-    query, wanted = prepare_query(core, text), project_filter(core)
-    return recalling.passages_for(
-        core, query, wanted, limit=_PASSAGES_SHOWN, offset=0, room=_PASSAGES_ROOM
+    from memory_server.inputs import Query  # `list --past` does not wait for pydantic.
+
+    return recall_past(
+        caller, Query.read({"query": text, "limit": _PASSAGES_SHOWN}), None, _PASSAGES_ROOM, 0
     ).excerpts
 
 

@@ -13,7 +13,7 @@ from memory_server.memories.staleness import store_marks
 from memory_server.memory import BYTES_PER_TOKEN, size
 from memory_server.operations import episodes
 from memory_server.operations.caller import Caller
-from memory_server.operations.pausing import current_pause
+from memory_server.operations.pausing import agents_pause
 from memory_server.past import switch
 from memory_server.past.recalling import note_use
 from memory_server.past.unasked import reverted_attempts
@@ -112,7 +112,7 @@ def _page_with_episodes(caller: Caller, query: Query) -> WithText[recalling.Reca
 def briefing(caller: Caller, given: Mapping[str, Any]) -> WithText[Briefing]:
     """What an agent must know before it starts."""
     asked = Task.read(given)
-    if caller.source == "agent" and (pause := current_pause(caller)):
+    if pause := agents_pause(caller):
         return WithText(Briefing([]), str(pause))
     found = brief(caller.core, asked.task)
     return WithText(found, briefing_text(found, caller.now(), asked.max_tokens))

@@ -1,4 +1,4 @@
-"""Filling the past, turning it on and off, and pausing."""
+"""Filling the past, and turning it on and off."""
 
 import tempfile
 from collections.abc import Callable, Sequence
@@ -7,8 +7,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from memory_server.app import App
+from memory_server.clients.install import registrations
 from memory_server.core import Core, Progress, no_progress
-from memory_server.errors import InvalidInput, ModelUnavailable
+from memory_server.errors import BadFile, InvalidInput, ModelUnavailable
 from memory_server.operations.caller import Caller
 from memory_server.operations.pausing import current_pause
 from memory_server.past import learning, switch, transcripts, vectors
@@ -34,8 +35,11 @@ def choose_past(app: App, wanted: bool | None) -> str:
         return f"Warning: the past stays {state}, because the setting `past` says so. Remove that setting."
     if not switch.is_on(settings):
         return "The past is off: no conversation is kept for a later one. `memserver learn` turns it on."
-    with app.past.read():  # Creating the file is slow, so it is not left to a hook.
-        return f"{switch.what_is_kept(settings)} `--no-past` turns it off, and `memserver learn` adds earlier work."
+    learning.reading_since(
+        app.past, app.clock().timestamp()
+    )  # This creates the file, which is too slow for a hook.
+    steps = "`--no-past` turns it off, and `memserver learn` adds earlier work."
+    return f"The past is on in every project: {switch.what_is_kept(settings)} {steps}"
 
 
 def what_stays(app: App) -> str:
@@ -47,24 +51,24 @@ def what_stays(app: App) -> str:
     )
 
 
-def turn_on(caller: Caller) -> str:
-    """For `learn`: turn the past on, unless this is a dry run. Says what is kept."""
+def what_learning_keeps(caller: Caller) -> str:
+    """The line with which `learn` begins. Raises an error if nothing can be learned here."""
     settings = caller.core.settings
     caller.core.require_project()
     if settings.past is False:
         raise InvalidInput(
             f"The setting `past` is off. Remove it from {settings.home / 'config.toml'}, or unset MEMORY_SERVER_PAST."
         )
-    if caller.dry_run:
-        return switch.what_is_kept(settings).replace("The past is on:", "Once the past is on,")
-    switch.turn(settings, True, caller.now().timestamp())
-    return switch.what_is_kept(settings)
+    return f"{'Once the past is on,' if caller.dry_run else 'The past is on in every project:'} {switch.what_is_kept(settings)}"
 
 
 def learn(caller: Caller, paths: Sequence[str | Path], stages: Stages = _silently) -> Learned:
     """Read these transcripts, or without any the project's own and its commits. Keywords first, then vectors."""
-    turn_on(caller)
-    core = caller.core
+    what_learning_keeps(caller)
+    core, now = caller.core, caller.now().timestamp()
+    if not caller.dry_run:
+        switch.turn(core.settings, True, now)
+        learning.reading_since(core.past, now)
     with ExitStack() as stack:
         if caller.dry_run and not core.past.exists():
             core = replace(core, past=PastStore(Path(stack.enter_context(tempfile.TemporaryDirectory()))))
@@ -81,7 +85,23 @@ def learn(caller: Caller, paths: Sequence[str | Path], stages: Stages = _silentl
                 learner.report.embedded = vectors.fill(core, project_filter(core).spaces, progress)
         except ModelUnavailable as error:
             learner.report.notices.append(f"Found by keyword only for now. {error}")
+    learner.report.notices += _install_advice(core)
     return learner.report
+
+
+def _install_advice(core: Core) -> list[str]:
+    """What the user must still do for new conversations to be kept as they happen."""
+    try:
+        hooked = [each for each in registrations(core.require_project()[1].root) if each.has_hooks]
+    except BadFile:
+        return []  # `doctor` names the file.
+    if not hooked:
+        return ["Run `memserver install CLIENT`, so that new conversations are kept and the past is quoted."]
+    outdated = dict.fromkeys(each.client for each in hooked if each.missing_events)
+    return [
+        f"Run `memserver install {name}` again: its hooks do not report the agent's replies yet."
+        for name in outdated
+    ]
 
 
 def _transcripts(core: Core, paths: Sequence[str | Path], report: Learned) -> list[Path]:
@@ -98,9 +118,9 @@ def _transcripts(core: Core, paths: Sequence[str | Path], report: Learned) -> li
 
 def keep_up(caller: Caller) -> list[str]:
     """In a server's background: pick up what is new, and embed it. Gives the problems that it met."""
-    if not (caller.checkout and switch.is_on(caller.settings or caller.app.settings)) or current_pause(
-        caller
-    ):
+    settings = caller.settings or caller.app.settings
+    switch.notice_changes(settings, caller.now().timestamp())
+    if not (caller.checkout and switch.is_on(settings)) or current_pause(caller):
         return []
     core = caller.core
     with core.past.engine.lease(f"past-{core.require_project()[1].writer}") as ours:

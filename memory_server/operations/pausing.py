@@ -1,5 +1,9 @@
 """Stopping all recording, injecting and guarding for a while."""
 
+from collections.abc import Callable
+from contextlib import suppress
+
+from memory_server.errors import BadFile
 from memory_server.operations.caller import Caller
 from memory_server.past import pauses
 from memory_server.past.pauses import Pause
@@ -11,18 +15,33 @@ def pause(caller: Caller, *, everywhere: bool, duration: str | None) -> Pause:
     """Pause the caller's project, or all. It replaces a pause of the same reach that is running."""
     now, home = caller.now(), caller.app.settings.home
     end = (now + read_duration(duration)).timestamp() if duration is not None else None
-    begun = Pause(None if everywhere else caller.core.require_project()[1].writer, now.timestamp(), end)
-    pauses.end(home, [None] if everywhere else writers_of(caller.core), begun.start)
+    begun = Pause(None if everywhere else _writers(caller), now.timestamp(), end)
+    pauses.end(home, begun.start, _has_reach(begun.writers))
     pauses.begin(home, begun)
     return begun
 
 
 def resume(caller: Caller, *, everywhere: bool) -> int:
     """End the pause of the caller's project, or every pause. Returns how many ended."""
-    if not everywhere:
-        caller.core.require_project()
-    writers = None if everywhere else writers_of(caller.core)
-    return pauses.end(caller.app.settings.home, writers, caller.now().timestamp())
+    chosen = (lambda _: True) if everywhere else _has_reach(_writers(caller))
+    return pauses.end(caller.app.settings.home, caller.now().timestamp(), chosen)
+
+
+def _writers(caller: Caller) -> tuple[str, ...]:
+    caller.core.require_project()
+    return tuple(writers_of(caller.core))
+
+
+def _has_reach(writers: tuple[str, ...] | None) -> Callable[[Pause], bool]:
+    """A test for the pauses of this one project, or with None for those of all projects."""
+    return lambda pause: (pause.writers is None) == (writers is None) and pause.reaches(writers or ())
+
+
+def agents_pause(caller: Caller) -> Pause | None:
+    """The pause that binds the caller. Only an agent is bound, and a damaged list of pauses binds nobody."""
+    with suppress(BadFile):
+        return current_pause(caller) if caller.source == "agent" else None
+    return None
 
 
 def current_pause(caller: Caller) -> Pause | None:

@@ -50,10 +50,12 @@ log = logging.getLogger(__name__)
 
 def respond(app: App, settings: Settings, event: Event, *, alone: bool = False) -> Answer:
     """Answer an event and record it. `alone` is for a hook's own process, which has no model loaded."""
+    if event.moment in ("start", "prompt"):
+        switch.notice_changes(settings, app.clock().timestamp())
     pauses = _pauses(settings)
     if pause := _running_pause(app, settings, event, pauses):
         return start.while_paused(event, pause)
-    heard = _record_words(app, settings, event, pauses)
+    heard = _record_words(app, settings, event, _own_recent(app, settings, event, pauses))
     only_for_the_past = event.moment in ("after_batch", "reply")
     if only_for_the_past and not switch.is_on(settings):
         return Answer()
@@ -76,7 +78,7 @@ def respond(app: App, settings: Settings, event: Event, *, alone: bool = False) 
         log.warning("hook: %s", error)
         outage = isinstance(error, StoreUnreachable)
     if not event.is_about_tool:
-        feed_past.keep_event(hook, heard.recorded)
+        feed_past.keep_event(hook, heard.fresh)
     if only_for_the_past:
         return Answer()
     # A search runs before the records are locked, since parallel hooks wait for that lock.
@@ -94,7 +96,7 @@ def respond(app: App, settings: Settings, event: Event, *, alone: bool = False) 
     if answer is None:
         answer = _with_banner(handle(hook))
     if event.is_about_tool:
-        feed_past.keep_event(hook, heard.recorded)
+        feed_past.keep_event(hook, heard.fresh)
     return answer
 
 
@@ -107,6 +109,14 @@ def _pauses(settings: Settings) -> list[Pause]:
         return []
 
 
+def _own_recent(app: App, settings: Settings, event: Event, pauses: list[Pause]) -> list[Pause]:
+    """The pauses of this checkout that a recorded conversation may have lain in."""
+    since = (app.clock() - settings.conversation_lifetime).timestamp()
+    recent = [pause for pause in pauses if (pause.end or since) > since]
+    checkout = _checkout(app, settings, event) if recent else None
+    return [pause for pause in recent if pause.reaches([checkout.writer] if checkout else [])]
+
+
 def _running_pause(app: App, settings: Settings, event: Event, pauses: list[Pause]) -> Pause | None:
     if not any(pause.covers(app.clock().timestamp()) for pause in pauses):
         return None
@@ -117,7 +127,7 @@ def _running_pause(app: App, settings: Settings, event: Event, pauses: list[Paus
 
 def _record_words(app: App, settings: Settings, event: Event, pauses: list[Pause]) -> Heard:
     """Record what was said, first of all: a hook that runs out of time later must not lose it."""
-    if record_words.concerns_words(event):
+    if record_words.concerns_words(event, pauses):
         try:
             with app.conversations.open(write=True, wait=_WORDS_SECONDS) as records_tx:
                 return record_words.record(records_tx, settings, event, app.clock(), pauses)

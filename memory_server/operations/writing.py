@@ -1,7 +1,8 @@
 """Storing and changing one memory."""
 
 from collections.abc import Mapping
-from typing import Any
+from dataclasses import replace
+from typing import Any, TypeVar
 
 from memory_server.errors import Declined, EditConflict
 from memory_server.inputs import Draft, Forgetting, Handoff
@@ -11,28 +12,44 @@ from memory_server.memories.handoff import handoff_text, latest_handoff
 from memory_server.memories.lifecycle import Changed
 from memory_server.memories.notices import not_in_force
 from memory_server.memories.remember import Remembered
-from memory_server.memory import Memory
+from memory_server.memory import GUARD_FIELDS, Memory
 from memory_server.operations.caller import Caller
-from memory_server.operations.pausing import current_pause
+from memory_server.operations.pausing import agents_pause
 from memory_server.search.similar import similar_to
+from memory_server.text.private import without_private
+
+Dictated = TypeVar("Dictated", Draft, Handoff)
 
 
 def _decline_if_paused(caller: Caller) -> None:
     """The user may still store by hand."""
-    if caller.source == "agent" and (pause := current_pause(caller)):
+    if pause := agents_pause(caller):
         raise Declined(f"Not stored. {pause}")
+
+
+def _without_private(given: Dictated) -> tuple[Dictated, bool]:
+    """The arguments without what is marked as private, and whether anything was. A guard's patterns stay whole."""
+    changes: dict[str, Any] = {}
+    for name, value in given:
+        if name not in GUARD_FIELDS and isinstance(value, str | list):
+            changes[name] = (
+                without_private(value) if isinstance(value, str) else list(map(without_private, value))
+            )
+    cleaned = given.model_copy(update={k: v for k, v in changes.items() if v != getattr(given, k)})
+    return cleaned, cleaned != given
 
 
 def remember(caller: Caller, given: Mapping[str, Any]) -> Remembered:
     """Store a memory, or reinforce the one that it repeats, and name those that are similar."""
-    draft = Draft.read(given)
+    draft, was_private = _without_private(Draft.read(given))
     _decline_if_paused(caller)
-    return storing.remember(caller.core, draft, similar_to, source=caller.source)
+    done = storing.remember(caller.core, draft, similar_to, source=caller.source)
+    return replace(done, redacted=done.redacted or was_private)
 
 
 def hand_off(caller: Caller, given: Mapping[str, Any]) -> Remembered:
     """Record the state of the work. It replaces this author's last handoff on this branch."""
-    state = Handoff.read(given)
+    state, _ = _without_private(Handoff.read(given))
     _decline_if_paused(caller)
     previous = latest_handoff(caller.core)
     fields = {"text": handoff_text(state), "kind": "handoff", "replaces": [previous.id] if previous else []}

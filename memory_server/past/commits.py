@@ -113,7 +113,15 @@ def _parse(fields: Iterator[str], branch: str | None) -> Iterator[Commit | None]
             continue
         at = min(max(int(time or 0), _EARLIEST), _LATEST)
         turn = make_turn("commit", message, at, branch)
-        yield Commit(digest(email, time, turn.fingerprint), commit_hash, name, turn, paths, reverts)
+        yield Commit(
+            digest(email, time, turn.fingerprint),
+            commit_hash,
+            name,
+            turn,
+            paths,
+            reverts,
+            _reapplies(message),
+        )
 
 
 def _reverts(message: str) -> str | None:
@@ -122,6 +130,12 @@ def _reverts(message: str) -> str | None:
         return None
     named = _REVERTED.search(message)
     return named[1] if named else "" if _REVERT.match(message) else None
+
+
+def _reapplies(message: str) -> str | None:
+    """The hash of the revert that this commit takes back, if it does."""
+    named = _REVERTED.search(message) if _REAPPLIED.match(message) else None
+    return named[1] if named else None
 
 
 def _says_nothing(message: str) -> bool:

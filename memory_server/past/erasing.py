@@ -7,12 +7,16 @@ from memory_server.core import Core
 from memory_server.episode import Episode
 from memory_server.errors import InvalidInput
 from memory_server.memories.purge_traces import erase_entries
+from memory_server.memory import stamp
 from memory_server.past.keeping import PURGED_UNTIL, episode_digest, turn_digest
 from memory_server.past.scope import project_filter
+from memory_server.projects.writers import writers_of
 
 #: So many episodes are erased in one transaction, which keeps a hook from waiting long.
 _AT_ONCE = 200
 _DAY_SECONDS = 86_400
+#: What the hooks know of a purged conversation, should it go on. See conversation/state.py.
+_STATE_AFTER_PURGE = {"has_gap": True, "just_purged": True}
 
 
 @dataclass(frozen=True)
@@ -56,22 +60,21 @@ def find_recorded(core: Core, prefix: str) -> str | None:
 def purge(core: Core, plan: PastPlan) -> None:
     """Erase what the plan names, with its quotations in other records, and keep it from being learned again."""
     ids = [episode.id for episode in plan.episodes]
-    # The page can show a project that has no folder here. Any of its writers stands for it.
-    writer = core.checkout.writer if core.checkout else plan.episodes[0].writer
+    writers, now = writers_of(core), core.clock()
     with core.past.write(durable=True) as tx:
-        if plan.whole:
-            tx.bookmarks.set(writer, PURGED_UNTIL, str(core.clock().timestamp()))
-        else:
-            tx.bookmarks.mark_purged(writer, map(episode_digest, plan.conversations))
-            for episode in plan.episodes:
-                marks = map(turn_digest, tx.episodes.turns(episode.id))
-                tx.bookmarks.mark_purged(episode.writer, [episode_digest(episode.origin), *marks])
+        for writer in writers:
+            if plan.whole:
+                tx.bookmarks.set(writer, PURGED_UNTIL, str(now.timestamp()))
+            tx.bookmarks.mark_purged(writer, [] if plan.whole else map(episode_digest, plan.conversations))
+        for episode in [] if plan.whole else plan.episodes:
+            marks = map(turn_digest, tx.episodes.turns(episode.id))
+            tx.bookmarks.mark_purged(episode.writer, [episode_digest(episode.origin), *marks])
     # The records go first: should that fail, the episodes are still there to be purged again.
-    if core.conversations.exists():
-        with core.conversations.open(write=True) as records_tx:
-            records_tx.erase(plan.conversations)
-            erase_entries(records_tx, set(ids))
-        core.conversations.scrub()
+    conversations = {*plan.conversations, *(e.origin for e in plan.episodes if e.kind == "conversation")}
+    with core.conversations.open(write=True) as records_tx:
+        records_tx.erase(sorted(conversations), stamp(now), _STATE_AFTER_PURGE)
+        erase_entries(records_tx, set(ids))
+    core.conversations.scrub()
     _erase(core, ids)
     core.past.scrub()
 

@@ -70,7 +70,7 @@ def with_context(turns: Sequence[Turn], piece: Piece) -> list[Piece]:
         offers = (
             turn.kind in ("asked", "failure")
             or _LISTED_OPTION.search(turn.text)
-            or "?" in turn.text[stop - _LEAD_CHARS :]
+            or "?" in turn.text[max(stop - _LEAD_CHARS, 0) :]
         )
         if turn.speaker == "agent" and offers and _answers_previous(after):
             pieces += [_lead(turn), (after, passages(after.text)[0])]

@@ -15,15 +15,23 @@ from memory_server.memory import digest
 from memory_server.past import commits, switch, transcripts
 from memory_server.past.keeping import Keeper
 from memory_server.store.engine import LOCK_SECONDS
-from memory_server.store.past import PastTransaction
+from memory_server.store.past import PastStore, PastTransaction
 
 #: Bookmarks: the commits up to which all history was read, and those up to which new ones were picked up.
 _WHOLE_HISTORY, _RECENT_HISTORY = "whole history", "recent history"
+#: Marks the bookmark of a file that was read unasked. `learn` may find more in it.
+_IN_PART = "unasked "
+#: Marks the state of a repository that has more new commits than a hook has time for.
+_BACKLOG = "backlog "
+#: The entry of `meta` with the time from which transcripts and commits are read unasked.
+_READING_SINCE = "reading since"
 #: So many commits are written in one transaction, which keeps a hook from waiting long.
 _COMMITS_AT_ONCE = 100
 #: The most bytes of a transcript that someone may have to wait for. A larger one is left to the server.
-_HURRIED_BYTES = 8_000_000
+_HURRIED_BYTES = 4_000_000
 _HURRIED_WAIT_SECONDS = 0.2
+#: How long a transcript that was begun in time may run over.
+_OVERRUN_SECONDS = 0.5
 
 
 @dataclass
@@ -51,10 +59,11 @@ class Learned:
 class Learner:
     """Reads into one project's past. Each step commits by itself, so a stopped run resumes where it was."""
 
-    def __init__(self, core: Core, *, seconds: float = math.inf) -> None:
+    def __init__(self, core: Core, *, unasked: bool = False, seconds: float = math.inf) -> None:
         """With `seconds`, someone is waiting: what takes longer is left for another run."""
         self.report = Learned()
-        self._core, self._checkout, self._keeper = core, core.require_project()[1], Keeper(core)
+        self._core, self._checkout = core, core.require_project()[1]
+        self._keeper, self._unasked = Keeper(core, unasked=unasked), unasked
         self._hurried, self._deadline = math.isfinite(seconds), time.monotonic() + seconds
 
     def _change(self) -> AbstractContextManager[PastTransaction]:
@@ -82,6 +91,8 @@ class Learner:
                 version = f"{status.st_size} {status.st_mtime_ns}"
                 found.append((status.st_mtime, path, f"file {digest(str(path.absolute()))}", version))
         read = set(self._bookmarks(*(name for _, _, name, _ in found)))
+        if self._unasked:
+            read |= {(name, version.removeprefix(_IN_PART)) for name, version in read}
         changed = [
             (path, name, v) for _, path, name, v in sorted(found, reverse=True) if (name, v) not in read
         ]
@@ -106,15 +117,19 @@ class Learner:
                     self._read_transcript(path, name, version)
             except BadFile as error:
                 self.report.errors.append(str(error))
+            except transcripts.OutOfTime:
+                break
             progress(done, len(changed))
         self.report.withheld = self._keeper.withheld
 
     def _read_transcript(self, path: Path, name: str, version: str) -> None:
-        read, skipped_rows = transcripts.read_transcript(path, self._checkout)
+        read, skipped_rows = transcripts.read_transcript(
+            path, self._checkout, self._deadline + _OVERRUN_SECONDS
+        )
         withheld = self._keeper.withheld
         with self._change() as tx:
             new = self._keeper.keep_transcribed(tx, read)
-            self._bookmark(tx, name, version)
+            self._bookmark(tx, name, _IN_PART * self._unasked + version)
         self.report.skipped_rows += skipped_rows
         self.report.turns += new
         self.report.conversations += bool(new)
@@ -131,11 +146,12 @@ class Learner:
     def read_new_commits(self, since: float) -> None:
         """Read the commits that have arrived since the last look, or at the first look those from `since` on."""
         name, state = f"git {digest(self._checkout.place)}", commits.state_of(self._checkout)
-        if state and (name, state) not in self._bookmarks(name):
+        seen = {value for _, value in self._bookmarks(name)}
+        if state and state not in seen and not (self._hurried and _BACKLOG + state in seen):
             known = self._tips(_WHOLE_HISTORY, _RECENT_HISTORY)
-            if self._read_commits(_RECENT_HISTORY, known, None if known else since, None):
-                with self._change() as tx:
-                    self._bookmark(tx, name, state)
+            done = self._read_commits(_RECENT_HISTORY, known, None if known else since, None)
+            with self._change() as tx:
+                self._bookmark(tx, name, state if done else _BACKLOG + state)
 
     def _tips(self, *names: str) -> set[str]:
         return {tip for _, value in self._bookmarks(*names) for tip in json.loads(value)}
@@ -160,12 +176,22 @@ class Learner:
         return True
 
 
+def reading_since(past: PastStore, now: float) -> float:
+    """When the past was created. What is older is read only by `learn`."""
+    with past.read() as tx:
+        if since := tx.meta.get(_READING_SINCE):
+            return float(since)
+    with past.write(wait=_HURRIED_WAIT_SECONDS) as tx:
+        tx.meta.set(_READING_SINCE, str(now))
+    return now
+
+
 def catch_up(core: Core, *, seconds: float = math.inf, conversations: bool = True) -> Learned:
     """If the past is on, pick up new commits, and what transcripts hold beyond what the hooks have heard."""
-    since = switch.on_since(core.settings, core.clock().timestamp())
-    if since is None or core.project is None or core.checkout is None or core.checkout.git_failure:
+    if not (switch.is_on(core.settings) and core.project and core.checkout) or core.checkout.git_failure:
         return Learned()
-    learner = Learner(core, seconds=seconds)
+    since = reading_since(core.past, core.clock().timestamp())
+    learner = Learner(core, unasked=True, seconds=seconds)
     if conversations:
         learner.read_transcripts(
             transcripts.of_checkout(core.checkout, worktrees=False), since=since, own_only=True

@@ -5,7 +5,7 @@ over stays there, since `learn` must skip what was said during it.
 """
 
 import json
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
 from datetime import datetime
@@ -19,8 +19,8 @@ _FILE = "pauses.json"
 
 @dataclass(frozen=True)
 class Pause:
-    #: The clone in which the project was paused. None for a pause of all projects.
-    writer: str | None
+    #: The clones that the paused project had. None for a pause of all projects.
+    writers: tuple[str, ...] | None
     #: In seconds since 1970. Without an `end` it lasts until `resume`.
     start: float
     end: float | None = None
@@ -29,16 +29,28 @@ class Pause:
         """Whether the moment lies in the pause."""
         return self.start <= moment and (self.end is None or moment < self.end)
 
+    def reaches(self, writers: Collection[str]) -> bool:
+        """Whether it is a pause of the project with these writers, or of all."""
+        return self.writers is None or not set(self.writers).isdisjoint(writers)
+
     def __str__(self) -> str:
-        where, flag = ("in this project", "") if self.writer else ("everywhere", " --all")
+        where, flag = ("in this project", "") if self.writers else ("everywhere", " --all")
         until = f" until {datetime.fromtimestamp(self.end):%Y-%m-%d %H:%M}" if self.end else ""
         return f"Paused {where}{until}: nothing is recorded, injected or guarded. `memserver resume{flag}` ends that."
+
+
+def _pause(writers: list[str] | None, start: float, end: float | None) -> Pause:
+    return Pause(
+        None if writers is None else tuple(map(str, writers)),
+        float(start),
+        None if end is None else float(end),
+    )
 
 
 def read_pauses(home: Path) -> list[Pause]:
     """Every pause there has been, in any project."""
     try:
-        return [Pause(**fields) for fields in json.loads((home / _FILE).read_bytes())]
+        return [_pause(**fields) for fields in json.loads((home / _FILE).read_bytes())]
     except (FileNotFoundError, NotADirectoryError):
         return []
     except (OSError, ValueError, TypeError) as error:
@@ -48,13 +60,13 @@ def read_pauses(home: Path) -> list[Pause]:
 
 def of_project(home: Path, writers: Collection[str]) -> list[Pause]:
     """The pauses of the project with these writers, and those of all projects."""
-    return [pause for pause in read_pauses(home) if pause.writer is None or pause.writer in writers]
+    return [pause for pause in read_pauses(home) if pause.reaches(writers)]
 
 
 def current(home: Path, writers: Collection[str], now: float) -> Pause | None:
     """The pause that the project is in. Of two, the one of all projects."""
     running = [pause for pause in of_project(home, writers) if pause.covers(now)]
-    return min(running, key=lambda pause: bool(pause.writer), default=None)
+    return min(running, key=lambda pause: bool(pause.writers), default=None)
 
 
 @contextmanager
@@ -73,12 +85,10 @@ def begin(home: Path, pause: Pause) -> None:
         pauses.append(pause)
 
 
-def end(home: Path, writers: Collection[str | None] | None, now: float) -> int:
-    """End the running pauses of these writers, or with None every one. Returns how many."""
+def end(home: Path, now: float, chosen: Callable[[Pause], bool]) -> int:
+    """End the chosen pauses that are running. Returns how many."""
     with _changing(home) as pauses:
-        running = [
-            n for n, p in enumerate(pauses) if p.covers(now) and (writers is None or p.writer in writers)
-        ]
+        running = [n for n, pause in enumerate(pauses) if pause.covers(now) and chosen(pause)]
         for n in running:
             pauses[n] = replace(pauses[n], end=now)
     return len(running)

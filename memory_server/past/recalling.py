@@ -40,6 +40,8 @@ class FromThePast:
     excerpts: list[Excerpt] = field(default_factory=list)
     #: The offset at which more follows, if any does.
     continues_at: int | None = None
+    #: Whether anything matches, on this page or another.
+    has_matches: bool = True
 
 
 def changed_paths(core: Core, tx: PastTransaction, asked: Sequence[str]) -> list[str]:
@@ -103,7 +105,9 @@ def passages_for(
     for match, turn in ranked[offset : offset + taken]:
         if len(passages(turn.text)) > 1:
             selection.add(match.episode, [(turn, (0, len(turn.text)))])
-    return FromThePast(selection.excerpts, offset + taken if len(ranked) > offset + taken else None)
+    return FromThePast(
+        selection.excerpts, offset + taken if len(ranked) > offset + taken else None, bool(ranked)
+    )
 
 
 def _shortened_to_fit(match: Match, piece: Piece, room: int, offset: int) -> FromThePast:

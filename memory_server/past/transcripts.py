@@ -1,6 +1,8 @@
 """Reading a client's transcript into the turns that are kept."""
 
+import math
 import os
+import time
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
@@ -18,12 +20,17 @@ from memory_server.text.speakers import Passage
 SUFFIXES = (".jsonl", ".jsonl.gz")
 
 
+class OutOfTime(Exception):
+    """A transcript could not be read before the deadline."""
+
+
 class _Collector(TranscriptListener):
-    def __init__(self, path: Path, checkout: Checkout) -> None:
+    def __init__(self, path: Path, checkout: Checkout, deadline: float) -> None:
         super().__init__()
+        self._deadline = deadline
         self.read = Transcribed(path.name.partition(".")[0], "")
         self.skipped_rows = 0
-        self._checkout, self._first_folder = checkout, ""
+        self._checkout = checkout
         self._row, self._at = Row(id=""), 0.0
         self._changed_at = changed_at(path) / 1e9
         self._seen: set[str] = set()
@@ -36,9 +43,11 @@ class _Collector(TranscriptListener):
         self.skipped_rows += 1
 
     def entered(self, row: Row) -> None:
+        if time.monotonic() > self._deadline:
+            raise OutOfTime
         self._is_repeat = row.id in self._seen  # A resumed session may repeat rows.
         self._seen.add(row.id)
-        self._row, self._first_folder = row, self._first_folder or row.folder
+        self._row, self.read.folder = row, self.read.folder or row.folder
         self._at = max(self._at, row.at or 0)  # Turns are ordered by their time.
         self.read.origin = row.conversation or self.read.origin
 
@@ -91,15 +100,15 @@ class _Collector(TranscriptListener):
         """From the project's root or, in a transcript from elsewhere, from the folder that it started in."""
         if os.path.isabs(path) and (inside := self._checkout.relative(path)):
             return inside
-        file, folder = (PurePosixPath(each.replace("\\", "/")) for each in (path, self._first_folder))
-        if self._first_folder and file.is_relative_to(folder):
+        file, folder = (PurePosixPath(each.replace("\\", "/")) for each in (path, self.read.folder))
+        if self.read.folder and file.is_relative_to(folder):
             return file.relative_to(folder).as_posix()
         return None if file.is_absolute() or ":" in path else file.as_posix()
 
 
-def read_transcript(path: Path, checkout: Checkout) -> tuple[Transcribed, int]:
+def read_transcript(path: Path, checkout: Checkout, deadline: float = math.inf) -> tuple[Transcribed, int]:
     """What is kept of a transcript, and how many rows could not be read. Raises `BadFile` if it is none."""
-    client, collector = replay(path, lambda: _Collector(path, checkout))
+    client, collector = replay(path, lambda: _Collector(path, checkout, deadline))
     collector.turn_ended()
     return replace(collector.read, client=client.name), collector.skipped_rows
 
@@ -126,6 +135,10 @@ def is_of_another_project(path: Path, writers: list[str], verdicts: dict[str, bo
     """
     folder = next(filter(None, (c.transcripts.folder_of(path) for c in CLIENTS if c.transcripts)), "")
     if folder not in verdicts:
-        there = find_checkout(folder) if os.path.isdir(folder) else None
-        verdicts[folder] = there is not None and there.writer not in writers
+        # A folder that is gone is judged by the repository around it.
+        places = (Path(folder), *Path(folder).parents) if os.path.isabs(folder) else ()
+        nearest = next(filter(os.path.isdir, places), None)
+        there = find_checkout(nearest) if nearest else None
+        is_project = there is not None and (there.git_dir is not None or nearest == Path(folder))
+        verdicts[folder] = there is not None and is_project and there.writer not in writers
     return verdicts[folder]

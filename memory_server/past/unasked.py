@@ -80,7 +80,7 @@ def best_episodes(
     skip: Collection[str],
 ) -> list[Match]:
     """The episode that fits a prompt best, with the one that goes with it or else a close second."""
-    wanted = project_filter(core)
+    wanted, subject = project_filter(core), subject_terms(prompt)
     embed_latest(core, query, wanted, [conversation])
     with core.past.read() as tx:
         named = set(_named_files(tx, prompt))
@@ -93,7 +93,9 @@ def best_episodes(
             lead = match.keywords - max(
                 (other.keywords for other in matches if other is not match), default=0
             )
-            if _fits(match, least_cosine, has_other_evidence=bool(files) or _stands_out(match, lead)):
+            if _fits(
+                match, subject, least_cosine, has_other_evidence=bool(files) or _stands_out(match, lead)
+            ):
                 ranked.append((_score(match) + _FILE_WEIGHT * files / (files + 0.5), match))
         ranked.sort(key=lambda scored: -scored[0])
         # If the agent has the best one already, the next best is not worth its room.
@@ -130,7 +132,15 @@ def _stands_out(match: Match, lead: float) -> bool:
     )
 
 
-def _fits(match: Match, least_cosine: float, *, has_other_evidence: bool) -> bool:
+def _fits(match: Match, subject: set[str], least_cosine: float, *, has_other_evidence: bool) -> bool:
+    if len(subject) == 1:
+        # One word is a subject only where an episode's request is about it.
+        has_other_evidence = any(
+            subject <= subject_terms(turn.text) and has_substance(turn.text)
+            for turn in outline(match.turns)[:1]
+        )
+        if not has_other_evidence:
+            return False
     if match.cosine is None:
         has_words = has_other_evidence or any(e.coverage >= _COVERAGE_ALONE for e in match.evidence.values())
         return least_cosine <= FITS and has_words

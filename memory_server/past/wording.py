@@ -22,7 +22,8 @@ _ABOUT_THE_PAST = frozenset(
     terms(
         "yesterday today last time week month day ago earlier previous previously recent recently lately session "
         "conversation chat happen happened remember remind recall discuss discussed talk talked decide decided say "
-        "said leave left like way history morning night far accomplish recap pick get got "
+        "said leave left like way history morning night far accomplish recap pick get got progress standup summary ask give "
+        ""
         "monday tuesday wednesday thursday friday saturday sunday"
     )
 )

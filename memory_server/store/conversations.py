@@ -26,6 +26,8 @@ from memory_server.text.speakers import Speaker
 
 #: The occasion of a record that a fork took over from its parent.
 BEFORE_FORK = "before fork"
+#: Stands for the project and the writer of a conversation that was purged.
+_PURGED = "(purged)"
 _WAIT_SECONDS = 5
 _SCRUB_WAIT_SECONDS = 10
 _MAX_OVERVIEWS = 200
@@ -219,12 +221,12 @@ class ConversationTransaction:
         """Drop every checkout's copy of its rules. The next hook that reaches the server makes a new one."""
         self._execute(conversation_tables.last_known.delete())
 
-    def erase(self, ids: Sequence[str]) -> None:
-        """Delete these conversations, with their records."""
-        records, conversations = conversation_tables.records, conversation_tables.conversations
+    def erase(self, ids: Sequence[str], at: str, state: dict[str, Any]) -> None:
+        """Delete these conversations' records. Each keeps only this state, in no project, until it expires."""
+        records = conversation_tables.records
         for key in ids:
             self._execute(records.delete().where(records.c.conversation == key))
-            self._execute(conversations.delete().where(conversations.c.id == key))
+            self.save(key, _PURGED, "", at, state, _PURGED)
 
     def expire(self, before: str) -> int:
         """Delete the conversations that were last active before this time, with their records. Returns how many."""

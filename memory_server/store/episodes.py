@@ -198,6 +198,10 @@ class Episodes(Queries):
         else:
             self.erase([episode])
 
+    def cancel_revert(self, commit_hash: str) -> None:
+        """Let this commit no longer count as a revert."""
+        self._run_hot(hot.CANCEL_REVERT, commit_hash=commit_hash)
+
     def touch(self, ids: Iterable[str], now: float) -> None:
         """Note that these episodes were recalled."""
         self._run_hot(hot.NOTE_EPISODES_USED, ids=list(ids), now=now)

@@ -222,6 +222,7 @@ REFRESH_EPISODE = """
         (started_at, ended_at) = (SELECT min(at), max(at) FROM turns WHERE episode = :episode),
         branch = (SELECT branch FROM turns WHERE episode = :episode ORDER BY at DESC, seq DESC LIMIT 1)
     WHERE id = :episode"""
+CANCEL_REVERT = "UPDATE episodes SET reverts = NULL WHERE commit_hash = :commit_hash"
 NOTE_EPISODES_USED = "UPDATE episodes SET used_at = :now WHERE id IN :ids"
 REMOVE_EPISODES = "DELETE FROM episodes WHERE id IN :ids"
 
@@ -243,7 +244,7 @@ def episode_conditions(wanted: EpisodeFilter) -> str:
         "OR EXISTS (SELECT 1 FROM turns WHERE episode = e.id AND at >= :since AND at < :until))"
     )
     if wanted.branch:
-        conditions.append("(branch = :branch OR branch IS NULL)")
+        conditions.append("branch = :branch")
     if wanted.paths is not None:
         conditions.append("id IN (SELECT episode FROM files WHERE path IN :paths)")
     if wanted.failed_attempts:

@@ -3,25 +3,28 @@
 import re
 
 MARKER = "[REDACTED]"
+_ELEMENT = r"<(/?)private(?:\s[^<>]{0,200})?>"
 #: A tag in backticks is only mentioned.
-_TAG = re.compile(r"(?i)(?<!`)<(/?)private\s{0,10}>|<(/?)private\s{0,10}>(?!`)")
+_TAG = re.compile(rf"(?<!`){_ELEMENT}|{_ELEMENT}(?!`)")
+_TYPED_TAG = re.compile(_TAG.pattern, re.IGNORECASE)
 
 
 def without_private(text: str, *, typed: bool = False) -> str:
     """The text with a marker for each private part.
 
-    In what the user `typed`, a tag that is never closed hides all that follows. Elsewhere it is only a word.
+    In what the user `typed`, a tag counts in any case, and one that is never closed hides all that follows,
+    unless it is part of a name such as Key<Private>.
     """
     if "<" not in text:
         return text
     kept, position, opened_at, depth = [], 0, 0, 0
-    for tag in _TAG.finditer(text):
+    for tag in (_TYPED_TAG if typed else _TAG).finditer(text):
         if not (tag[1] or tag[2]):
             opened_at, depth = opened_at if depth else tag.start(), depth + 1
         elif depth:
             # Should the outer tag never close, all up to here is hidden already.
             kept += [text[position:opened_at], MARKER] if position <= opened_at else []
             position, depth = tag.end(), depth - 1
-    if depth and typed:
+    if depth and typed and not text[:opened_at][-1:].isalnum():
         return "".join(kept) + (text[position:opened_at] + MARKER if position <= opened_at else "")
     return "".join(kept) + text[position:]

@@ -15,7 +15,6 @@ from typing import Any
 
 from memory_server.text.labelled_secrets import labelled_secrets
 from memory_server.text.listed_secrets import answer_secrets, column_secrets, cookie_secrets
-from memory_server.text.private import without_private
 from memory_server.text.secret_values import MARKER, is_placeholder
 
 __all__ = ["MARKER", "redact", "redact_all"]
@@ -100,11 +99,7 @@ _MAX_PASSES = 4
 
 
 def redact(text: str) -> str:
-    """The text with each secret replaced by MARKER. Redacting the result changes nothing.
-
-    What the user marked as private goes too.
-    """
-    text = without_private(text)
+    """The text with each secret replaced by MARKER. Redacting the result changes nothing."""
     for _ in range(_MAX_PASSES):
         before, text = text, _redact_once(text)
         if text == before:

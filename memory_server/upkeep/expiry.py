@@ -4,6 +4,7 @@ import time
 from contextlib import suppress
 
 from memory_server.core import Core
+from memory_server.errors import StoreError
 from memory_server.memory import stamp
 from memory_server.past.erasing import expire_episodes
 
@@ -21,7 +22,8 @@ def expire_records(core: Core) -> int:
             with suppress(OSError):
                 if time.time() - path.stat().st_mtime > seconds:
                     path.unlink()
-    expire_episodes(core)
+    with suppress(StoreError):  # A damaged past must not stop the backups. `doctor` names it.
+        expire_episodes(core)
     if not core.conversations.exists():
         return 0
     with core.conversations.open(write=True) as records_tx:

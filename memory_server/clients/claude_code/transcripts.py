@@ -32,6 +32,8 @@ _TOOL_KINDS: dict[str, ToolKind] = {
     "PowerShell": "shell",
 }
 _TARGET_FIELDS = ("command", "file_path", "notebook_path", "pattern", "url", "description")
+#: Each of its rows has one of these. Other clients' rows have a `type` too.
+_OWN_FIELDS = {"message", "sessionId", "uuid", "leafUuid", "messageId"}
 #: The years that every platform can show.
 _YEARS = range(1971, 3000)
 _MAX_ROW = 12_000_000
@@ -177,7 +179,7 @@ def replay(path: Path, listener: TranscriptListener) -> None:
         if row is None:
             listener.skipped_row()
             continue
-        known = known or isinstance(row.get("type"), str)
+        known = known or (isinstance(row.get("type"), str) and not _OWN_FIELDS.isdisjoint(row))
         if row.get("type") in ("user", "assistant"):
             listener.entered(_place(row))
         if row.get("type") == "user" and not (row.get("isSidechain") or _blocks(row, "tool_result")):
