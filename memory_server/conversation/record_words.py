@@ -59,23 +59,27 @@ def record(
         state.forked_at = state.forked_at or stamp(now)
     passages = _passages(records_tx, state, event)
     is_repeat = bool(event.delivery) and state.delivered_again(f"words {event.delivery}", now)
-    # What the transcript gained during a pause must not be read afterwards.
-    after_pause = any(state.heard_at < (pause.end or 0) <= now.timestamp() for pause in pauses)
-    has_begun = state.heard_at > 0 or (
-        event.source not in ("startup", "clear") and _length(event.transcript) > 0
-    )
-    state.prompted_in_pause = event.moment not in ("start", "prompt") and (
-        after_pause or state.prompted_in_pause
-    )
-    skips, state.just_purged = after_pause or state.just_purged, False
-    state.has_gap, state.heard_at = state.has_gap or (after_pause and has_begun), now.timestamp()
-    if skips or not settings.user_words:
+    if _passes_a_gap(state, event, pauses, now.timestamp()) or not settings.user_words:
         state.rejections, state.transcript_read = {}, _length(event.transcript)
     recorder = _Recorder(records_tx, state, event, stamp(now), knows_of_pauses=bool(pauses))
     if settings.user_words and not is_repeat:
         recorder.record(passages)
     records_tx.save(event.conversation, None, event.client.name, stamp(now), state.dump())
     return Heard(passages, recorder.fresh, state)
+
+
+def _passes_a_gap(state: Conversation, event: Event, pauses: Sequence[Pause], now: float) -> bool:
+    """Whether what the transcript has gained since the last event lay in a pause, or was purged. Updates the state."""
+    # The transcript lags, so the gap lasts until the turn that it cut into is over.
+    after_pause = state.prompted_in_pause or any(state.heard_at < (pause.end or 0) <= now for pause in pauses)
+    in_a_turn = event.moment not in ("start", "prompt")
+    is_new = not (state.heard_at or in_a_turn) and (
+        event.source in ("startup", "clear") or not _length(event.transcript)
+    )
+    state.has_gap |= after_pause and not is_new
+    state.prompted_in_pause, state.heard_at = after_pause and in_a_turn, now
+    was_purged, state.just_purged = state.just_purged, False
+    return after_pause or was_purged
 
 
 def _length(transcript: str) -> int:
