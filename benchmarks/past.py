@@ -19,7 +19,7 @@ from support.harness import ids_in, machine, print_table, read_lines, sandbox, w
 from support.past import add_commits, hooks_in_process
 
 from memory_server.memory import tokens
-from memory_server.operations import episodes, erasing, learning
+from memory_server.operations import episodes, learning
 from memory_server.operations.caller import Caller
 
 
@@ -57,8 +57,6 @@ def decisive_words(box, tasks):
             quoted = re.sub(r"(?m)^(?:\[\w{10}\]|memory-server:).*", "", injected)
             held = {word[:5] for word in re.findall(r"[a-z0-9]+", quoted.lower())}
             shares.append(len(held.intersection(task["terms"])) / len(task["terms"]))
-            caller = Caller(send.app, send.app.checkout(box.project), "cli")
-            erasing.purge_past(caller, erasing.plan_past(caller, [f"task-{n}"])[0])
     return mean(shares), mean(shares[::2]), mean(shares[1::2]), " ".join(f"{share:.1f}" for share in shares)
 
 

@@ -84,6 +84,11 @@ class Episode:
         """Whether it is a revert, or a commit that was reverted."""
         return self.reverts is not None or self.reverted_by is not None
 
+    @property
+    def is_lone_prompt(self) -> bool:
+        """Whether it is a conversation that never got past its first words."""
+        return self.kind == "conversation" and self.started_at == self.ended_at
+
     def to_json(self) -> dict[str, Any]:
         """The fields that --json shows."""
         shown = {name: getattr(self, name) for name in ("id", "kind", "client", "branch", "author")}

@@ -2,6 +2,7 @@
 
 import json
 import os
+import time
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -168,4 +169,39 @@ def test_after_install_alone_only_what_is_new_is_kept(box):
 
 def test_a_short_bug_report_is_enough(on):
     converse(on, "first", "Set up the nightly backup of the database to S3", "It runs at 3:00 with pg_dump.")
-    assert prompt(on, "the footer is broken") == "" and "pg_dump" in prompt(on, "backups are failing")
+    for other in (
+        "the footer is broken",
+        "remove the backup",
+        "Add a 'today' and a 'last week' preset to the date picker",
+    ):
+        assert prompt(on, other, other) == ""
+    assert "pg_dump" in prompt(on, "backups are failing")
+
+
+def test_a_running_server_picks_up_and_embeds_what_is_new_on_either_engine(store):
+    store.cli("learn")
+    add_commits(store, [(CHOICE, "export.py")])
+    transcript(store, "first", ASKED, CHOICE)
+    with store.serving():
+        deadline = time.monotonic() + 60
+        while len(turns_of(store)) < 2 or "not embedded" in store.cli("doctor").out:
+            assert time.monotonic() < deadline
+            time.sleep(0.3)
+    assert store.json("list", "--past", "--path", "export.py")[0]["kind"] == "commit"
+    assert CHOICE in prompt(store, BUG) and "part numbers" not in store.cli("export", "--all").out
+
+
+def test_episodes_go_with_their_clone_when_a_project_is_split(on):
+    on.git("clone", "-q", on.project, clone := on.folder / "clone")
+    converse(on, "here", ASKED, CHOICE)
+    on.hook("UserPromptSubmit", session="there", prompt="Paint the footer green.", cwd=str(clone))
+    assert len(turns_of(on)) == 3
+    on.cli("project", "--split", cwd=clone)
+    assert (turns_of(on), turns_of(on, cwd=clone)) == ([ASKED, CHOICE], ["Paint the footer green."])
+
+
+def test_the_same_request_that_got_no_answer_does_not_displace_the_conversation_that_settled_it(on):
+    prompt(on, BUG, "abandoned")
+    assert f"user> {BUG}" in prompt(on, BUG, "again")
+    converse(on, "first", ASKED, CHOICE)
+    assert ids_in(prompt(on, BUG)) == [on.json("show", "first")["id"]]

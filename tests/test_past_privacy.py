@@ -55,7 +55,9 @@ def test_private_text_is_written_nowhere(box):
     transcript(box, "read", f"Plan the roadmap. {hidden} Keep it short.", f"Noted. {hidden}")
     box.cli("learn")
     converse(box, "heard", f"Plan the budget. <PRIVATE>{SECRET}", "Done.")
-    box.add(f"The roadmap is short. <private>{SECRET}</private>")
+    key = box.add(f"The roadmap is short. <private>{SECRET}</private>")
+    box.cli("edit", key, "--why", f"<private>{SECRET}</private>")
+    box.cli("forget", key, "--reason", f"<private>{SECRET}</private>")
     assert (
         "Plan the roadmap. [REDACTED] Keep it short." in turns_of(box) and b"quokka" not in box.stored_bytes()
     )
@@ -68,6 +70,7 @@ def test_private_text_is_written_nowhere(box):
         ("<private>a</private> b <private>c</private>", "[REDACTED] b [REDACTED]", "[REDACTED] b [REDACTED]"),
         ("a Key<private> b", "a Key<private> b", "a Key<private> b"),
         ('<private why="x">a</private>', "[REDACTED]", "[REDACTED]"),
+        ("Key<Private> a <private>b", "Key<Private> a [REDACTED]", "Key<Private> a <private>b"),
         ("a <private> b", "a [REDACTED]", "a <private> b"),
         (
             "Use `<private>` and `</private>`.",
@@ -183,10 +186,12 @@ def test_what_was_said_while_it_was_off_is_read_only_by_learn(box, setting):
     converse(box, "off", SECRET, "Noted.")
     rows = rows_of(box, "off", SECRET, "Noted.", start=datetime.now(UTC) - timedelta(milliseconds=5))
     box.set(**{setting: "true"})
-    converse(box, "off", "Paint the footer green.", "Done.")
-    save_transcript(box, "off", rows)
+    converse(box, "beside", "Paint the footer green.", "Done.")
+    save_transcript(box, "off", rows + rows_of(box, "off", SECRET + " Again.", start=datetime.now(UTC)))
+    transcript(box, "closed", "Paint the header blue.", start=datetime.now(UTC) - timedelta(seconds=1))
     box.hook("SessionStart", session="next", source="startup")
-    assert SECRET not in turns_of(box)
+    assert "Paint the header blue." in turns_of(box)
+    assert not any(SECRET in text for text in turns_of(box))
     box.cli("learn")
     assert SECRET in turns_of(box)
 
@@ -227,3 +232,26 @@ def test_markup_that_only_looks_private_is_stored_and_imported_whole(box):
     box.cli("import", box.write("a.jsonl", json.dumps({"text": f"The feed needs {tag.lower()}."})))
     assert box.texts() == [f"The feed needs {tag.lower()}.", f"Never set {tag}."]
     assert box.json("list")[1]["forbid_content"] == [tag.lower()]
+
+
+def test_the_setting_in_the_file_closes_a_time_for_commits_too(box):
+    box.cli("learn")
+    (box.home / "config.toml").write_text("past = false")
+    box.hook("SessionStart", source="startup")
+    box.git("commit", "--allow-empty", "-m", SECRET)
+    (box.home / "config.toml").unlink()
+    box.hook("SessionStart", source="startup")
+    assert b"quokka" not in box.stored_bytes() and box.json("learn")["commits"] == 1
+
+
+@pytest.mark.parametrize("purged", ["parent", "fork"])
+def test_a_beginning_that_two_transcripts_share_goes_with_either(box, purged):
+    rows = rows_of(box, "parent", SECRET, REPLY)
+    for name, minutes in (("fork", 30), ("parent", 10)):
+        own = rows_of(
+            box, name, f"Rename the {name} service.", start=datetime.now(UTC) - timedelta(minutes=minutes)
+        )
+        save_transcript(box, name, [row | {"sessionId": name} for row in rows] + own)
+    box.cli("learn")
+    box.cli("purge", purged, "--yes")
+    assert len(turns_of(box)) == 1 and b"quokka" not in box.stored_bytes()

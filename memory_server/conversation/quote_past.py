@@ -9,7 +9,13 @@ from memory_server.episode import Excerpt
 from memory_server.memory import BYTES_PER_TOKEN, Memory, size
 from memory_server.past import recalling, unasked
 from memory_server.past.scope import project_filter
-from memory_server.past.wording import has_substance, looks_back, subject_terms
+from memory_server.past.wording import (
+    asks_what_was_done,
+    has_substance,
+    is_short_report,
+    looks_back,
+    subject_terms,
+)
 from memory_server.render.budget import BudgetedText
 from memory_server.render.past import LAST_CONVERSATION, QUOTED, excerpts_text
 from memory_server.search.candidates import SearchQuery
@@ -44,7 +50,7 @@ def add_last_conversation(hook: HookContext, reply: BudgetedText, handoff: Memor
 
 
 def _is_opening(hook: HookContext, prompt: str) -> bool:
-    return not hook.conversation.opened and bool(subject_terms(prompt) or has_substance(prompt))
+    return not hook.conversation.opened and (has_substance(prompt) or is_short_report(prompt))
 
 
 def wants_quotation(hook: HookContext, prompt: str) -> bool:
@@ -73,7 +79,7 @@ def find_quotation(hook: HookContext, prompt: str, query: SearchQuery) -> Quotat
 def _excerpts(hook: HookContext, core: Core, prompt: str, query: SearchQuery, room: int) -> list[Excerpt]:
     state, conversation = hook.conversation, hook.event.conversation
     found = []
-    if subject_terms(prompt) or has_substance(prompt):
+    if has_substance(prompt) or (subject_terms(prompt) and (is_short_report(prompt) or looks_back(prompt))):
         is_welcome = not state.opened or looks_back(prompt)
         if not (is_welcome or unasked.opens_new_subject(core, conversation, prompt, hook.now.timestamp())):
             return []
@@ -82,7 +88,11 @@ def _excerpts(hook: HookContext, core: Core, prompt: str, query: SearchQuery, ro
             core, query, prompt, least_cosine=least, conversation=conversation, skip=hook.view.shown
         )
         found = unasked.excerpts_of(matches, query, room)
-    if looks_back(prompt) and not found and (period_in(prompt, hook.now) if has_substance(prompt) else True):
+    if (
+        not found
+        and asks_what_was_done(prompt)
+        and (period_in(prompt, hook.now) or not (state.opened or subject_terms(prompt)))
+    ):
         found = _recent(hook, core, prompt, room)
     found = _not_in_transcript(hook, found)
     recalling.note_use(core, found)

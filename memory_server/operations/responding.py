@@ -51,7 +51,7 @@ log = logging.getLogger(__name__)
 def respond(app: App, settings: Settings, event: Event, *, alone: bool = False) -> Answer:
     """Answer an event and record it. `alone` is for a hook's own process, which has no model loaded."""
     if event.moment in ("start", "prompt"):
-        switch.notice_changes(settings, app.clock().timestamp())
+        switch.notice_changes(settings, app.clock().timestamp(), event.conversation)
     pauses = _pauses(settings)
     if pause := _running_pause(app, settings, event, pauses):
         return start.while_paused(event, pause)

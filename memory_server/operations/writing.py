@@ -18,7 +18,7 @@ from memory_server.operations.pausing import agents_pause
 from memory_server.search.similar import similar_to
 from memory_server.text.private import without_private
 
-Dictated = TypeVar("Dictated", Draft, Handoff)
+Dictated = TypeVar("Dictated", Draft, Forgetting, Handoff)
 
 
 def _decline_if_paused(caller: Caller) -> None:
@@ -27,15 +27,20 @@ def _decline_if_paused(caller: Caller) -> None:
         raise Declined(f"Not stored. {pause}")
 
 
+def _private_parts_removed(fields: Mapping[str, Any]) -> dict[str, Any]:
+    """Those of the fields that hold something marked as private, without it. A guard's patterns stay whole."""
+
+    def cleaned(value: Any) -> Any:
+        if isinstance(value, list):
+            return list(map(cleaned, value))
+        return without_private(value) if isinstance(value, str) else value
+
+    return {name: cleaned(v) for name, v in fields.items() if name not in GUARD_FIELDS and cleaned(v) != v}
+
+
 def _without_private(given: Dictated) -> tuple[Dictated, bool]:
-    """The arguments without what is marked as private, and whether anything was. A guard's patterns stay whole."""
-    changes: dict[str, Any] = {}
-    for name, value in given:
-        if name not in GUARD_FIELDS and isinstance(value, str | list):
-            changes[name] = (
-                without_private(value) if isinstance(value, str) else list(map(without_private, value))
-            )
-    cleaned = given.model_copy(update={k: v for k, v in changes.items() if v != getattr(given, k)})
+    """The arguments without what is marked as private, and whether anything was."""
+    cleaned = given.model_copy(update=_private_parts_removed(dict(given)))
     return cleaned, cleaned != given
 
 
@@ -58,7 +63,7 @@ def hand_off(caller: Caller, given: Mapping[str, Any]) -> Remembered:
 
 def edit(caller: Caller, key: str, changes: Mapping[str, Any], seen: Memory | None = None) -> Changed:
     """Change fields. If they or the status differ by now from those of `seen`, raise EditConflict."""
-    return lifecycle.edit(caller.core, key, changes, seen)
+    return lifecycle.edit(caller.core, key, {**changes, **_private_parts_removed(changes)}, seen)
 
 
 def set_pinned(caller: Caller, key: str, pinned: bool) -> Changed:
@@ -71,7 +76,7 @@ def set_pinned(caller: Caller, key: str, pinned: bool) -> Changed:
 
 def forget(caller: Caller, given: Mapping[str, Any]) -> Memory:
     """Archive the memory that has the given `id`."""
-    asked = Forgetting.read(given)
+    asked, _ = _without_private(Forgetting.read(given))
     return lifecycle.forget(caller.core, asked.id, asked.reason)
 
 

@@ -1,5 +1,6 @@
 """Taking episodes out of the past: for good on request, or when they have not been used for long."""
 
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -8,7 +9,8 @@ from memory_server.episode import Episode
 from memory_server.errors import InvalidInput
 from memory_server.memories.purge_traces import erase_entries
 from memory_server.memory import stamp
-from memory_server.past.keeping import PURGED_UNTIL, episode_digest, turn_digest
+from memory_server.past.admission import PURGED_UNTIL, episode_digest, turn_digest
+from memory_server.past.keeping import SHARED_ROWS
 from memory_server.past.scope import project_filter
 from memory_server.projects.writers import writers_of
 
@@ -69,6 +71,13 @@ def purge(core: Core, plan: PastPlan) -> None:
         for episode in [] if plan.whole else plan.episodes:
             marks = map(turn_digest, tx.episodes.turns(episode.id))
             tx.bookmarks.mark_purged(episode.writer, [episode_digest(episode.origin), *marks])
+        shared = tx.bookmarks.of(writers, (SHARED_ROWS + key for key in plan.conversations))
+        copies = tx.episodes.in_rows(writers, (row for _, rows in shared for row in json.loads(rows)))
+        for writer in writers:
+            tx.bookmarks.mark_purged(writer, map(turn_digest, copies))
+        tx.episodes.remove_turns([turn.seq for turn in copies])
+        for key in {turn.episode for turn in copies}:
+            tx.episodes.refresh(key, now.timestamp())
     # The records go first: should that fail, the episodes are still there to be purged again.
     conversations = {*plan.conversations, *(e.origin for e in plan.episodes if e.kind == "conversation")}
     with core.conversations.open(write=True) as records_tx:

@@ -34,13 +34,16 @@ _TERMS_WEIGHT = 0.3
 _FILES_SHARE, _LABEL_ROOM = 0.25, 30
 
 
-def _answers_previous(turn: Turn) -> bool:
-    """Whether the turn cannot be understood without the one before it."""
-    if turn.kind in ("answer", "rejection", "retry"):
-        return True
-    if turn.kind != "prompt" or len(turn.text) > _MAX_REPLY_CHARS:
-        return False
-    return bool(_REFERS_BACK.search(turn.text)) or not has_substance(turn.text)
+def _settles_previous(turn: Turn) -> bool:
+    """Whether the turn picks among what the one before it offers, or gives a verdict on it."""
+    if turn.kind == "prompt":
+        return len(turn.text) <= _MAX_REPLY_CHARS and bool(_REFERS_BACK.search(turn.text))
+    return turn.kind in ("answer", "rejection", "retry")
+
+
+def is_steering(turn: Turn) -> bool:
+    """Whether the turn is a prompt such as "commit" or "continue", which settles nothing."""
+    return turn.kind == "prompt" and not (_settles_previous(turn) or has_substance(turn.text))
 
 
 def _lead(turn: Turn) -> Piece:
@@ -61,7 +64,7 @@ def with_context(turns: Sequence[Turn], piece: Piece) -> list[Piece]:
     """The piece; what it answers, if it is a reply; and the reply to it, if that settles what it offers."""
     turn, (_, stop) = piece
     position, pieces = turns.index(turn), [piece]
-    if _answers_previous(turn):
+    if _settles_previous(turn) or is_steering(turn):
         partners = ("failure",) if turn.kind == "retry" else ("reply", "asked", "plan")
         pieces += [
             _lead(before) for before in turns[max(position - 1, 0) : position] if before.kind in partners
@@ -72,7 +75,7 @@ def with_context(turns: Sequence[Turn], piece: Piece) -> list[Piece]:
             or _LISTED_OPTION.search(turn.text)
             or "?" in turn.text[max(stop - _LEAD_CHARS, 0) :]
         )
-        if turn.speaker == "agent" and offers and _answers_previous(after):
+        if turn.speaker == "agent" and offers and _settles_previous(after):
             pieces += [_lead(turn), (after, passages(after.text)[0])]
     return pieces
 

@@ -120,20 +120,20 @@ class Learner:
             except transcripts.OutOfTime:
                 break
             progress(done, len(changed))
-        self.report.withheld = self._keeper.withheld
+        self.report.withheld = self._keeper.admission.withheld
 
     def _read_transcript(self, path: Path, name: str, version: str) -> None:
         read, skipped_rows = transcripts.read_transcript(
             path, self._checkout, self._deadline + _OVERRUN_SECONDS
         )
-        withheld = self._keeper.withheld
+        withheld = self._keeper.admission.withheld
         with self._change() as tx:
             new = self._keeper.keep_transcribed(tx, read)
             self._bookmark(tx, name, _IN_PART * self._unasked + version)
         self.report.skipped_rows += skipped_rows
         self.report.turns += new
         self.report.conversations += bool(new)
-        self.report.unchanged += not new and withheld == self._keeper.withheld
+        self.report.unchanged += not new and withheld == self._keeper.admission.withheld
 
     def read_history(self, progress: Progress = no_progress) -> None:
         """Read every commit of the local branches."""
@@ -167,7 +167,7 @@ class Learner:
             with self._change() as tx:
                 self.report.commits += self._keeper.keep_commits(tx, list(filter(None, batch)))
             self.report.commits_left_out += batch.count(None)
-            self.report.withheld, done = self._keeper.withheld, done + len(batch)
+            self.report.withheld, done = self._keeper.admission.withheld, done + len(batch)
             (progress or no_progress)(done, total)
             if len(batch) == _COMMITS_AT_ONCE and time.monotonic() > self._deadline:
                 return False

@@ -6,7 +6,7 @@ docs/past.md gives the reasons.
 
 import math
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from memory_server.core import Core
@@ -61,6 +61,7 @@ def search_past(
     depth: int,
     also: Collection[str] = (),
     hidden: Mapping[str, float] = {},
+    admits: Callable[[Episode], bool] = lambda _: True,
 ) -> list[Match]:
     """The best few `episodes` for a query, and `also` those with these ids, in no order.
 
@@ -86,10 +87,12 @@ def search_past(
     candidates = {seq: turn for seq, turn in tx.episodes.at(found).items() if is_visible(turn)}
     rough = relevance({seq: found[seq] for seq in candidates})
     best_first = sorted(candidates, key=lambda seq: (-sum(rough[seq]), -candidates[seq].at))
-    chosen = [*list(dict.fromkeys(candidates[seq].episode for seq in best_first))[:episodes], *also]
+    keys = list(dict.fromkeys(candidates[seq].episode for seq in best_first))
+    loaded = tx.episodes.get([*keys, *also])
+    chosen = [*[key for key in keys if admits(loaded[key])][:episodes], *also]
 
     matches = []
-    for episode in tx.episodes.get(chosen).values():
+    for episode in (loaded[key] for key in dict.fromkeys(chosen) if key in loaded):
         if turns := list(filter(is_visible, tx.episodes.turns(episode.id))):
             evidence = scorer.score(_around(turns, best_first))
             cosines = {seq: scorer.cosines.get(seq, {}) for seq in evidence}

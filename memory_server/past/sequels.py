@@ -51,7 +51,8 @@ def same_subject(
     turns = tx.episodes.at(near)
     keys = dict.fromkeys(turns[seq].episode for seq in near if turns[seq].episode != match.episode.id)
     likeness = {}
-    for episode in tx.episodes.get(list(keys)[:_COMPARED]).values():
+    loaded = tx.episodes.get(keys)
+    for episode in [loaded[key] for key in keys if not loaded[key].is_lone_prompt][:_COMPARED]:
         if (theirs := _subject(tx, [turn.seq for turn in tx.episodes.turns(episode.id)])) is not None:
             likeness[episode] = (float(subject @ theirs) - query.baseline) / (1 - query.baseline)
     # In a project with one subject, every episode is much like every other.

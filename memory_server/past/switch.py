@@ -1,21 +1,30 @@
 """Whether the past is kept. The setting `past` decides; without it, what `install` or `learn` last chose."""
 
 import json
-import math
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
+from typing import NamedTuple
 
 from memory_server.errors import BadFile
-from memory_server.settings import Settings
+from memory_server.settings import Settings, load_settings
 from memory_server.store.schema import PAST
 from memory_server.system.files import private_folder, replace_file
 from memory_server.text.json_text import read_object
 
-#: From when until when, in seconds since 1970. One that still lasts has no end.
-Gap = tuple[float, float | None]
 
-_MAX_GAPS = 200
+class Gap(NamedTuple):
+    """A time in which a setting was off. Only `learn` reads what was said then."""
+
+    setting: str
+    #: The one conversation whose environment turned it off. "" if it was off for all.
+    conversation: str
+    #: In seconds since 1970. One that still lasts has no end.
+    start: float
+    end: float | None
+
+
+_MAX_GAPS = 500
 #: A prompt is in the transcript a moment before its hook can notice that it is not to be kept.
 _NOTICED_AFTER_SECONDS = 2
 
@@ -26,9 +35,7 @@ class _Choice:
     on: bool | None = None
     #: The user has been told that the past exists.
     told: bool = False
-    #: When the past was turned off, and when `user_words` was. Only `learn` reads what was said then.
-    off: tuple[Gap, ...] = ()
-    without_words: tuple[Gap, ...] = ()
+    gaps: tuple[Gap, ...] = ()
 
 
 def _file(settings: Settings) -> Path:
@@ -39,8 +46,10 @@ def _read(settings: Settings) -> _Choice:
     """A file that is missing or damaged leaves the past off."""
     with suppress(OSError, TypeError, ValueError):
         saved = read_object(_file(settings).read_bytes()) or {}
-        for name in ("off", "without_words"):
-            saved[name] = tuple((float(start), end and float(end)) for start, end in saved.get(name, ()))
+        listed = saved.get("gaps", ())
+        saved["gaps"] = tuple(
+            Gap(name, key, float(start), end and float(end)) for name, key, start, end in listed
+        )
         return _Choice(**saved)
     return _Choice()
 
@@ -71,33 +80,37 @@ def turn(settings: Settings, on: bool, now: float) -> None:
     notice_changes(settings, now)
 
 
-def _with_state(gaps: tuple[Gap, ...], in_gap: bool, now: float) -> tuple[Gap, ...]:
-    if in_gap == bool(gaps and gaps[-1][1] is None):
-        return gaps
-    return (
-        (*gaps[-_MAX_GAPS:], (now - _NOTICED_AFTER_SECONDS, None))
-        if in_gap
-        else (*gaps[:-1], (gaps[-1][0], now))
-    )
+def _turned_off(settings: Settings) -> set[str]:
+    return {
+        name for name, on in (("past", _wanted(settings)), ("user_words", settings.user_words)) if on is False
+    }
 
 
-def notice_changes(settings: Settings, now: float) -> None:
-    """Note it if the past or `user_words` has been turned off or on since the last call."""
-    if (wanted := _wanted(settings)) is not None:
-        choice = _read(settings)
-        off = _with_state(choice.off, not wanted, now)
-        without_words = _with_state(choice.without_words, not settings.user_words, now)
-        with suppress(OSError, BadFile):  # Where this cannot be written, neither can the past.
-            _change(settings, replace(choice, off=off, without_words=without_words))
-
-
-def gaps(settings: Settings) -> tuple[list[tuple[float, float]], list[tuple[float, float]]]:
-    """The times in which the past was off, and those in which `user_words` was."""
+def notice_changes(settings: Settings, now: float, conversation: str = "") -> None:
+    """Note it if `past` or `user_words` has been turned off or on since the last call."""
+    if _wanted(settings) is None:
+        return
+    # A variable holds for one process only, and other conversations may go on beside it.
+    for_all = _turned_off(load_settings({}, home=settings.home))
+    off = {(name, "") for name in for_all} | {
+        (name, conversation) for name in _turned_off(settings) - for_all if conversation
+    }
     choice = _read(settings)
-    off, without_words = (
-        [(a, b or math.inf) for a, b in each] for each in (choice.off, choice.without_words)
-    )
-    return off, without_words
+    updated = [
+        gap._replace(end=now)
+        if gap.end is None and gap.conversation in ("", conversation) and gap[:2] not in off
+        else gap
+        for gap in choice.gaps
+    ]
+    begun = off - {gap[:2] for gap in updated if gap.end is None}
+    updated += [Gap(*which, now - _NOTICED_AFTER_SECONDS, None) for which in sorted(begun)]
+    with suppress(OSError, BadFile):  # Where this cannot be written, neither can the past.
+        _change(settings, replace(choice, gaps=tuple(updated[-_MAX_GAPS:])))
+
+
+def gaps(settings: Settings) -> tuple[Gap, ...]:
+    """The times in which the past or `user_words` was off."""
+    return _read(settings).gaps
 
 
 def first_telling(settings: Settings) -> bool:

@@ -6,9 +6,17 @@ from dataclasses import replace
 from functools import partial
 
 from memory_server.core import Core
-from memory_server.episode import Excerpt
+from memory_server.episode import Episode, Excerpt, Turn
 from memory_server.memory import Memory, parse_time
-from memory_server.past.excerpts import Piece, Selection, outline, overview, scored_pieces, with_context
+from memory_server.past.excerpts import (
+    Piece,
+    Selection,
+    is_steering,
+    outline,
+    overview,
+    scored_pieces,
+    with_context,
+)
 from memory_server.past.recalling import changed_paths, embed_latest, is_sure
 from memory_server.past.scope import project_filter
 from memory_server.past.search import Match, search_past
@@ -84,20 +92,26 @@ def best_episodes(
     embed_latest(core, query, wanted, [conversation])
     with core.past.read() as tx:
         named = set(_named_files(tx, prompt))
-        by_file = tx.episodes.find(replace(wanted, paths=list(named)), _EPISODES_BY_FILE) if named else []
         search = partial(search_past, core, tx, query, wanted, hidden={conversation: 0})
-        matches = search(episodes=_EPISODES, depth=_DEPTH, also=[episode.id for episode in by_file])
-        ranked = []
-        for match in matches:
-            files = len(named.intersection(tx.episodes.files(match.episode.id))) if named else 0
-            lead = match.keywords - max(
-                (other.keywords for other in matches if other is not match), default=0
-            )
-            if _fits(
-                match, subject, least_cosine, has_other_evidence=bool(files) or _stands_out(match, lead)
-            ):
-                ranked.append((_score(match) + _FILE_WEIGHT * files / (files + 0.5), match))
-        ranked.sort(key=lambda scored: -scored[0])
+        by_file = (
+            [
+                episode.id
+                for episode in tx.episodes.find(replace(wanted, paths=list(named)), _EPISODES_BY_FILE)
+            ]
+            if named
+            else []
+        )
+        # A request that got no answer is often this very one, tried before. It comes only if nothing else fits.
+        lone_prompts: list[str] = []
+
+        def is_answered(episode: Episode) -> bool:
+            lone_prompts.extend([episode.id] * episode.is_lone_prompt)
+            return not episode.is_lone_prompt
+
+        rank = partial(_ranked, tx, named=named, subject=subject, least_cosine=least_cosine)
+        ranked = rank(search(episodes=_EPISODES, depth=_DEPTH, also=by_file, admits=is_answered))
+        if lone_prompts and not ranked:
+            ranked = rank(search(episodes=0, depth=0, also=lone_prompts[:_EPISODES]))
         # If the agent has the best one already, the next best is not worth its room.
         if not ranked or ranked[0][1].episode.id in skip:
             return []
@@ -107,6 +121,20 @@ def best_episodes(
             return [best, *search(episodes=0, depth=0, also=[partner.id])]
     seconds = [match for score, match in ranked[1:2] if score >= _SECOND_SHARE * best_score]
     return [best, *(match for match in seconds if match.episode.id not in skip)]
+
+
+def _ranked(
+    tx: PastTransaction, matches: Sequence[Match], *, named: set[str], subject: set[str], least_cosine: float
+) -> list[tuple[float, Match]]:
+    """Those that fit, each with its score, the best first. `named` are the files that the prompt names."""
+    ranked = []
+    for match in matches:
+        files = len(named.intersection(tx.episodes.files(match.episode.id))) if named else 0
+        lead = match.keywords - max((other.keywords for other in matches if other is not match), default=0)
+        stands_out = _stands_out(match, lead) and not match.episode.is_lone_prompt
+        if _fits(match, subject, least_cosine, has_other_evidence=bool(files) or stands_out):
+            ranked.append((_score(match) + _FILE_WEIGHT * files / (files + 0.5), match))
+    return sorted(ranked, key=lambda scored: -scored[0])
 
 
 def _named_files(tx: PastTransaction, prompt: str) -> list[str]:
@@ -163,10 +191,14 @@ def excerpts_of(matches: Sequence[Match], query: SearchQuery, room: int) -> list
     return sorted(selection.excerpts, key=lambda excerpt: excerpt.turns[0].at)
 
 
+def _is_chore(turn: Turn) -> bool:
+    return is_steering(turn) and not subject_terms(turn.text) and not any(map(str.isdigit, turn.text))
+
+
 def _worthwhile(match: Match, query: SearchQuery, room: int) -> list[tuple[float, Piece]]:
     """An episode's passages with their worth. Over 1 for its best, its conclusion and the request behind it."""
     turns = [turn for turn in match.turns if turn.seq in match.evidence]
-    turns = [turn for turn in turns if turn.kind not in ("failure", "retry")] or turns
+    turns = [turn for turn in turns if turn.kind not in ("failure", "retry") and not _is_chore(turn)] or turns
     scored = [
         each for turn in turns for each in scored_pieces(match, turn, query.terms)[:_PASSAGES_OF_A_TURN]
     ]

@@ -34,6 +34,12 @@ _LOOKS_BACK = re.compile(
     r"|(?:what|why|how|when|where) (?:did|had|were) we|didn['’]t we|remember (?:when|how|what|why)|remind me"
     r"|(?:as|like) (?:we did )?before|le(?:ft|ave) off)\b"
 )
+_ASKS_WHAT_WAS_DONE = re.compile(
+    r"(?i)\bwhat(?:['’]s)? (?:\w+ ){0,2}(?:we|i|you|happened|changed|done)\b|\b(?:recap|stand-?up|summar\w+|worked on)\b"
+)
+_REPORTS_OR_ASKS_WHY = re.compile(
+    r"(?i)\b(?:why|fail\w*|broke\w*|break\w*|crash\w*|errors?|bug\w*|slow|hangs?|wrong|down|flaky)\b"
+)
 _LEAST_TERMS = 2
 _READ_CHARS = 2000
 
@@ -52,3 +58,15 @@ def has_substance(text: str) -> bool:
 def looks_back(text: str) -> bool:
     """Whether the text refers to earlier work."""
     return bool(_LOOKS_BACK.search(text[:_READ_CHARS]))
+
+
+def is_short_report(text: str) -> bool:
+    """Whether the text has a subject of one word, and says that it is broken or asks why: "backups are failing"."""
+    return len(subject_terms(text)) == 1 and bool(_REPORTS_OR_ASKS_WHY.search(text[:_READ_CHARS]))
+
+
+def asks_what_was_done(text: str) -> bool:
+    """Whether the text asks for an account of earlier work. A task may name a day without doing so."""
+    return looks_back(text) and (
+        not has_substance(text) or bool(_ASKS_WHAT_WAS_DONE.search(text[:_READ_CHARS]))
+    )

@@ -18,13 +18,18 @@ def without_private(text: str, *, typed: bool = False) -> str:
     if "<" not in text:
         return text
     kept, position, opened_at, depth = [], 0, 0, 0
+    last_closing = text.lower().rfind("</private")
     for tag in (_TYPED_TAG if typed else _TAG).finditer(text):
         if not (tag[1] or tag[2]):
+            if text[max(tag.start() - 1, 0) : tag.start()].isalnum() and (
+                tag[0][1:].istitle() or tag.start() > last_closing
+            ):
+                continue
             opened_at, depth = opened_at if depth else tag.start(), depth + 1
         elif depth:
             # Should the outer tag never close, all up to here is hidden already.
             kept += [text[position:opened_at], MARKER] if position <= opened_at else []
             position, depth = tag.end(), depth - 1
-    if depth and typed and not text[:opened_at][-1:].isalnum():
+    if depth and typed:
         return "".join(kept) + (text[position:opened_at] + MARKER if position <= opened_at else "")
     return "".join(kept) + text[position:]

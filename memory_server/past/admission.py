@@ -1,0 +1,91 @@
+"""What may enter the past. All that must stay out is stopped here, whichever way it came."""
+
+import math
+import os
+from collections.abc import Iterable, Sequence
+
+from memory_server.core import Core
+from memory_server.episode import Turn
+from memory_server.memory import digest
+from memory_server.past import pauses, switch
+from memory_server.store.past import PastTransaction
+from memory_server.system.checkout import find_checkout
+
+#: The bookmark with the time at which a project's whole past was purged.
+PURGED_UNTIL = "purged until"
+#: With the setting `user_words` off, only these kinds of turn are kept.
+_WITHOUT_USER_WORDS = ("reply", "failure", "retry", "commit")
+#: A hook and a transcript give one turn times that differ by less than this.
+_SAME_MOMENT_SECONDS = 60
+_GIT_ROUNDS_DOWN_SECONDS = 1
+
+#: A stretch of time, in seconds since 1970.
+_Span = tuple[float, float]
+
+
+def episode_digest(origin: str) -> str:
+    """What stands for a purged episode."""
+    return digest("episode", origin)
+
+
+def turn_digest(turn: Turn, shift: int = 0) -> str:
+    """What stands for a purged turn, which a fork's transcript may hold too."""
+    return digest("turn", turn.fingerprint, int(turn.at // _SAME_MOMENT_SECONDS) + shift)
+
+
+def _within(moment: float, times: Iterable[_Span], margin: float = 0) -> bool:
+    return any(start - margin <= moment < end for start, end in times)
+
+
+class Admission:
+    """Applies the settings, the pauses and earlier purges of one project."""
+
+    def __init__(self, core: Core, writers: Sequence[str], *, unasked: bool) -> None:
+        """What is read `unasked` also leaves out the times in which the past, or `user_words`, was off."""
+        self._writers, self._user_words = writers, core.settings.user_words
+        self._pauses = pauses.read_pauses(core.settings.home)
+        self._gaps = switch.gaps(core.settings) if unasked else ()
+        #: How many conversations and commits were turned away whole.
+        self.withheld = 0
+
+    def _off(self, setting: str, origin: str) -> list[_Span]:
+        """The times in which a setting was off for this conversation."""
+        gaps = (gap for gap in self._gaps if gap.setting == setting and gap.conversation in ("", origin))
+        return [(gap.start, gap.end or math.inf) for gap in gaps]
+
+    def _closed(self, origin: str, folder: str) -> list[_Span]:
+        """The times from which nothing is kept. A transcript from another project's folder has its pauses too."""
+        there = find_checkout(folder) if self._pauses and os.path.isdir(folder) else None
+        writers = [*self._writers, *([there.writer] if there else [])]
+        paused = [(pause.start, pause.end or math.inf) for pause in self._pauses if pause.reaches(writers)]
+        return paused + self._off("past", origin)
+
+    def _purged_until(self, tx: PastTransaction) -> float:
+        return max(map(float, tx.bookmarks.values(self._writers, PURGED_UNTIL)), default=0)
+
+    def turns(self, tx: PastTransaction, origin: str, turns: Sequence[Turn], folder: str = "") -> list[Turn]:
+        """Those of an episode's turns that may be kept. `folder` is where a transcript says that it began."""
+        wordless = self._off("user_words", origin) if self._user_words else [(-math.inf, math.inf)]
+        turns = [t for t in turns if t.kind in _WITHOUT_USER_WORDS or not _within(t.at, wordless)]
+        marks = [{episode_digest(origin), *(turn_digest(turn, n) for n in (-1, 0, 1))} for turn in turns]
+        purged, until = tx.bookmarks.purged(self._writers, set().union(*marks)), self._purged_until(tx)
+        closed, is_closed, admitted = self._closed(origin, folder), False, []
+        for turn, own_marks in zip(turns, marks, strict=True):
+            margin = _GIT_ROUNDS_DOWN_SECONDS if turn.kind == "commit" else 0
+            # What follows a paused turn may tell of it, until the next prompt.
+            is_closed = _within(turn.at, closed, margin) or (is_closed and turn.kind != "prompt")
+            if turn.at > until and purged.isdisjoint(own_marks) and not is_closed:
+                admitted.append(turn)
+        self.withheld += bool(turns and not admitted)
+        return admitted
+
+    def files(
+        self, tx: PastTransaction, origin: str, edits: dict[str, list[float]], folder: str
+    ) -> list[str]:
+        """Those of the files, each with the times of its edits, that may be named."""
+        until, closed = self._purged_until(tx), self._closed(origin, folder)
+        return [
+            path
+            for path, times in edits.items()
+            if any(at > until and not _within(at, closed) for at in times)
+        ]
