@@ -33,7 +33,7 @@ def first_search(data):
             time.perf_counter(),
             box.spawn("learn", data / "conversations", stdout=subprocess.DEVNULL),
         )
-        while process.poll() is None and episodes_in(box) < total:
+        while process.poll() is None and count_in(box) < total:
             time.sleep(0.1)
         yield (
             f"Until {total} conversations are searchable by keyword, s",
@@ -43,11 +43,11 @@ def first_search(data):
         yield "Until they are embedded, s", f"{time.perf_counter() - started:.0f}"
 
 
-def episodes_in(box):
+def count_in(box, table="episodes"):
     if not (box.home / "past.db").exists():
         return 0
     with closing(connect(box.home / "past.db")) as connection:
-        return connection.execute("SELECT count(*) FROM episodes").fetchone()[0]
+        return connection.execute(f"SELECT count(*) FROM {table}").fetchone()[0]
 
 
 def fill_project(box, data):
@@ -86,13 +86,33 @@ def remembering_during(box, work):
     return result, max(waits) * 1000, len(waits)
 
 
+def waiting(data):
+    """While `learn` reads all of the large past, and for a minute of its embedding."""
+    with sandbox(upkeep="false") as box:
+        fill_project(box, data)
+
+        def learn():
+            started, process = time.perf_counter(), box.spawn("learn", stdout=subprocess.DEVNULL)
+            while process.poll() is None and not count_in(box, "bookmarks WHERE name = 'whole history'"):
+                time.sleep(1)
+            seconds = time.perf_counter() - started
+            time.sleep(60)
+            process.terminate()
+            process.wait()
+            return seconds
+
+        seconds, longest, calls = remembering_during(box, learn)
+        yield f"Until {count_in(box):,} episodes are searchable by keyword, s", round(seconds)
+        yield f"Longest of {calls} `remember` calls meanwhile, ms", round(longest)
+
+
 def large_past(data):
     folder = CACHE / "past"
     if not (folder / "learn.json").exists():
         shutil.rmtree(folder, ignore_errors=True)
         box = Sandbox(folder, upkeep="false")
         fill_project(box, data)
-        figures = remembering_during(box, lambda: watched(box.spawn("learn", stdout=subprocess.DEVNULL)))
+        figures = watched(box.spawn("learn", stdout=subprocess.DEVNULL))
         (folder / "learn.json").write_text(json.dumps([figures, box.env]))
     box = Sandbox.__new__(Sandbox)
     figures, box.env = json.loads((folder / "learn.json").read_text())
@@ -101,10 +121,9 @@ def large_past(data):
 
 
 def large(data):
-    box, ((seconds, peak), longest, calls) = large_past(data)
-    yield f"`learn` of {episodes_in(box):,} episodes: s; peak MB", f"{seconds:.0f}; {peak:.0f}"
+    box, (seconds, peak) = large_past(data)
+    yield f"`learn` of {count_in(box):,} episodes: s; peak MB", f"{seconds:.0f}; {peak:.0f}"
     yield "The file, MB", round((box.home / "past.db").stat().st_size / 1e6)
-    yield f"Longest of {calls} `remember` calls meanwhile, ms", round(longest)
     conversations = [rows_in(path) for path in sorted(data.glob("conversations/*/*.gz"))[::6]]
     prompts = [[f["prompt"] for _, _, f in events_of(rows) if "prompt" in f][:4] for rows in conversations]
     times, numbers = {}, count(time.time_ns())
@@ -135,7 +154,7 @@ def large(data):
 
 
 if __name__ == "__main__":
-    parts = {"first": first_search, "large": large}
+    parts = {"first": first_search, "waiting": waiting, "large": large}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, metavar="DATA")
     parser.add_argument("parts", nargs="+", choices=parts)

@@ -1,6 +1,7 @@
 """Settings in, a wired core out."""
 
 import os
+import threading
 import time
 from collections.abc import Callable
 from datetime import datetime
@@ -47,6 +48,8 @@ class App:
             )
         #: Each with the time until which it holds, and its revision.
         self._checkouts: dict[tuple[str, bool], tuple[float, object, Checkout | None]] = {}
+        #: Set when an agent's turn has been kept, so that a server embeds it before anyone waits for that.
+        self.turn_ended = threading.Event()
         #: Whether this process has already looked for memories that an anonymous author cannot use.
         self.author_checked = False
         #: By writer, the project and the marks that a checkout had when conversations last followed it.

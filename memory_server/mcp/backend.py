@@ -10,6 +10,7 @@ import threading
 import time
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING
 
 from memory_server.errors import MemoryServerError, ModelUnavailable
@@ -78,7 +79,14 @@ class Backend:
             self._quietly(self._fill_vectors)
             self._quietly(self._keep_past_up)
             worked = self._quietly(self._upkeep)
-            time.sleep(min(_ROUND_SECONDS, self.settings.upkeep_hours * 3600) if worked else _RETRY_SECONDS)
+            self._rest(min(_ROUND_SECONDS, self.settings.upkeep_hours * 3600) if worked else _RETRY_SECONDS)
+
+    def _rest(self, seconds: float) -> None:
+        """Wait for the next round, and meanwhile embed each turn that ends."""
+        until, turn_ended = time.monotonic() + seconds, self.app.turn_ended
+        while turn_ended.wait(max(until - time.monotonic(), 0)):
+            turn_ended.clear()
+            self._quietly(partial(self._keep_past_up, reads=False))
 
     def _quietly(self, job: Callable[[], object]) -> bool:
         try:
@@ -114,11 +122,11 @@ class Backend:
 
         maintenance.embed_missing(self.caller())
 
-    def _keep_past_up(self) -> None:
+    def _keep_past_up(self, *, reads: bool = True) -> None:
         from memory_server.operations import learning
 
         # Read again, since what is kept must follow the user's latest word.
-        for problem in learning.keep_up(self.caller(load_settings(home=self.settings.home))):
+        for problem in learning.keep_up(self.caller(load_settings(home=self.settings.home)), reads=reads):
             if problem not in self._logged:
                 self._logged.add(problem)
                 log.warning("past: %s", problem)

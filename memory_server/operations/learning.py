@@ -116,8 +116,8 @@ def _transcripts(core: Core, paths: Sequence[str | Path], report: Learned) -> li
     return found
 
 
-def keep_up(caller: Caller) -> list[str]:
-    """In a server's background: pick up what is new, and embed it. Gives the problems that it met."""
+def keep_up(caller: Caller, *, reads: bool) -> list[str]:
+    """In a server's background: embed new turns, after it `reads` transcripts and commits. Gives any problems."""
     settings = caller.settings or caller.app.settings
     switch.notice_changes(settings, caller.now().timestamp())
     if not (caller.checkout and switch.is_on(settings)) or current_pause(caller):
@@ -126,6 +126,6 @@ def keep_up(caller: Caller) -> list[str]:
     with core.past.engine.lease(f"past-{core.require_project()[1].writer}") as ours:
         if not ours:
             return []
-        problems = learning.catch_up(core).errors
+        problems = learning.catch_up(core).errors if reads else []
         vectors.fill(core, project_filter(core).spaces)
     return problems

@@ -80,6 +80,7 @@ def respond(app: App, settings: Settings, event: Event, *, alone: bool = False) 
     if not event.is_about_tool:
         feed_past.keep_event(hook, heard.fresh)
     if only_for_the_past:
+        app.turn_ended.set()
         return Answer()
     # A search runs before the records are locked, since parallel hooks wait for that lock.
     handle = (

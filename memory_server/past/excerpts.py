@@ -12,7 +12,6 @@ from memory_server.render.entries import fair_shares
 from memory_server.render.past import excerpt_text, files_line
 from memory_server.text.escape import clip
 from memory_server.text.passages import Span, passages
-from memory_server.text.terms import terms
 
 #: A stretch of one turn.
 Piece = tuple[Turn, Span]
@@ -84,10 +83,12 @@ def scored_pieces(match: Match, turn: Turn, wanted: Collection[str]) -> list[tup
     """Each passage of a turn, with how near it is to the query in meaning and in terms, the nearest first."""
     cosines, spans = match.cosines.get(turn.seq, {}), passages(turn.text)
     held = match.evidence[turn.seq].terms if turn.seq in match.evidence else ()
-    scored = []
+    # Most stems are the start of their word, and looking for them is far quicker than stemming a passage.
+    stems, scored = [term.removesuffix("i") for term in held], []
     for start, stop in spans:
-        shared = set(terms(turn.text[start:stop])).intersection(held) if held and len(spans) > 1 else held
-        score = cosines.get((start, stop), 0) + _TERMS_WEIGHT * len(shared) / max(len(wanted), 1)
+        text = turn.text[start:stop].lower()
+        shared = sum(stem in text for stem in stems) if len(spans) > 1 else len(stems)
+        score = cosines.get((start, stop), 0) + _TERMS_WEIGHT * shared / max(len(wanted), 1)
         scored.append((score, (turn, (start, stop))))
     return sorted(scored, key=lambda each: -each[0])
 

@@ -23,7 +23,7 @@ _SAME_SUBJECT = 0.62
 _ABOVE_USUAL = 0.08
 #: Of two with that subject, a later one is preferred by so much.
 _LATER_BONUS = 0.1
-_DEPTH, _COMPARED = 40, 6
+_DEPTH, _COMPARED = 30, 6
 #: The subject of a long episode is taken from so many of its turns.
 _TURNS_COMPARED = 30
 
@@ -42,11 +42,11 @@ def _subject(tx: PastTransaction, seqs: list[int]) -> "Vectors | None":
 def same_subject(
     core: Core, tx: PastTransaction, query: SearchQuery, wanted: EpisodeFilter, match: Match, but: set[str]
 ) -> Episode | None:
-    """The other episode that is most about what this one is about, unless its id or its origin is in `but`."""
+    """The other episode of its kind that is most about what this one is about, unless its id or its origin is in `but`."""
     subject = _subject(tx, list(match.evidence)) if match.cosine is not None else None
     if subject is None:
         return None
-    shelves = tx.search.shelves(wanted.spaces)
+    shelves = tx.search.shelves(replace(wanted, kinds=[match.episode.kind]).spaces)
     near = Scorer(core, tx, replace(query, terms={}, vector=subject.tobytes()), shelves).find(shelves, _DEPTH)
     turns = tx.episodes.at(near)
     keys = dict.fromkeys(turns[seq].episode for seq in near if turns[seq].episode != match.episode.id)

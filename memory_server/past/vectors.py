@@ -82,12 +82,17 @@ def _lacking(core: Core, spaces: Sequence[str], limit: int) -> list[Turn]:
 
 
 def fill_if_few(core: Core, wanted: EpisodeFilter, but: Collection[str]) -> None:
-    """Before a search, embed what was said a moment ago, except in these conversations. Raises ModelUnavailable."""
+    """Before a search, embed what was said a moment ago, except in these conversations and in unanswered ones.
+
+    Raises ModelUnavailable.
+    """
     with core.past.read() as tx:
         lacking, is_new = tx.index.unembedded(wanted.spaces, _BACKLOG), tx.index.model is None
         if not 0 < len(lacking) < _BACKLOG:
             return
-        skipped = {episode.id for episode in tx.episodes.by_origin(wanted.writers, but).values()}
-        turns = [turn for turn in tx.episodes.at(lacking).values() if turn.episode not in skipped]
+        turns = list(tx.episodes.at(lacking).values())
+        episodes = tx.episodes.get({turn.episode for turn in turns})
+    skipped = {key for key, episode in episodes.items() if episode.origin in but or episode.is_lone_prompt}
+    turns = [turn for turn in turns if turn.episode not in skipped]
     if batch := sorted(turns, key=lambda turn: turn.at)[-_EMBEDDED_FIRST:]:
         _embed(core, follow_model(core) if is_new else embedder(core), batch, _HURRIED_WAIT_SECONDS)

@@ -1,5 +1,6 @@
 """Gathering, from both indexes, the evidence that ranking weighs."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -135,9 +136,9 @@ class Scorer:
                 self.cosines.setdefault(seq, {})[start, stop] = float(cosines[n])
 
     def _add_keywords(self, found: dict[int, Evidence]) -> None:
-        needles = {term: f" {term} " for term in self.weights}
-        for seq, length, held in self._search.documents(list(found)) if needles else ():
-            counts = {term: held.count(needle) for term, needle in needles.items() if needle in held}
+        for seq, length, held in self._search.documents(list(found)) if self.weights else ():
+            present = Counter(filter(self.weights.__contains__, held.split()))
+            counts = {term: present[term] for term in self.weights if term in present}
             evidence = found[seq]
             evidence.bm25 = bm25(counts, self.weights, length / self._mean_length)
             evidence.terms = tuple(counts)
