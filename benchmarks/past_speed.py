@@ -139,12 +139,14 @@ def large(data):
                     times.setdefault(("First" if n == 0 else "Later", past), []).append(
                         time.perf_counter() - started
                     )
-        for which in ("First", "Later"):
-            with_past, without = (median(times[which, past]) * 1000 for past in ("true", "false"))
-            yield (
-                f"{which} prompts, ms: with the past; without",
-                f"{with_past:.0f}; {without:.0f} ({with_past / without:.2f})",
+                    box.hook("Stop", session=session, last_assistant_message=f"Done with step {n}.")
+                    time.sleep(0.25)  # Nobody types the next prompt at once.
+        for which in (["First"], ["Later"], ["First", "Later"]):
+            with_past, without = (
+                median(t for w in which for t in times[w, past]) * 1000 for past in ("true", "false")
             )
+            figures = f"{with_past:.0f}; {without:.0f} ({with_past / without:.2f} times)"
+            yield f"{' and '.join(which).capitalize()} prompts, ms: with the past; without", figures
         recalls = []
         for conversation in filter(None, prompts):
             started = time.perf_counter()

@@ -123,6 +123,8 @@ class Selection:
         spans = dict(self._spans.get(episode, {}))
         for turn, span in pieces:
             spans[turn] = spans.get(turn, frozenset()) | {span}
+        if spans == self._spans.get(episode):
+            return True
         needed = size(excerpt_text(self._excerpt(episode, spans))) + 1
         growth = needed - self._sizes.get(episode, 0)
         if fits := growth <= self.room - keep:

@@ -15,6 +15,7 @@ from memory_server.search.candidates import Scorer, SearchQuery
 from memory_server.search.ranking import Evidence, bm25, relevance
 from memory_server.store.episodes import EpisodeFilter, space_of
 from memory_server.store.past import PastTransaction
+from memory_server.store.search import Shelf
 from memory_server.text.passages import Span
 
 #: By its distance from a turn, the share of a neighbour's relevance that the turn gains.
@@ -25,6 +26,7 @@ _NO_NEIGHBOUR = 0.4
 _EPISODE_WEIGHT = 0.3
 #: So many turns on each side of a candidate are scored, and so many in one episode.
 _REACH, _MAX_SCORED = 12, 60
+_LARGE = 10_000
 
 
 @dataclass
@@ -51,6 +53,11 @@ class Match:
         return max((e.cosine for e in self.evidence.values() if e.cosine is not None), default=None)
 
 
+def is_large(shelves: Sequence[Shelf]) -> bool:
+    """Whether a scan of these shelves' vectors would be felt in a hook."""
+    return sum(shelf.documents for shelf in shelves) > _LARGE
+
+
 def search_past(
     core: Core,
     tx: PastTransaction,
@@ -60,13 +67,14 @@ def search_past(
     episodes: int,
     depth: int,
     also: Collection[str] = (),
+    hurried: bool = False,
     hidden: Mapping[str, float] = {},
     admits: Callable[[Episode], bool] = lambda _: True,
 ) -> list[Match]:
     """The best few `episodes` for a query, and `also` those with these ids, in no order.
 
     `depth` is how many candidates each index gives. `hidden` names conversations, each with the time from
-    which its turns are left out.
+    which its turns are left out. A `hurried` search chooses among very many commits by their keywords alone.
     """
     shelves = tx.search.shelves(wanted.spaces)
     scorer = Scorer(core, tx, query, shelves)
@@ -81,9 +89,8 @@ def search_past(
     for kind in wanted.kinds if depth else ():
         spaces = {space_of(writer, kind) for writer in wanted.writers}
         if on := [shelf for shelf in shelves if shelf.space in spaces]:
-            found |= scorer.find(
-                on, depth, tx.episodes.seqs(replace(wanted, kinds=[kind])) if wanted.narrow else None
-            )
+            within = tx.episodes.seqs(replace(wanted, kinds=[kind])) if wanted.narrow else None
+            found |= scorer.find(on, depth, within, scan=not (hurried and kind == "commit" and is_large(on)))
     candidates = {seq: turn for seq, turn in tx.episodes.at(found).items() if is_visible(turn)}
     rough = relevance({seq: found[seq] for seq in candidates})
     best_first = sorted(candidates, key=lambda seq: (-sum(rough[seq]), -candidates[seq].at))

@@ -3,13 +3,14 @@
 An amendment rarely has the words of the prompt that needs it, but it has the subject of what it amends.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
 from statistics import median
 from typing import TYPE_CHECKING
 
 from memory_server.core import Core
 from memory_server.episode import Episode
-from memory_server.past.search import Match
+from memory_server.past.search import Match, is_large
 from memory_server.search.candidates import Scorer, SearchQuery
 from memory_server.store.episodes import EpisodeFilter
 from memory_server.store.past import PastTransaction
@@ -40,23 +41,37 @@ def _subject(tx: PastTransaction, seqs: list[int]) -> "Vectors | None":
 
 
 def same_subject(
-    core: Core, tx: PastTransaction, query: SearchQuery, wanted: EpisodeFilter, match: Match, but: set[str]
+    core: Core,
+    tx: PastTransaction,
+    query: SearchQuery,
+    wanted: EpisodeFilter,
+    match: Match,
+    others: Sequence[Match],
+    but: set[str],
 ) -> Episode | None:
-    """The other episode of its kind that is most about what this one is about, unless its id or its origin is in `but`."""
+    """The other episode of its kind that is most about what this one is about, unless its id or its origin is in `but`.
+
+    In a large past, only the prompt's `others` are looked at.
+    """
     subject = _subject(tx, list(match.evidence)) if match.cosine is not None else None
     if subject is None:
         return None
     shelves = tx.search.shelves(replace(wanted, kinds=[match.episode.kind]).spaces)
-    near = Scorer(core, tx, replace(query, terms={}, vector=subject.tobytes()), shelves).find(shelves, _DEPTH)
-    turns = tx.episodes.at(near)
-    keys = dict.fromkeys(turns[seq].episode for seq in near if turns[seq].episode != match.episode.id)
+    keys = [other.episode.id for other in others]
+    if not is_large(shelves):
+        near = Scorer(core, tx, replace(query, terms={}, vector=subject.tobytes()), shelves).find(
+            shelves, _DEPTH
+        )
+        turns = tx.episodes.at(near)
+        keys = list(dict.fromkeys(turns[seq].episode for seq in near))
+    keys = [key for key in keys if key != match.episode.id]
     likeness = {}
     loaded = tx.episodes.get(keys)
     for episode in [loaded[key] for key in keys if not loaded[key].is_lone_prompt][:_COMPARED]:
         if (theirs := _subject(tx, [turn.seq for turn in tx.episodes.turns(episode.id)])) is not None:
             likeness[episode] = (float(subject @ theirs) - query.baseline) / (1 - query.baseline)
     # In a project with one subject, every episode is much like every other.
-    usual = median(likeness.values()) if len(likeness) == _COMPARED else 0
+    usual = median(likeness.values()) if len(likeness) >= _COMPARED - 1 else 0
     least = max(_SAME_SUBJECT, usual + _ABOVE_USUAL)
     return max(
         (each for each in likeness if likeness[each] >= least and but.isdisjoint([each.id, each.origin])),

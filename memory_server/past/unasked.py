@@ -109,7 +109,8 @@ def best_episodes(
             return not episode.is_lone_prompt
 
         rank = partial(_ranked, tx, named=named, subject=subject, least_cosine=least_cosine)
-        ranked = rank(search(episodes=_EPISODES, depth=_DEPTH, also=by_file, admits=is_answered))
+        matches = search(episodes=_EPISODES, depth=_DEPTH, also=by_file, admits=is_answered, hurried=True)
+        ranked = rank(matches)
         if lone_prompts and not ranked:
             ranked = rank(search(episodes=0, depth=0, also=lone_prompts[:_EPISODES]))
         # If the agent has the best one already, the next best is not worth its room.
@@ -117,8 +118,9 @@ def best_episodes(
             return []
         (best_score, best), but = ranked[0], {conversation, *skip}
         halves = other_half(tx, wanted, best.episode)
-        if partner := halves[0] if halves else same_subject(core, tx, query, wanted, best, but):
-            return [best, *search(episodes=0, depth=0, also=[partner.id])]
+        if partner := halves[0] if halves else same_subject(core, tx, query, wanted, best, matches, but):
+            scored = [match for match in matches if match.episode.id == partner.id]
+            return [best, *(scored or search(episodes=0, depth=0, also=[partner.id]))]
     seconds = [match for score, match in ranked[1:2] if score >= _SECOND_SHARE * best_score]
     return [best, *(match for match in seconds if match.episode.id not in skip)]
 
@@ -187,7 +189,8 @@ def excerpts_of(matches: Sequence[Match], query: SearchQuery, room: int) -> list
     ranked = [(score, match, piece) for match in matches for score, piece in _worthwhile(match, query, room)]
     selection = Selection(room)
     for _, match, piece in sorted(ranked, key=lambda each: -each[0])[: _DEPTH * 2]:
-        selection.add(match.episode, with_context(match.turns, piece))
+        if piece[1][1] - piece[1][0] <= selection.room:
+            selection.add(match.episode, with_context(match.turns, piece))
     return sorted(selection.excerpts, key=lambda excerpt: excerpt.turns[0].at)
 
 

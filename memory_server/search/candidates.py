@@ -85,12 +85,15 @@ class Scorer:
         self.cosines: dict[int, dict[Span, float]] = {}
 
     def find(
-        self, on: Sequence[Shelf], depth: int, within: Sequence[int] | None = None
+        self, on: Sequence[Shelf], depth: int, within: Sequence[int] | None = None, *, scan: bool = True
     ) -> dict[int, Evidence]:
-        """By seq, up to `depth` candidates from each index on these shelves, among `within` if given."""
+        """By seq, up to `depth` candidates from each index on these shelves, among `within` if given.
+
+        Without the `scan` of the vector index, keywords alone choose them, and meaning only scores them.
+        """
         found = {seq: Evidence() for seq in self._search.matching(on, self._rarest, depth, within)}
         if self._vector:
-            rows = self._nearest(self._vector, on, depth, within)
+            rows = self._nearest(self._vector, on, depth, within) if scan else []
             rows += self._search.passages(sorted(found.keys() - {row[0] for row in rows}))
             self._add_meaning(found, rows, depth)
         self._add_keywords(found)
