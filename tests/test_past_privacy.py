@@ -68,7 +68,7 @@ def test_private_text_is_written_nowhere(box):
     [
         ("a <private>b <private>c</private> d</private> e", "a [REDACTED] e", "a [REDACTED] e"),
         ("<private>a</private> b <private>c</private>", "[REDACTED] b [REDACTED]", "[REDACTED] b [REDACTED]"),
-        ("a Key<private> b", "a Key<private> b", "a Key<private> b"),
+        ("a token<private> b", "a token[REDACTED]", "a token<private> b"),
         ('<private why="x">a</private>', "[REDACTED]", "[REDACTED]"),
         ("Key<Private> a <private>b", "Key<Private> a [REDACTED]", "Key<Private> a <private>b"),
         ("a <private> b", "a [REDACTED]", "a <private> b"),

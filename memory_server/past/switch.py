@@ -1,6 +1,7 @@
 """Whether the past is kept. The setting `past` decides; without it, what `install` or `learn` last chose."""
 
 import json
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
@@ -24,7 +25,9 @@ class Gap(NamedTuple):
     end: float | None
 
 
+#: So many gaps of single conversations are remembered.
 _MAX_GAPS = 500
+_LOCK_SECONDS = 1
 #: A prompt is in the transcript a moment before its hook can notice that it is not to be kept.
 _NOTICED_AFTER_SECONDS = 2
 
@@ -54,10 +57,13 @@ def _read(settings: Settings) -> _Choice:
     return _Choice()
 
 
-def _change(settings: Settings, new: _Choice) -> None:
-    if new != _read(settings):
-        private_folder(settings.home)
-        replace_file(_file(settings), json.dumps(asdict(new)).encode(), private=True)
+def _change(settings: Settings, changed: Callable[[_Choice], _Choice]) -> None:
+    """Under a lock, so that a hook's note cannot undo the user's choice."""
+    if changed(choice := _read(settings)) != choice:
+        from filelock import FileLock
+
+        with FileLock(private_folder(settings.home) / "past.lock", timeout=_LOCK_SECONDS):
+            replace_file(_file(settings), json.dumps(asdict(changed(_read(settings)))).encode(), private=True)
 
 
 def _wanted(settings: Settings) -> bool | None:
@@ -76,7 +82,7 @@ def is_undecided(settings: Settings) -> bool:
 
 def turn(settings: Settings, on: bool, now: float) -> None:
     """Record the user's choice."""
-    _change(settings, replace(_read(settings), on=on, told=True))
+    _change(settings, lambda choice: replace(choice, on=on, told=True))
     notice_changes(settings, now)
 
 
@@ -95,17 +101,23 @@ def notice_changes(settings: Settings, now: float, conversation: str = "") -> No
     off = {(name, "") for name in for_all} | {
         (name, conversation) for name in _turned_off(settings) - for_all if conversation
     }
-    choice = _read(settings)
+    with suppress(OSError, BadFile):  # Where this cannot be written, neither can the past.
+        _change(settings, lambda choice: replace(choice, gaps=_updated(choice.gaps, off, conversation, now)))
+
+
+def _updated(
+    known: tuple[Gap, ...], off: set[tuple[str, str]], conversation: str, now: float
+) -> tuple[Gap, ...]:
+    """With a gap open for each setting and conversation in `off`, and this conversation's other gaps ended."""
+    ours = ("", conversation)
     updated = [
-        gap._replace(end=now)
-        if gap.end is None and gap.conversation in ("", conversation) and gap[:2] not in off
-        else gap
-        for gap in choice.gaps
+        gap._replace(end=now) if not gap.end and gap.conversation in ours and gap[:2] not in off else gap
+        for gap in known
     ]
     begun = off - {gap[:2] for gap in updated if gap.end is None}
     updated += [Gap(*which, now - _NOTICED_AFTER_SECONDS, None) for which in sorted(begun)]
-    with suppress(OSError, BadFile):  # Where this cannot be written, neither can the past.
-        _change(settings, replace(choice, gaps=tuple(updated[-_MAX_GAPS:])))
+    oldest = [gap for gap in updated if gap.conversation][:-_MAX_GAPS]
+    return tuple(gap for gap in updated if gap not in oldest)
 
 
 def gaps(settings: Settings) -> tuple[Gap, ...]:
@@ -116,7 +128,7 @@ def gaps(settings: Settings) -> tuple[Gap, ...]:
 def first_telling(settings: Settings) -> bool:
     """True once only, so that the user hears of the past a single time."""
     choice = _read(settings)
-    _change(settings, replace(choice, told=True))
+    _change(settings, lambda choice: replace(choice, told=True))
     return not choice.told
 
 

@@ -21,9 +21,8 @@ def without_private(text: str, *, typed: bool = False) -> str:
     last_closing = text.lower().rfind("</private")
     for tag in (_TYPED_TAG if typed else _TAG).finditer(text):
         if not (tag[1] or tag[2]):
-            if text[max(tag.start() - 1, 0) : tag.start()].isalnum() and (
-                tag[0][1:].istitle() or tag.start() > last_closing
-            ):
+            is_name = tag[0][1:].istitle() and tag.start() > last_closing
+            if text[max(tag.start() - 1, 0) : tag.start()].isalnum() and is_name:
                 continue
             opened_at, depth = opened_at if depth else tag.start(), depth + 1
         elif depth:
