@@ -74,10 +74,22 @@ def same_subject(
     usual = median(likeness.values()) if len(likeness) >= _COMPARED - 1 else 0
     least = max(_SAME_SUBJECT, usual + _ABOVE_USUAL)
     return max(
-        (each for each in likeness if likeness[each] >= least and but.isdisjoint([each.id, each.origin])),
+        (
+            each
+            for each in likeness
+            if likeness[each] >= least
+            and not works_elsewhere(tx, match.episode, each)
+            and but.isdisjoint([each.id, each.origin])
+        ),
         key=lambda each: likeness[each] + _LATER_BONUS * (each.ended_at > match.episode.ended_at),
         default=None,
     )
+
+
+def works_elsewhere(tx: PastTransaction, one: Episode, other: Episode) -> bool:
+    """Whether the first changed files, and the other changed none of them though it changed some."""
+    ours, theirs = set(tx.episodes.files(one.id)), tx.episodes.files(other.id)
+    return bool(ours and theirs) and ours.isdisjoint(theirs)
 
 
 def other_half(tx: PastTransaction, wanted: EpisodeFilter, episode: Episode) -> list[Episode]:
