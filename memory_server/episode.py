@@ -1,6 +1,7 @@
 """An episode of the past, and its turns. docs/past.md says what is kept of each."""
 
-from dataclasses import dataclass
+import json
+from dataclasses import astuple, dataclass
 from datetime import UTC, datetime
 from typing import Any, Literal
 
@@ -17,7 +18,7 @@ TURN_SPEAKERS = {
     "plan": "agent",  # A plan that the user accepted
     "reply": "agent",  # The closing message of a turn
     "failure": "agent",  # A command that failed, with its error
-    "retry": "agent",  # The command that was run next, and passed
+    "retry": "agent",  # The command that was run next and passed, or a later one that was the cure
     "commit": "commit",
 }
 
@@ -25,6 +26,30 @@ TURN_SPEAKERS = {
 def iso_time(seconds: float) -> str:
     """A time of the past in the form that memories' times have."""
     return stamp(datetime.fromtimestamp(seconds, UTC))
+
+
+@dataclass(frozen=True)
+class Fix:
+    """A command that failed, and what was run then that passed."""
+
+    command: str
+    #: The line that states the error, as it was printed; and the lines of its signature.
+    error: str
+    lines: tuple[str, ...]
+    #: In order. The last one does the failed command's job.
+    steps: tuple[str, ...]
+    #: What differs from the failed command. Equal for one cure of two commands.
+    change: str
+
+    def to_json(self) -> str:
+        """The form in which a turn holds it."""
+        return json.dumps(astuple(self), ensure_ascii=False)
+
+    @classmethod
+    def from_json(cls, text: str) -> "Fix":
+        """The reverse of `to_json`."""
+        command, error, lines, steps, change = json.loads(text)
+        return cls(command, error, tuple(lines), tuple(steps), change)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -43,6 +68,8 @@ class Turn:
     #: A digest by which it is recognised when it arrives again. It stays if `purge` changes the text.
     fingerprint: str
     text: str
+    #: If it is a command that cured an earlier failure, that `Fix` as JSON.
+    fix: str | None = None
 
     @property
     def speaker(self) -> str:

@@ -37,6 +37,9 @@ SHARED_FOLDER = ".memory"
 #: Starts the `origin` of a memory that was imported from one of the project's own files.
 FROM_FILE = "file:"
 
+#: Tags of a failure that was learned from the past, and of such a one whose error keeps coming back.
+LEARNED, RECURRING = "learned", "recurring"
+
 GUARD_FIELDS = ("forbid_commands", "forbid_paths", "forbid_content")
 LIST_FIELDS = ("tags", "paths", "rejected", *GUARD_FIELDS)
 TIME_FIELDS = ("expires_at", "created_at", "updated_at", "last_used_at", "fades_from")

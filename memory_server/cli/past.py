@@ -60,6 +60,11 @@ def _summary(learned: "Learned", dry_run: bool) -> str:
     }
     if left_out := [remark for remark, count in remarks.items() if count]:
         lines.append(f"Left out: {'; '.join(left_out)}.")
+    if learned.promoted:
+        count = plural(len(learned.promoted), "failure memory")
+        lines.append(
+            f"Stored {count} of fixes that worked more than once: `list --tag learned` shows them, `undo` reverts that."
+        )
     if not dry_run:
         lines.append(
             "`memserver list --past` shows the past, and `memserver recall --past QUERY` searches it."

@@ -104,6 +104,8 @@ def _purge_past(caller: "Caller", plan: "PastPlan", yes: bool, as_json: bool) ->
     text = f"Erased {what}. `learn` will not bring them back. The client's own transcripts and git were not touched."
     if plan.conversations and not plan.whole:
         text += " A purged conversation stays out of the past even if it goes on."
+    if learned := erasing.learned_from(caller, plan):
+        text += f"\nMemories that were learned from them stay. To erase those too: memserver purge {' '.join(learned)}"
     output.result(as_json, {"purged": ids, "conversations": plan.conversations}, text)
 
 

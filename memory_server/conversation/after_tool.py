@@ -7,43 +7,28 @@ from memory_server.clients.events import Answer
 from memory_server.conversation import compaction, reminders
 from memory_server.conversation.hook_context import MARK_USED_SECONDS, HookContext
 from memory_server.conversation.state import LOOP
+from memory_server.guard.shell.purpose import HEAD, READERS, TAIL, plainly_failed
 from memory_server.memories.fading import mark_used
+from memory_server.past.fix_finder import FixFinder
+from memory_server.past.fixes import earlier_cure
+from memory_server.past.turns import error_in
 from memory_server.render.budget import BudgetedText
 from memory_server.render.entries import shortened
+from memory_server.render.past import excerpts_text
 from memory_server.search import relevant
-from memory_server.text.excerpt import redacted_ends, redacted_start
+from memory_server.text.excerpt import redacted_start
 from memory_server.text.signature import Signature, signature
 
 _ON_READ = 5
 _MAX_WRITES_NOTED, _COMMAND_WIDTH = 20, 300
 #: In bytes: the reply, one memory about a file, all such memories beside the rules, and one known failure.
 _ROOM, _MEMORY_ROOM, _MEMORIES_ROOM, _FAILURE_ROOM = 7000, 500, 2800, 1500
-#: How much is read from each end of a long output.
-_HEAD, _TAIL = 10_000, 50_000
-# These print what files hold, so an error in their output is not theirs, and exit 1 may just mean "no match".
-_READERS = {
-    "cat",
-    "grep",
-    "rg",
-    "head",
-    "tail",
-    "less",
-    "git",
-    "gh",
-    "echo",
-    "sed",
-    "awk",
-    "ls",
-    "find",
-    "diff",
-}
-_READERS |= {"cd", "wc", "sort", "tee", "true", "test", "which", "jq", "memserver"}
-_PLAINLY_FAILED = re.compile(
-    r"^(?:Traceback \(|FAILED |FAIL\b|npm (?:ERR!|error)|error(?:\[\w+\])?: |[\w.]{0,80}(?:Error|Exception): |\*\* \("
-    r"|\S{1,200}: error\b)"
-    r"|\b[1-9]\d{0,5} (?:failed|failures?)\b",
-    re.MULTILINE,
+_SAME_ERROR = "This error came up in an earlier conversation. A dated record of what was run then:"
+_SIMILAR_ERROR = (
+    "A similar error, not the same one, came up in an earlier conversation. A dated record of it:"
 )
+# These may act, but exit 1 from them is as often an answer as a failure.
+_READERS = READERS | {"git", "gh"}
 _WHOLE_RULE = re.compile(r"\[([\w.-]{4,64})\](?![^\n]{0,120}too long)")
 
 
@@ -56,12 +41,14 @@ def follow_up(hook: HookContext) -> Answer:
         for change in hook.writes[:_MAX_WRITES_NOTED]:
             if not os.path.isabs(change.path):
                 hook.conversation.edited(change)
+        if event.writes:
+            FixFinder(hook.conversation.waiting).edited()
     if hook.conversation.restore_pending:
         return compaction.after_compaction(hook)
     if event.command:
         _command(hook, reply)
     elif event.tool in ("remember", "recall", "briefing", "check"):
-        reply.shown += _WHOLE_RULE.findall(event.text[: _HEAD + _TAIL])
+        reply.shown += _WHOLE_RULE.findall(event.text[: HEAD + TAIL])
     elif hook.settings.recall_on_read and not event.failed and (path := hook.relative(event.read)):
         _about(hook, reply, path)
     hook.view.calls += 1
@@ -81,20 +68,15 @@ def _about(hook: HookContext, reply: BudgetedText, path: str) -> None:
     reply.shown += [memory.id for memory in others]
 
 
-def _signature(output: str) -> Signature:
-    """Of the redacted output, which is the form that remembered errors have."""
-    return signature(redacted_ends(output, _HEAD, _TAIL))
-
-
 def _command(hook: HookContext, reply: BudgetedText) -> None:
     event, settings = hook.event, hook.settings
     only_reads = all(call.program in _READERS or "logs" in call.words[1:3] for call in hook.calls)
     # `failing | tail` exits with 0.
     hidden = len(hook.calls) > 1 and not only_reads
-    if hidden and not (
-        event.failed or _PLAINLY_FAILED.search(event.text[:_HEAD] + event.text[_HEAD:][-_TAIL:])
-    ):
-        hidden = bool(hook.conversation.failures) and _signature(event.text).key in hook.conversation.failures
+    if hidden and not (event.failed or plainly_failed(event.text)):
+        hidden = bool(hook.conversation.failures) and error_in(event.text).key in hook.conversation.failures
+    finder = FixFinder(hook.conversation.waiting if hook.keeps_past and not event.agent else [])
+    hook.fix = None if event.failed else finder.passed(event.command, event.text)
     if not (event.failed or hidden):
         if (ended := hook.conversation.passed(event.command)) and settings.failure_loops:
             reply.add(
@@ -102,14 +84,16 @@ def _command(hook: HookContext, reply: BudgetedText) -> None:
                 "`remember` with kind failure, the error and the fix would spare the next search."
             )
         return
-    seen = _signature(event.text)
+    seen = error_in(event.text)
+    if event.failed:
+        finder.failed(event.command, seen)
     if not seen.lines:
         if only_reads:
             return
         seen = signature(f"`{redacted_start(event.command, _COMMAND_WIDTH)}` failed without a message")
     failure = hook.conversation.failed(event.command, seen)
     # A file that was not there when looked for is no open error.
-    failure.open = not all(call.program in _READERS - {"git", "gh"} for call in hook.calls)
+    failure.open = not all(call.program in READERS for call in hook.calls)
     if settings.failure_fixes and (known := hook.ask(lambda core: relevant.known_failures(core, seen))):
         if failure.count <= LOOP or hook.unseen(known):
             reply.section(
@@ -117,6 +101,14 @@ def _command(hook: HookContext, reply: BudgetedText) -> None:
             )
             reply.shown += [memory.id for memory in known]
             hook.ask(lambda core: mark_used(core, reply.shown, wait=MARK_USED_SECONDS))
+    elif settings.failure_fixes and failure.count <= LOOP:
+        _earlier_cure(hook, reply, seen)
     if settings.failure_loops and failure.count == LOOP:
         tried = "; ".join(failure.tried) or "nothing"
         reply.add(f"This is the third identical failure: {failure.headline}\nTried in between: {tried}.")
+
+
+def _earlier_cure(hook: HookContext, reply: BudgetedText, seen: Signature) -> None:
+    if found := hook.ask_past(lambda core: earlier_cure(core, seen, hook.event.conversation)):
+        cure, is_same = found
+        reply.add(excerpts_text(_SAME_ERROR if is_same else _SIMILAR_ERROR, [cure.excerpt]))

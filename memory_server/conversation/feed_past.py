@@ -8,7 +8,7 @@ from memory_server.conversation.hook_context import HookContext
 from memory_server.core import Core
 from memory_server.episode import Turn
 from memory_server.memory import digest
-from memory_server.past import learning, turns
+from memory_server.past import learning, promotion, turns
 from memory_server.past.asking import note_asker
 from memory_server.past.keeping import Keeper
 from memory_server.projects.writers import writers_of
@@ -27,6 +27,8 @@ def keep_event(hook: HookContext, said: Sequence[Passage]) -> None:
     if event.moment in ("start", "prompt"):
         at_start = event.moment == "start"
         hook.ask_past(lambda core: learning.catch_up(core, seconds=_CATCH_UP_SECONDS, conversations=at_start))
+    if event.moment == "start":
+        hook.ask_past(promotion.promote)
     if not event.conversation:
         return
     if event.moment == "before_tool" and event.tool == "recall" and not event.agent:
@@ -65,4 +67,5 @@ def _agents_turns(hook: HookContext, core: Core, now: float, branch: str | None)
     with core.past.read() as tx:
         episodes = tx.episodes.by_origin(writers_of(core), [event.conversation]).values()
         last = [turn for episode in episodes for turn in tx.episodes.last_turns(episode.id, 1)]
-    return [turns.retry(event.command, now, branch) for turn in last if turn.kind == "failure"]
+    after_failure = any(turn.kind == "failure" for turn in last)
+    return turns.passed(event.command, now, branch, after_failure=after_failure, fix=hook.fix)

@@ -10,6 +10,7 @@ from typing import TypeVar
 from memory_server.clients.events import Event
 from memory_server.conversation.state import Conversation, View
 from memory_server.core import Core
+from memory_server.episode import Fix
 from memory_server.errors import BadFile, StoreError
 from memory_server.guard import rules as guard
 from memory_server.guard.shell.parse import Call, calls
@@ -44,6 +45,8 @@ class HookContext:
     conversation: Conversation
     #: None if the conversation cannot be recorded.
     records_tx: ConversationTransaction | None = None
+    #: The cure that the event's command has shown, for the past.
+    fix: Fix | None = None
 
     @property
     def room(self) -> int:

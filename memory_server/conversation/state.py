@@ -6,6 +6,7 @@ from datetime import datetime
 from typing import Any, Self
 
 from memory_server.guard.shell.writes import Write
+from memory_server.past.fix_finder import Waiting
 from memory_server.text.escape import one_line
 from memory_server.text.excerpt import redacted_start
 from memory_server.text.signature import Signature
@@ -57,6 +58,8 @@ class Conversation:
     views: dict[str, View] = field(default_factory=dict)
     #: By signature.
     failures: dict[str, Failure] = field(default_factory=dict)
+    #: The failed commands whose cure may still come.
+    waiting: list[Waiting] = field(default_factory=list)
     #: Each edited file, with the definitions added to it.
     files: dict[str, list[str]] = field(default_factory=dict)
     #: Files that the client loaded as instructions.
@@ -102,6 +105,7 @@ class Conversation:
             known["restore_pending"] = saved["owed"]
         known["views"] = {key: View(**view) for key, view in saved.get("views", {}).items()}
         known["failures"] = {key: Failure(**item) for key, item in saved.get("failures", {}).items()}
+        known["waiting"] = [Waiting(**item) for item in saved.get("waiting", [])]
         return cls(**known)
 
     def forget_oldest(self) -> None:
@@ -122,6 +126,7 @@ class Conversation:
         self.forget_oldest()
         # `asdict` would copy every list, which takes a hook longer than saving them.
         return vars(self) | {
+            "waiting": list(map(vars, self.waiting)),
             "views": {key: vars(view) for key, view in self.views.items()},
             "failures": {key: vars(failure) for key, failure in self.failures.items()},
         }

@@ -52,7 +52,11 @@ def _erase_in_past(core: Core, traces: Traces, everything: set[str], global_word
         quotes = Quotes(words)
         with core.past.read() as tx:
             holding = (
-                [turn.seq for turn in tx.episodes.every_turn(writers) if quotes.held_by(turn.text)]
+                [
+                    turn.seq
+                    for turn in tx.episodes.every_turn(writers)
+                    if quotes.held_by(f"{turn.text}\n{turn.fix or ''}")
+                ]
                 if words
                 else []
             )

@@ -1,10 +1,12 @@
 """Erasing for good, in steps, so that a front end can ask the user between them."""
 
+import re
 from collections.abc import Sequence
 
 from memory_server.errors import InvalidInput
 from memory_server.memories import purge as purging
 from memory_server.memories.purge import Plan, Purged
+from memory_server.memory import LEARNED, STATUSES
 from memory_server.operations.caller import Caller
 from memory_server.operations.episodes import episode_named, names_a_memory
 from memory_server.past import erasing
@@ -53,3 +55,11 @@ def plan_past(caller: Caller, keys: Sequence[str], *, whole: bool = False) -> tu
 def purge_past(caller: Caller, planned: PastPlan) -> None:
     """Erase what the plan names, and keep it from being learned again."""
     erasing.purge(caller.core, planned)
+
+
+def learned_from(caller: Caller, planned: PastPlan) -> list[str]:
+    """The ids of the memories that were learned from the plan's episodes, and that purging those leaves."""
+    core, ids = caller.core, {episode.id for episode in planned.episodes}
+    with core.read() as tx:
+        learned = tx.memories.find(core.filter(kind="failure", tags=[LEARNED], statuses=STATUSES))
+    return [m.id for m in learned if planned.whole or not ids.isdisjoint(re.findall(r"\w+", m.source or ""))]

@@ -12,9 +12,10 @@ from memory_server.core import Core, Progress, no_progress
 from memory_server.errors import BadFile, InvalidInput, ModelUnavailable
 from memory_server.operations.caller import Caller
 from memory_server.operations.pausing import current_pause
-from memory_server.past import learning, switch, transcripts, vectors
+from memory_server.past import learning, promotion, switch, transcripts, vectors
 from memory_server.past.learning import Learned, Learner
 from memory_server.past.scope import project_filter
+from memory_server.store.engine import LOCK_SECONDS
 from memory_server.store.past import PastStore
 
 #: Is given the name of a stage, and shows its progress.
@@ -80,6 +81,7 @@ def learn(caller: Caller, paths: Sequence[str | Path], stages: Stages = _silentl
             with stages("Reading commits") as progress:
                 learner.read_history(progress)
     if not caller.dry_run:
+        learner.report.promoted = [memory.id for memory in promotion.promote(core, wait=LOCK_SECONDS)]
         try:
             with stages("Embedding (keywords work already)") as progress:
                 learner.report.embedded = vectors.fill(core, project_filter(core).spaces, progress)
@@ -127,5 +129,6 @@ def keep_up(caller: Caller, *, reads: bool) -> list[str]:
         if not ours:
             return []
         problems = learning.catch_up(core).errors if reads else []
+        promotion.promote(core, wait=LOCK_SECONDS)
         vectors.fill(core, project_filter(core).spaces)
     return problems

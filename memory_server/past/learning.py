@@ -49,6 +49,8 @@ class Learned:
     #: Conversations and commits from a pause, and purged ones.
     withheld: int = 0
     skipped_rows: int = 0
+    #: The ids of the failure memories that were made of cures which worked more than once.
+    promoted: list[str] = field(default_factory=list)
     #: How many turns were embedded.
     embedded: int = 0
     #: Each file that could not be read, with the cause.

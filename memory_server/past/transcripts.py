@@ -10,6 +10,7 @@ from memory_server.clients.protocol import Row, ToolCall, TranscriptListener
 from memory_server.clients.registry import CLIENTS, replay
 from memory_server.episode import Turn
 from memory_server.past import turns
+from memory_server.past.fix_finder import FixFinder
 from memory_server.past.keeping import Transcribed
 from memory_server.system.checkout import Checkout, find_checkout
 from memory_server.system.clone import changed_at
@@ -35,6 +36,7 @@ class _Collector(TranscriptListener):
         self._changed_at = changed_at(path) / 1e9
         self._seen: set[str] = set()
         self._is_repeat = False
+        self._finder = FixFinder([])
         self._calls: dict[str, ToolCall] = {}
         #: What the agent has said since its last tool call.
         self._closing: list[Turn] = []
@@ -88,13 +90,18 @@ class _Collector(TranscriptListener):
         if call is None or rejected:
             return
         if call.kind == "write":
-            if not failed and (path := self._relative(call.target)):
-                self.read.edits.setdefault(path, []).append(self._place()[0])
+            if not failed:
+                self._finder.edited()
+                if path := self._relative(call.target):
+                    self.read.edits.setdefault(path, []).append(self._place()[0])
         elif failed:
             if turn := turns.failure(call.target, text, *self._place()):
                 self._keep(turn)
-        elif self.read.turns and self.read.turns[-1].kind == "failure":
-            self._keep(turns.retry(call.target, *self._place()))
+                self._finder.failed(call.target, turns.error_in(text))
+        else:
+            after_failure = bool(self.read.turns) and self.read.turns[-1].kind == "failure"
+            fix = self._finder.passed(call.target, text)
+            self._keep(*turns.passed(call.target, *self._place(), after_failure=after_failure, fix=fix))
 
     def _relative(self, path: str) -> str | None:
         """From the project's root or, in a transcript from elsewhere, from the folder that it started in."""

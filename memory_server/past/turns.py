@@ -2,13 +2,15 @@
 
 import re
 from collections.abc import Iterable
+from dataclasses import replace
 
-from memory_server.episode import Turn
+from memory_server.episode import Fix, Turn
+from memory_server.guard.shell.purpose import HEAD, TAIL
 from memory_server.memory import digest
 from memory_server.text.escape import one_line
 from memory_server.text.excerpt import redacted_ends, redacted_start
 from memory_server.text.prompts import BANNER
-from memory_server.text.signature import signature
+from memory_server.text.signature import Signature, signature
 from memory_server.text.speakers import Passage
 
 #: For each kind of passage that is kept, the kind of turn that it becomes.
@@ -16,8 +18,6 @@ _KEPT = {"prompt": "prompt", "command": "prompt"} | {k: k for k in ("answer", "r
 #: In characters, how much is kept from the start and from the end of a long text.
 _START, _END = 16_000, 4_000
 _COMMAND_WIDTH, _ERROR_WIDTH = 300, 240
-#: How much is read from each end of a long output.
-_OUTPUT_START, _OUTPUT_END = 10_000, 50_000
 #: A hook is given a slash command with its name, and a transcript has only the words after it.
 _SLASH_COMMAND = re.compile(r"\A/[\w:.-]+(?:\s+|\Z)")
 _EXIT_CODE = re.compile(r"\AExit code \d+\s*")
@@ -44,16 +44,26 @@ def _command(command: str) -> str:
     return one_line(redacted_start(command, 4 * _COMMAND_WIDTH), _COMMAND_WIDTH)
 
 
+def error_in(output: str) -> Signature:
+    """The signature of a command's redacted output, which is the form that remembered errors have."""
+    return signature(redacted_ends(_EXIT_CODE.sub("", output), HEAD, TAIL))
+
+
 def failure(command: str, output: str, at: float, branch: str | None) -> Turn | None:
     """A failed command with the line that states its error. None if it was our own denial that stopped it."""
     if BANNER in output[: _ERROR_WIDTH // 2]:
         return None
-    seen = signature(redacted_ends(_EXIT_CODE.sub("", output), _OUTPUT_START, _OUTPUT_END))
+    seen = error_in(output)
     # Output without a line that states an error may be any file's content, so none of it is kept.
     error = f": {one_line(seen.headline, _ERROR_WIDTH)}" if seen.states_error else "."
     return make_turn("failure", f"`{_command(command)}` failed{error}", at, branch, _command(command))
 
 
-def retry(command: str, at: float, branch: str | None) -> Turn:
-    """The command that followed a failed one, and passed."""
-    return make_turn("retry", f"`{_command(command)}` ran next, and passed.", at, branch)
+def passed(
+    command: str, at: float, branch: str | None, *, after_failure: bool, fix: Fix | None
+) -> list[Turn]:
+    """A command that passed is kept if it came right after a failed one, or if it was the cure of one."""
+    if not (after_failure or fix):
+        return []
+    text = f"`{_command(command)}` ran {'next' if after_failure else 'later'}, and passed."
+    return [replace(make_turn("retry", text, at, branch), fix=fix.to_json() if fix else None)]

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from memory_server.core import Core
 from memory_server.memories.fading import with_salience
 from memory_server.memories.handoff import latest_handoff
-from memory_server.memory import Memory
+from memory_server.memory import LEARNED, RECURRING, Memory
 from memory_server.projects import identity
 from memory_server.projects.regroup import unrelated_notice
 from memory_server.search import relevant
@@ -14,7 +14,7 @@ from memory_server.search.candidates import prepare_query
 from memory_server.search.pipeline import Options, search
 from memory_server.text.escape import plural
 
-_POINTERS = 8
+_POINTERS, _RECURRING = 8, 3
 #: With so many matches for the task, the pointers are those alone.
 _ENOUGH_FOUND = 4
 _SALIENT_OF_EACH_KIND, _CONFLICTS_NAMED = 25, 5
@@ -64,9 +64,16 @@ def _most_salient(core: Core) -> list[Memory]:
             for memory in tx.memories.most_salient(space, kind, _SALIENT_OF_EACH_KIND)
         ]
         live = with_salience(core, tx, core.live(top))
+        tagged = core.live(
+            tx.memories.find(core.filter(kind="failure", tags=[LEARNED, RECURRING]), _SALIENT_OF_EACH_KIND)
+        )
+        recurring = sorted(
+            with_salience(core, tx, tagged), key=lambda m: m.last_used_at or m.created_at, reverse=True
+        )
     # A rule that is tied to files arrives when they are read.
-    general = [memory for memory in live if not (memory.kind == "constraint" and memory.paths)]
-    return sorted(general, key=lambda memory: -(memory.effective_salience or 0))
+    general = [m for m in live if not (m.kind == "constraint" and m.paths) and LEARNED not in m.tags]
+    # What was learned arrives with its error. Only an error that keeps coming is worth a warning beforehand.
+    return recurring[:_RECURRING] + sorted(general, key=lambda memory: -(memory.effective_salience or 0))
 
 
 def _notices(core: Core, rules: list[Memory]) -> list[str]:

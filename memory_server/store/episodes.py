@@ -131,6 +131,20 @@ class Episodes(Queries):
         rows = self._run_hot(hot.TURNS_BY_ROW, writers=list(writers), row_ids=list(row_ids))
         return [_named(Turn, row) for row in rows]
 
+    def with_fix(self, writers: Sequence[str], limit: int) -> list[Turn]:
+        """The turns that cured a failure, the latest first."""
+        return [
+            _named(Turn, row) for row in self._run_hot(hot.TURNS_WITH_FIX, writers=list(writers), limit=limit)
+        ]
+
+    def count_failing(self, writers: Sequence[str], error: str = "") -> int:
+        """In how many conversations a command failed: with this error, or by default with any."""
+        return int(
+            self._run_hot(
+                hot.COUNT_FAILING_EPISODES, writers=list(writers), error=f"` failed{error and ': '}{error}"
+            )[0][0]
+        )
+
     def files(self, episode: str) -> tuple[str, ...]:
         """The files that an episode changed, in the order in which it first did."""
         return tuple(path for (path,) in self._run_hot(hot.FILES_OF_EPISODE, episode=episode))
@@ -189,7 +203,7 @@ class Episodes(Queries):
 
     def confirm(self, seq: int, read: Turn) -> None:
         """Give a turn that a hook recorded the row and the time that the transcript has for it."""
-        self._run_hot(hot.CONFIRM_TURN, seq=seq, row_id=read.row_id, at=read.at)
+        self._run_hot(hot.CONFIRM_TURN, seq=seq, row_id=read.row_id, at=read.at, fix=read.fix)
 
     def refresh(self, episode: str, now: float) -> None:
         """After a change to its turns, bring an episode's times and branch up to date. An empty one goes."""
@@ -216,7 +230,7 @@ class Episodes(Queries):
         episode = self.get([turn.episode])[turn.episode]
         self._index.remove([turn.seq])
         turns = past_tables.turns
-        self._execute(turns.update().where(turns.c.seq == turn.seq).values(text=text))
+        self._execute(turns.update().where(turns.c.seq == turn.seq).values(text=text, fix=None))
         paths = self.files(episode.id) if episode.kind == "commit" else ()
         place = space_of(episode.writer, episode.kind), False
         self._index.add_documents({turn.seq: (place, _terms_of(replace(turn, text=text), paths))})

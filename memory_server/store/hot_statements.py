@@ -262,9 +262,15 @@ TURNS_BY_SEQ = f"{_TURNS} WHERE seq IN :seqs"
 TURNS_BY_ROW = (
     f"{_TURNS} WHERE row_id IN :row_ids AND (SELECT writer FROM episodes WHERE id = episode) IN :writers"
 )
+_OF_WRITERS = "(SELECT writer FROM episodes WHERE id = episode) IN :writers"
+TURNS_WITH_FIX = f"{_TURNS} WHERE fix IS NOT NULL AND {_OF_WRITERS} ORDER BY at DESC LIMIT :limit"
+COUNT_FAILING_EPISODES = (
+    "SELECT count(DISTINCT episode) FROM turns INDEXED BY failed_turns "
+    f"WHERE kind = 'failure' AND instr(text, :error) AND {_OF_WRITERS}"
+)
 SEQS_OF_EPISODES = "SELECT seq FROM turns WHERE episode IN :ids"
 ADD_TURN = _insert("turns", (name for name in Turn.__slots__ if name != "seq")) + " RETURNING seq"
-CONFIRM_TURN = "UPDATE turns SET row_id = :row_id, at = :at WHERE seq = :seq"
+CONFIRM_TURN = "UPDATE turns SET row_id = :row_id, at = :at, fix = coalesce(fix, :fix) WHERE seq = :seq"
 REMOVE_TURNS = "DELETE FROM turns WHERE seq IN :seqs"
 
 FILES_OF_EPISODE = "SELECT path FROM files WHERE episode = :episode ORDER BY rowid"

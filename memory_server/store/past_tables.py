@@ -42,6 +42,9 @@ turns = Table(
     Column("row_id", Text),
     Column("fingerprint", Text, nullable=False),
     Column("text", Text, nullable=False),
+    Column("fix", Text),
+    Index("turns_with_fix", "at", sqlite_where=text("fix IS NOT NULL")),
+    Index("failed_turns", "at", sqlite_where=text("kind = 'failure'")),
     Index("turns_by_episode", "episode", "at"),
     Index("turns_by_row", "row_id", sqlite_where=text("row_id IS NOT NULL")),
 )

@@ -14,9 +14,9 @@ class Schema(NamedTuple):
     head: str
 
 
-HEAD = "0004"
+HEAD = "0005"
 MEMORIES = Schema("memory.db", "versions", HEAD)
-PAST = Schema("past.db", "past/versions", "0001")
+PAST = Schema("past.db", "past/versions", "0002")
 
 #: The entry of `meta` that a migration gives a store which was in use before the past existed.
 PREDATES_THE_PAST = "predates the past"

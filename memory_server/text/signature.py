@@ -1,6 +1,7 @@
 """Reducing a command's output to what identifies its failure."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from memory_server.memory import digest
@@ -23,11 +24,21 @@ _VOLATILE = [
         (r"\d{4}[-/]\d\d[-/]\d\d(?:[T ]\d\d[:_]\d\d(?:[:_]\d\d)?(?:[.,_]\d+)?(?:Z|[+-]\d\d:?\d\d)?)?", ""),
         (r"(?:\b[A-Z][a-z]{2},? +(?:[A-Z][a-z]{2} +)?\d\d? )?\b\d\d?:\d\d:\d\d(?:[.,]\d+)?", ""),
         (r"\b[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\b|\b0x[0-9a-fA-F]{5,}|\b[0-9a-f]{10,}\b", "#"),
+        # A pod's name, a short hash, and an id such as req_011CUa8bXyZ3.
+        (
+            r"-[bcdf-hj-np-tv-z2-9]{8,10}-[bcdf-hj-np-tv-z2-9]{5}\b|-(?=[a-z]{0,4}\d)[bcdf-hj-np-tv-z2-9]{5}\b(?![.-])",
+            "-#",
+        ),
+        (r"\b(?=[a-f]{0,8}\d)(?=\d{0,8}[a-f])[0-9a-f]{7,9}\b", "#"),
+        (r"(?<![^\W_])(?=(?:[A-Za-z]{0,40}\d{1,40}+[A-Za-z]){2})[A-Za-z\d]{10,80}+(?![^\W_])", "#"),
         (
             r"(?i)(?:/private)?(?:/tmp|/var/folders|/var/tmp|\b[a-z]:\\\S{0,80}?\\temp)[/\\][^\s'\":,)]*",
             "<tmp>",
         ),
-        (r"(?<![\w/.:@])(?:[A-Za-z]:\\(?:[\w.@ -]+\\)+|/(?:home|Users|root|work\w*)/(?:[\w.@-]+/)*)", ""),
+        (
+            r"(?<![\w/.:@])(?:[A-Za-z]:\\(?:[\w.@ -]+\\)+|(?:~|/(?:home|Users|root|work\w*))/(?:[\w.@-]+/)*)",
+            "",
+        ),
         (r"\b(?:\d{1,3}\.){3}\d{1,3}(?::[3-6]\d{4}\b)?|(?<=localhost):[3-6]\d{4}\b", "<address>"),
         (r"(?i)\b(line|ln|col|column|pid|process|thread|goroutine|seed)[ =:#-]{1,2}\d+", r"\1 #"),
         (r"(?<=[A-Za-z>])(?::\d+){2}|(\.[A-Za-z]{1,5}|<tmp>)(?::\d+|\(\d+(?:, ?\d+)?\))", r"\1"),
@@ -37,10 +48,11 @@ _VOLATILE = [
 ]
 _STATES_ERROR = re.compile(
     r"(?:[a-z]Error|Exception|Panic)\b|\bERR_|\bE[A-Z]{4,}:|\bE(?:CONN|ADDR|NO|ACC|RES)[A-Z]+\b|^E(?: {2,}|: )\S"
-    r"|^● |^(?:Expected|Received)\b|\bexpected .{1,80}(?:found|but|got)\b"
+    r"|^[\w./-]+\.\w{1,5}:\d+:(?:\d+:)? \S|^[●×✖] |^(?:Expected|Received)\b|\bexpected .{1,80}(?:found|but|got)\b"
     r"|(?i:\b(?:error|fatal|panic(?:ked)?|failed|failure|fail|cannot|can't|could not|couldn't|unable to"
     r"|not found|no such|denied|refused|undefined|unresolved|invalid|timed out|segmentation fault"
-    r"|no module named|does not exist|rejected)\b|\berr!)"
+    r"|no module named|does not exist|rejected|(?:are|is) ignored by"
+    r"|un(?:known|recogni[sz]ed) (?:flag|option|argument|(?:sub)?command|shorthand))\b|\berr!)"
 )
 _SAYS_NOTHING = re.compile(
     r"(?i)^(?:traceback|exit (?:code|status)|file \"|at \S|raise |throw |except |>|\d+ +\||[=_-]{3,}|warn"
@@ -49,6 +61,25 @@ _SAYS_NOTHING = re.compile(
     r"|npm (?:err!|error) (?:a complete log|command|path|lifecycle|$)|error: could not compile"
     r"|(?:error:? )?(?:command|process|build) (?:failed|completed|exited)(?: with exit code \d+)?\.?$)"
 )
+#: What a runner prints whatever went wrong inside it.
+_RUNNERS_LINE = re.compile(
+    r"(?i)(?:[\w:-]+\] )?ERROR task failed|error: script \"[^\"]*\" exited with code|\$ \S|\d+ fail$|FAILED: git \w+$"
+    r"|FAIL \S+ (?:\[(?:build|setup) failed\]|#s)$|\W*(?:ELIFECYCLE|ERR_PNPM_RECURSIVE_\w+) |husky - .* failed"
+    r"|error command failed with exit code|ERROR:? +(?:run failed|command finished with error)|Failed: +\S+#\S+$"
+    r"|error: (?:recipe \S+ failed|failed to push some refs)|task: Failed to run task|BUILD FAILED|FAILURE: Build failed"
+    r"|Checked \d+ files|× Some \w+ were emitted|✖ \d+ problems?|Found \d+ warning|[\d ]+│|\w+\] Warning:|\w+ ━━"
+    r"|(?:\[ERROR\] )?BUILD FAILURE|# Unhandled error between tests"
+)
+#: What names the thing that an error is about: a quoted text, a path, a dotted name or a number.
+_OPERAND = re.compile(
+    r"""(?<!\w)(['"`])(?:(?!\1).){1,300}\1|[^\s'"`]*\w[/\\.]\w[^\s'"`]*|\b\d+\b(?<!\b[45]\d\d)"""
+)
+#: These errors say no more than that the operand is wrong, so with another operand they have another cause.
+_ABOUT_THE_OPERAND = re.compile(
+    r"(?i)no such file|pathspec|ambiguous argument|unknown revision|\bundefined\b|is not defined|not found|cannot find name"
+    r"|does not exist|has no attribute|assert|expected|KeyError|\bFAIL"
+)
+_SHAPE_WORDS = 4
 _SPECIFIC = re.compile(r"_[A-Z]|\bE(?!RROR)[A-Z]{4,}\b|[A-Z]\d{4}|: \S")
 _TEST_PREFIX = re.compile(r"^(?:E {2,}|FAILED \S+ - (?!assert )|[\[\]() |:-]+)")
 
@@ -82,6 +113,16 @@ class Signature:
         return all(re.search(rf"(?<!\w){re.escape(line)}(?![\w-]|\.\w)", whole) for line in self.lines)
 
 
+def shapes(lines: Iterable[str]) -> set[str]:
+    """The openings of an error's lines, without their operands. Errors that share one are similar."""
+    found = set()
+    for line in lines:
+        if not _ABOUT_THE_OPERAND.search(line):
+            words = re.findall(r"[^\W\d_]{2,}|[45]\d\d", _OPERAND.sub(" ", line))
+            found |= {" ".join(words[:6])} if len(words) >= _SHAPE_WORDS else set()
+    return found
+
+
 def steady(line: str) -> str:
     """The line without what changes from run to run, such as times, addresses and line numbers."""
     for pattern, mark in _VOLATILE:
@@ -95,7 +136,11 @@ def signature(output: str) -> Signature:
     if len(printed) > _HEAD_LINES + _TAIL_LINES:
         printed = printed[:_HEAD_LINES] + printed[-_TAIL_LINES:]
     lines = [(line, steady(line)) for line in printed]
-    said = [(line, calm) for line, calm in lines if calm and not _SAYS_NOTHING.match(calm)]
+    said = [
+        (line, calm)
+        for line, calm in lines
+        if calm and not (_SAYS_NOTHING.match(calm) or _RUNNERS_LINE.match(calm))
+    ]
     telling = [
         (line, calm) for line, calm in said if _STATES_ERROR.search(line) or _STATES_ERROR.search(calm)
     ]

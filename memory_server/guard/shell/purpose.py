@@ -1,0 +1,48 @@
+"""What a command is for, and whether its output shows a failure that its exit code hides."""
+
+import re
+from collections.abc import Iterable
+
+from memory_server.guard.shell.parse import Call
+
+#: These print what is there, so an error in their output is not theirs, and exit 1 may just mean "no match".
+READERS = frozenset(
+    "cat grep rg head tail less echo sed awk ls find diff cd wc sort uniq cut tee true test which jq pwd sleep memserver".split()  # noqa: SIM905
+)
+#: For programs that both read and act, the subcommands that read.
+_READING = {
+    "git": {
+        "status",
+        "log",
+        "diff",
+        "show",
+        "blame",
+        "grep",
+        "ls-files",
+        "rev-parse",
+        "remote",
+        "check-ignore",
+    },
+    "gh": {"status", "search"},
+}
+_PLAINLY_FAILED = re.compile(
+    r"^(?:Traceback \(|FAILED |FAIL\b|npm (?:ERR!|error)|error(?:\[\w+\])?: |[\w.]{0,80}(?:Error|Exception): |\*\* \("
+    r"|\S{1,200}: error\b)"
+    r"|\b[1-9]\d{0,5} (?:failed|failures?)\b",
+    re.MULTILINE,
+)
+#: How much is read from each end of a long output.
+HEAD, TAIL = 10_000, 50_000
+
+
+def only_reads(found: Iterable[Call]) -> bool:
+    """Whether none of the calls changes or checks anything."""
+    return all(
+        call.program in READERS or not _READING.get(call.program, set()).isdisjoint(call.words[1:2])
+        for call in found
+    )
+
+
+def plainly_failed(output: str) -> bool:
+    """Whether the output reports a failure in so many words."""
+    return bool(_PLAINLY_FAILED.search(output[:HEAD] + output[HEAD:][-TAIL:]))

@@ -1,0 +1,60 @@
+"""What cured an error in earlier conversations."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+from memory_server.core import Core
+from memory_server.episode import Episode, Excerpt, Fix, Turn
+from memory_server.past.scope import project_filter
+from memory_server.text.signature import Signature, shapes
+
+#: So many of a project's latest cures are looked through.
+_LATEST = 1000
+
+
+@dataclass(frozen=True)
+class Cure:
+    """One change that has cured one error, with each conversation in which it did, the latest first."""
+
+    fix: Fix
+    turn: Turn
+    episodes: list[Episode]
+
+    @property
+    def excerpt(self) -> Excerpt:
+        """The latest time that it happened."""
+        failed = replace(self.turn, kind="failure", text=f"`{self.fix.command}` failed: {self.fix.error}")
+        *before, last = self.fix.steps
+        steps = [*(f"`{step}`" for step in before), f"`{last}` passed."]
+        return Excerpt(self.episodes[0], [failed, *(replace(self.turn, text=step) for step in steps)])
+
+
+def cures(core: Core, but: str = "") -> list[Cure]:
+    """The project's cures, apart from those in the conversation `but`."""
+    with core.past.read() as tx:
+        turns = tx.episodes.with_fix(project_filter(core).writers, _LATEST)
+        episodes = tx.episodes.get({turn.episode for turn in turns})
+    groups: dict[tuple[frozenset[str], str], list[tuple[Fix, Turn]]] = defaultdict(list)
+    for turn in turns:
+        if turn.fix and episodes[turn.episode].origin != but:
+            fix = Fix.from_json(turn.fix)
+            groups[frozenset(fix.lines), fix.change].append((fix, turn))
+    return [
+        Cure(*group[0], [episodes[key] for key in dict.fromkeys(turn.episode for _, turn in group)])
+        for group in groups.values()
+    ]
+
+
+def best_cure(found: Iterable[Cure]) -> Cure | None:
+    """The one that worked most often. Of equals, the one with the fewest steps, and then the latest."""
+    return max(found, key=lambda cure: (len(cure.episodes), -len(cure.fix.steps), cure.turn.at), default=None)
+
+
+def earlier_cure(core: Core, seen: Signature, conversation: str) -> tuple[Cure, bool] | None:
+    """What cured this error in another conversation, or else a similar one; and whether it was this very error."""
+    found, own_shapes = cures(core, but=conversation), shapes(seen.lines)
+    if same := best_cure(cure for cure in found if Signature(cure.fix.lines, (), "").matches(seen)):
+        return same, True
+    similar = best_cure(cure for cure in found if own_shapes & shapes(cure.fix.lines))
+    return (similar, False) if similar else None

@@ -1,0 +1,100 @@
+"""Making a failure memory of a cure that has worked in several conversations."""
+
+from collections import defaultdict
+from dataclasses import replace
+
+from memory_server.core import Core
+from memory_server.memory import DEFAULT_SALIENCE, LEARNED, RECURRING, Memory, new_id
+from memory_server.past.fixes import Cure, best_cure, cures
+from memory_server.projects.writers import writers_of
+from memory_server.search.relevant import known_failures
+from memory_server.store.history import Run
+from memory_server.text.escape import one_line
+from memory_server.text.signature import signature
+
+#: In so many conversations a change must have cured an error; and from so many on, the error keeps recurring.
+_CURED_IN, _RECURS_IN = 2, 3
+_EVIDENCE_NAMED = 5
+_COMMAND_WIDTH = 48
+#: The bookmark with the last command that was looked at.
+_LOOKED_AT = "promoted until"
+_WAIT_SECONDS = 0.3
+
+
+def promote(core: Core, *, wait: float = _WAIT_SECONDS) -> list[Memory]:
+    """Store what the past has newly shown, in one run that `undo` reverts. Returns the new memories."""
+    (project, checkout), writers = core.require_project(), writers_of(core)
+    with core.past.read() as tx:
+        latest = str([turn.seq for turn in tx.episodes.with_fix(writers, 1)]) + str(
+            tx.episodes.count_failing(writers)
+        )
+        if latest in tx.bookmarks.values(writers, _LOOKED_AT):
+            return []
+    by_error: dict[frozenset[str], list[Cure]] = defaultdict(list)
+    for cure in cures(core):
+        if len(cure.episodes) >= _CURED_IN:
+            by_error[frozenset(cure.fix.lines)].append(cure)
+    proposed = [_as_memory(core, writers, cure) for cure in filter(None, map(best_cure, by_error.values()))]
+    with core.store.read() as read_tx:
+        stored = read_tx.memories.get(memory.id for memory in proposed)
+    # The id stands for the error, so a memory that was forgotten or undone keeps it from coming again.
+    new = [
+        m
+        for m in proposed
+        if m.id not in stored and not any(k.fix for k in known_failures(core, signature(m.error or "")))
+    ]
+    recurring = [
+        m.id
+        for m in proposed
+        if RECURRING in m.tags and m.id in stored and RECURRING not in stored[m.id].tags
+    ]
+    added = _store(core, project, new, recurring, wait) if new or recurring else []
+    with core.past.write(wait=wait) as tx:
+        tx.bookmarks.set(checkout.writer, _LOOKED_AT, latest)
+    return added
+
+
+def _as_memory(core: Core, writers: list[str], cure: Cure) -> Memory:
+    fix, now = cure.fix, core.cause().at
+    with core.past.read() as tx:
+        met_in = max(tx.episodes.count_failing(writers, fix.error), len(cure.episodes))
+    failed, passed = (one_line(command, _COMMAND_WIDTH) for command in (fix.command, " && ".join(fix.steps)))
+    return Memory(
+        id=new_id(LEARNED, core.project, sorted(fix.lines)),
+        kind="failure",
+        text=f"`{failed}` failed; `{passed}` passed.",
+        # The printed line reads better, but only the signature's lines are sure to match the same error.
+        error=fix.error if signature(fix.error).lines == fix.lines else "\n".join(fix.lines),
+        fix=f"In {len(cure.episodes)} conversations this passed: "
+        + ", then ".join(f"`{step}`" for step in fix.steps),
+        salience=DEFAULT_SALIENCE["failure"],
+        tags=[LEARNED, *[RECURRING] * (met_in >= _RECURS_IN)],
+        source=f"{LEARNED} from " + ", ".join(episode.id for episode in cure.episodes[:_EVIDENCE_NAMED]),
+        project=core.project,
+        author=core.author,
+        created_at=now,
+        updated_at=now,
+    )
+
+
+def _store(core: Core, project: str, new: list[Memory], recurring: list[str], wait: float) -> list[Memory]:
+    with core.store.write(core.spaces, wait=wait) as tx:
+        cause, stored = core.cause(), tx.memories.get([*(memory.id for memory in new), *recurring])
+        purged = tx.tombstones.purged((project, memory.id, [memory.text]) for memory in new)
+        added = [memory for memory in new if memory.id not in stored and memory.id not in purged]
+        tx.memories.add(added, cause, "created")
+        # Once anybody has changed or undone anything about a memory, its tags are theirs.
+        untouched = [
+            m
+            for m in core.live(stored.values())
+            if m.id in recurring and len(tx.history.of_memories([m.id])) == 1
+        ]
+        for old in untouched:
+            tx.memories.update(
+                old, replace(old, tags=[*old.tags, RECURRING]), cause, "edited", "the error keeps recurring"
+            )
+        if added or untouched:
+            tx.history.add_run(
+                Run(id=cause.run, kind="learn", at=cause.at, project=project, author=cause.author)
+            )
+    return added

@@ -1,0 +1,145 @@
+"""An error that comes back brings what cured it, and a cure that works again becomes a memory."""
+
+from datetime import UTC, datetime, timedelta
+
+import pytest
+from support.past import called, said, transcript
+from support.stores import sql
+
+from memory_server.past.fix_finder import FixFinder
+from memory_server.text.signature import shapes, signature
+
+ERROR = "Exit code 2\nerror: unrecognized subcommand 'bun'"
+
+
+def fail(box, session, command="wrap bun test", error=ERROR):
+    return box.bash("PostToolUseFailure", command, session=session, error=error)[1]
+
+
+def cure(box, session):
+    told = fail(box, session)
+    box.bash("PostToolUse", "ls", session=session)
+    box.bash("PostToolUse", "bun test 2>&1 | tail -5", session=session, tool_response={"stdout": "12 pass"})
+    return told
+
+
+def start(box, session):
+    return box.told("SessionStart", session=session, source="startup")[1]
+
+
+@pytest.mark.parametrize(
+    ("failed", "following", "expected"),
+    [
+        ("python x.py", ["python3 x.py"], ("python3 x.py",)),
+        (
+            "git add notes && git commit -m 'a b'",
+            ["git status", "git add -f notes && git commit -m 'c d'"],
+            ("git add -f notes && git commit -m 'c d'",),
+        ),
+        ("git push", ["git pull --rebase", "git push"], ("git pull --rebase", "git push")),
+        ("pytest", ["pytest"], None),
+        ("pytest", ["pytest | tail -3"], None),
+        ("pytest", ["make data", "pytest || true"], None),
+        ("pytest", ["pytest tests/a.py"], None),
+        ("pytest", ["pytest -k cart"], None),
+        ("npm test", ["npm run lint"], None),
+        ("git commit -m x", ["git commit --no-verify -m x"], None),
+        ("git branch -d old", ["git branch --show-current"], None),
+        ("make lint", ["git stash && make lint; git stash pop"], None),
+        ("make lint", ["rm -rf build", "make lint"], None),
+        ("make lint", ["make format", None, "make lint"], None),
+    ],
+)
+def test_a_cure_does_the_same_job_and_hides_nothing(failed, following, expected):
+    finder = FixFinder([])
+    finder.failed(failed, signature("error: it went wrong"))
+    fixes = [finder.passed(command, "") if command else finder.edited() for command in following]
+    assert next((fix.steps for fix in fixes if fix), None) == expected
+
+
+def test_a_pipe_that_still_shows_the_error_is_no_cure():
+    finder = FixFinder([])
+    finder.failed("python x.py", signature("cannot open the socket"))
+    assert finder.passed("python3 x.py | tail", "cannot open the socket") is None
+
+
+def test_the_cure_is_shown_in_another_conversation_only(box):
+    box.cli("learn")
+    assert cure(box, "first") == fail(box, "first") == ""
+    told = fail(box, "second")
+    assert "This error came up" in told and "`wrap bun test` failed" in told and "`bun test` passed." in told
+    assert fail(box, "second", error="error: the disk is full") == ""
+    box.set(failure_fixes="false")
+    assert fail(box, "third") == ""
+
+
+def test_a_learned_transcript_brings_its_cure_and_another_operand_is_only_similar(box):
+    pickling = "AttributeError: Can't pickle local object '{}.<locals>.<lambda>'"
+    calls = (
+        *called("Bash", pickling.format("a"), True, command="pytest -n 2"),
+        *called("Bash", command="pytest"),
+    )
+    transcript(box, "one", said("Run the tests."), *calls)
+    box.cli("learn")
+    assert "This error came up" in fail(box, "two", "pytest -n 2", pickling.format("a"))
+    assert "similar error" in fail(box, "two", "pytest -n 2", pickling.format("b"))
+
+
+@pytest.mark.parametrize("ending", [["undo"], ["forget", "ID"], ["purge", "ID", "--yes"]])
+def test_a_cure_that_works_twice_is_stored_once_and_briefed_if_the_error_recurs(store, ending):
+    store.cli("learn")
+    for session in ("first", "second"):
+        start(store, session)
+        assert store.texts() == []
+        cure(store, session)
+    assert "`bun test` passed" not in start(store, "third")
+    (memory,) = store.json("list", "--tag", "learned")
+    assert all(store.json("show", name)["id"] in memory["source"] for name in ("first", "second"))
+    assert "This error is known" in cure(store, "third")
+    assert "`wrap bun test` failed; `bun test` passed." in start(store, "fourth")
+
+    for _ in range(2 if ending == ["undo"] else 1):
+        store.cli(*(word.replace("ID", memory["id"]) for word in ending))
+    cure(store, "fourth")
+    assert "`bun test` passed" not in start(store, "fifth") and store.texts() == []
+
+
+def test_learn_stores_it_too_and_purge_names_it(box):
+    for n in range(2):
+        calls = *called("Bash", ERROR, True, command="wrap bun test"), *called("Bash", command="bun test")
+        transcript(box, f"c{n}", said("Test it."), *calls, start=datetime.now(UTC) - timedelta(days=n + 1))
+    assert box.json("learn", "--dry-run")["promoted"] == []
+    (key,) = box.json("learn")["promoted"]
+    assert f"memserver purge {key}" in box.cli("purge", "c0", "--yes").out
+
+
+@pytest.mark.parametrize(
+    ("one", "other"),
+    [
+        ("error: request req_011CUa8bXyZ3 was refused", "error: request req_011DWq7mKpR9 was refused"),
+        ("error: pod api-7d9f8b6c5-x2k4q failed", "error: pod api-5c6b7d8f9-m9zt2 failed"),
+        ("fatal: cannot apply 3f2a9c1 here", "fatal: cannot apply b71e0d4 here"),
+    ],
+)
+def test_ids_and_hashes_are_no_part_of_an_error(one, other):
+    assert signature(one).matches(signature(other))
+
+
+def test_a_runners_last_line_is_no_error_and_a_wrong_operand_is_not_similar():
+    unused, unchecked = (
+        signature(f"a.go:3:1: {text}\n[lint] ERROR task failed") for text in ("x is unused", "y leaks")
+    )
+    assert not unused.matches(unchecked) and not signature('error: script "lint" exited with code 1').lines
+    assert not signature("HTTP error 404 from the server").matches(
+        signature("HTTP error 500 from the server")
+    )
+    assert not shapes(signature("fatal: pathspec 'a' did not match any files").lines)
+
+
+def test_stored_signatures_are_computed_again_by_the_migration(box):
+    box.add("Retry later.", "--error", "error: request req_011CUa8bXyZ3 was refused")
+    sql(box, "UPDATE memories SET signature = 'former'", "UPDATE alembic_version SET version_num = '0004'")
+    box.cli("list")
+    assert sql(box, "SELECT signature FROM memories") == [
+        (signature("error: request req_011DWq7mKpR9 was refused").key,)
+    ]
