@@ -68,7 +68,9 @@ def _reworded(failed: Call, passed: Call) -> list[str] | None:
             if start and stop == len(old) and come and not all(word.startswith("-") for word in gone):
                 return None
             removed, added = removed + gone, added + come
-    is_small = len(removed) <= min(_MAX_CHANGED, len(old) - len(removed)) and len(added) <= _MAX_CHANGED
+    # A call that has lost its program must keep most of the rest.
+    most = _MAX_CHANGED if old[:1] == new[:1] else min(_MAX_CHANGED, len(old) - len(removed))
+    is_small = len(removed) <= most and len(added) <= _MAX_CHANGED
     if not is_small or any(map(_SKIPS.match, added)):
         return None
     return [*(f"without {word}" for word in removed), *(f"with {word}" for word in added)]
