@@ -68,7 +68,7 @@ class Turn:
     #: A digest by which it is recognised when it arrives again. It stays if `purge` changes the text.
     fingerprint: str
     text: str
-    #: If it is a command that cured an earlier failure, that `Fix` as JSON.
+    #: If it is a command that cured an earlier failure, that `Fix` as JSON. Empty once `purge` has changed it.
     fix: str | None = None
 
     @property

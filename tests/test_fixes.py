@@ -37,6 +37,17 @@ def start(box, session):
             ("git add -f notes && git commit -m 'c d'",),
         ),
         ("git push", ["git pull --rebase", "git push"], ("git pull --rebase", "git push")),
+        ("npm test", ["cd web && npm test"], ("cd web && npm test",)),
+        ("npm run build", ["NODE_OPTIONS=--legacy npm run build"], ("NODE_OPTIONS=--legacy npm run build",)),
+        ("git commit -m x", ["HUSKY=0 git commit -m x"], None),
+        ("git push origin main", ["git push --force origin main"], None),
+        ("git checkout dev", ["git checkout -f dev"], None),
+        ("cargo build", ["sudo rm -rf target", "cargo build"], None),
+        ("make up", ["docker compose down -v", "make up"], None),
+        ("go test -race ./...", ["go test ./..."], None),
+        ("pytest a.py", ["rm a.py"], None),
+        ("mypy src", ["ruff check src"], None),
+        ("make lint", ["sed -i s/a/b/ x.c", "make format", "make lint"], None),
         ("pytest", ["pytest"], None),
         ("pytest", ["pytest | tail -3"], None),
         ("pytest", ["make data", "pytest || true"], None),
@@ -52,8 +63,8 @@ def start(box, session):
 )
 def test_a_cure_does_the_same_job_and_hides_nothing(failed, following, expected):
     finder = FixFinder([])
-    finder.failed(failed, signature("error: it went wrong"))
-    fixes = [finder.passed(command, "") if command else finder.edited() for command in following]
+    finder.failed(failed, signature("error: it went wrong\nhint: use -f, --force or --no-verify"))
+    fixes = [finder.passed(command, "") if command else finder.give_up() for command in following]
     assert next((fix.steps for fix in fixes if fix), None) == expected
 
 
@@ -76,13 +87,13 @@ def test_the_cure_is_shown_in_another_conversation_only(box):
 def test_a_learned_transcript_brings_its_cure_and_another_operand_is_only_similar(box):
     pickling = "AttributeError: Can't pickle local object '{}.<locals>.<lambda>'"
     calls = (
-        *called("Bash", pickling.format("a"), True, command="pytest -n 2"),
-        *called("Bash", command="pytest"),
+        *called("Bash", pickling.format("a"), True, command="python job.py"),
+        *called("Bash", command="python3 job.py"),
     )
     transcript(box, "one", said("Run the tests."), *calls)
     box.cli("learn")
-    assert "This error came up" in fail(box, "two", "pytest -n 2", pickling.format("a"))
-    assert "similar error" in fail(box, "two", "pytest -n 2", pickling.format("b"))
+    assert "This error came up" in fail(box, "two", "python job.py", pickling.format("a"))
+    assert "similar error" in fail(box, "two", "python job.py", pickling.format("b"))
 
 
 @pytest.mark.parametrize("ending", [["undo"], ["forget", "ID"], ["purge", "ID", "--yes"]])
@@ -100,7 +111,7 @@ def test_a_cure_that_works_twice_is_stored_once_and_briefed_if_the_error_recurs(
 
     for _ in range(2 if ending == ["undo"] else 1):
         store.cli(*(word.replace("ID", memory["id"]) for word in ending))
-    cure(store, "fourth")
+    assert cure(store, "fourth") == "" or "purge" in ending
     assert "`bun test` passed" not in start(store, "fifth") and store.texts() == []
 
 
@@ -130,6 +141,10 @@ def test_a_runners_last_line_is_no_error_and_a_wrong_operand_is_not_similar():
         signature(f"a.go:3:1: {text}\n[lint] ERROR task failed") for text in ("x is unused", "y leaks")
     )
     assert not unused.matches(unchecked) and not signature('error: script "lint" exited with code 1').lines
+    assert not signature("cannot import Ec2InstanceV2Config").matches(
+        signature("cannot import S3BucketV4Signer")
+    )
+    assert signature("Build failed: missing module sharp").lines
     assert not signature("HTTP error 404 from the server").matches(
         signature("HTTP error 500 from the server")
     )
@@ -143,3 +158,25 @@ def test_stored_signatures_are_computed_again_by_the_migration(box):
     assert sql(box, "SELECT signature FROM memories") == [
         (signature("error: request req_011DWq7mKpR9 was refused").key,)
     ]
+
+
+def test_a_stored_error_that_is_only_a_runners_line_still_matches(box):
+    box.add("Lint needs the formatter.", "--error", "[lint] ERROR task failed", "--fix", "Run mise fmt.")
+    for before in ("", "a.go:3:1: x is unused\n"):
+        assert "Run mise fmt." in fail(box, before or "s", "mise lint", f"{before}[lint] ERROR task failed")
+
+
+def test_a_learned_memory_follows_the_cure_with_the_most_evidence(box):
+    box.cli("learn")
+    for n, program in enumerate(["old"] * 2 + ["new"] * 3):
+        fail(box, f"c{n}")
+        box.bash("PostToolUse", f"{program} wrap bun test", session=f"c{n}")
+        start(box, "next")
+    assert box.texts() == ["`wrap bun test` failed; `new wrap bun test` passed."]
+
+
+def test_output_that_states_no_error_is_not_kept_with_a_cure(box):
+    box.cli("learn")
+    fail(box, "one", "python x.py", "Exit code 1\nJane Quokka lives at 12 Elm Street")
+    box.bash("PostToolUse", "python3 x.py", session="one")
+    assert b"Quokka" not in b"".join(path.read_bytes() for path in box.home.glob("past.db*"))

@@ -42,7 +42,7 @@ def follow_up(hook: HookContext) -> Answer:
             if not os.path.isabs(change.path):
                 hook.conversation.edited(change)
         if event.writes:
-            FixFinder(hook.conversation.waiting).edited()
+            FixFinder(hook.conversation.waiting).give_up()
     if hook.conversation.restore_pending:
         return compaction.after_compaction(hook)
     if event.command:
@@ -87,6 +87,7 @@ def _command(hook: HookContext, reply: BudgetedText) -> None:
     seen = error_in(event.text)
     if event.failed:
         finder.failed(event.command, seen)
+    printed = seen
     if not seen.lines:
         if only_reads:
             return
@@ -94,7 +95,9 @@ def _command(hook: HookContext, reply: BudgetedText) -> None:
     failure = hook.conversation.failed(event.command, seen)
     # A file that was not there when looked for is no open error.
     failure.open = not all(call.program in READERS for call in hook.calls)
-    if settings.failure_fixes and (known := hook.ask(lambda core: relevant.known_failures(core, seen))):
+    if settings.failure_fixes and (
+        known := hook.ask(lambda core: relevant.known_failures(core, printed if printed.runners else seen))
+    ):
         if failure.count <= LOOP or hook.unseen(known):
             reply.section(
                 "This error is known:", (shortened(memory, hook.now, _FAILURE_ROOM) for memory in known)

@@ -8,6 +8,7 @@ from memory_server.conversation import compaction, quote_past, reminders
 from memory_server.conversation.hook_context import HookContext
 from memory_server.conversation.quote_past import Quotation
 from memory_server.memory import Memory, digest
+from memory_server.past.fix_finder import FixFinder
 from memory_server.render.budget import BudgetedText
 from memory_server.render.entries import shortened
 from memory_server.search import relevant
@@ -52,6 +53,7 @@ def prepare(hook: HookContext, passages: list[Passage], alone: bool) -> Callable
 
 
 def _answer(hook: HookContext, words: str, matches: list[Memory], quotation: Quotation) -> Answer:
+    FixFinder(hook.conversation.waiting).give_up()
     if hook.conversation.restore_pending:
         return compaction.after_compaction(hook)
     hook.view.prompts += 1

@@ -3,6 +3,7 @@
 import math
 import os
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 from memory_server.core import Core
 from memory_server.episode import Turn
@@ -70,12 +71,17 @@ class Admission:
         marks = [{episode_digest(origin), *(turn_digest(turn, n) for n in (-1, 0, 1))} for turn in turns]
         purged, until = tx.bookmarks.purged(self._writers, set().union(*marks)), self._purged_until(tx)
         closed, is_closed, admitted = self._closed(origin, folder), False, []
+        lacks_a_turn = False
         for turn, own_marks in zip(turns, marks, strict=True):
+            lacks_a_turn = lacks_a_turn and turn.kind != "prompt"
             margin = _GIT_ROUNDS_DOWN_SECONDS if turn.kind == "commit" else 0
             # What follows a paused turn may tell of it, until the next prompt.
             is_closed = _within(turn.at, closed, margin) or (is_closed and turn.kind != "prompt")
             if turn.at > until and purged.isdisjoint(own_marks) and not is_closed:
-                admitted.append(turn)
+                # A cure tells of the failure before it.
+                admitted.append(replace(turn, fix=None) if lacks_a_turn else turn)
+            else:
+                lacks_a_turn = True
         self.withheld += bool(turns and not admitted)
         return admitted
 

@@ -1,6 +1,8 @@
 """Telling which later command cured a failed one. Hooks and transcripts both come here, so they agree."""
 
+import posixpath
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from difflib import SequenceMatcher
 
@@ -19,16 +21,31 @@ _MAX_STEPS = 2
 _COMMAND_CHARS, _COMMAND_WIDTH, _ERROR_WIDTH = 2000, 300, 240
 #: A cure changes at most so many words of the command.
 _MAX_CHANGED = 5
+#: Comparing longer commands would take a hook too long.
+_MAX_WORDS, _MAX_CALLS = 60, 12
 _IGNORES_FAILURE = re.compile(r"\|\|\s*(?:true|:|echo|exit 0)|;\s*(?:true|exit 0)\s*$")
-#: A step that throws work away, or puts it aside, is never offered: it may not be the same work this time.
-_DISCARDS_WORK = re.compile(
-    r"after (?:rm |git (?:stash$|stash push|reset|clean|restore|checkout (?:--|\.|\S+\.\w+$)))"
+#: What throws work away or overrides a safeguard is never offered: it may not be the same work this time.
+_DESTROYS = re.compile(
+    r"(?:^| )(?:rm|rmdir|reset|clean|restore|stash(?! pop)|prune|drop\w*|delete|destroy|purge|down|p?kill\w*|truncate"
+    r"|--force\S*|--hard|-D|(?<!add )-f|checkout (?:--|\.|\S+\.\w+))(?: |$)"
 )
+#: Such an error passes by itself, whatever is run meanwhile.
+_PASSING_FAULT = re.compile(
+    r"(?i)ECONNRESET|ETIMEDOUT|EAI_AGAIN|timed? ?out|network|rate.?limit|\b(?:429|50[234])\b"
+)
+#: Such an error is about how the command was called, so other options may cure it.
+_WRONG_CALL = re.compile(
+    r"(?i)usage:|un(?:known|recogni[sz]ed|expected) (?:flag|option|argument)|invalid (?:flag|option)|is required|no upstream"
+)
+_OPTION = re.compile(r"(?<![\w-])--?[a-z][\w-]{0,40}")
+_VARIABLE = re.compile(r"(?:^|&& |; )(?:(?:export|env) )?([A-Z][A-Z0-9_]{2,60})=")
+_MAX_OPTIONS = 20
 #: What reruns differ in without doing anything else: the folder that they are in already, and trimmed output.
 _TRIMMINGS = re.compile(r"\Acd /\S+ && | 2>&1| ?\| ?(?:tail|head)(?: -n)?(?: -?\d+)?(?= *(?:$|&&|;))")
-#: Options with which a command passes because it checks less, or does nothing.
+#: Options and variables with which a command passes because it checks less, or does nothing.
 _SKIPS = re.compile(
-    r"--(?:no-verify|skip.*|ignore.*|exclude.*|deselect|passWithNoTests|exit-zero|dry-run|help|version|no-check)$|-[hk]$"
+    r"--(?:no-verify|skip.*|ignore.*|exclude.*|deselect|passWithNoTests|exit-zero|dry-run|help|version|(?:no-)?check)$"
+    r"|--collect-only$|-(?:[hkn]|run)$|\w*(?:SKIP|HUSKY|VERIFY|DISABLE|REJECT_UNAUTHORIZED)"
 )
 
 
@@ -39,6 +56,8 @@ class Waiting:
     command: str
     error: str
     lines: list[str]
+    #: The options that its output names. None if it says that the call was wrong, so that any may be the cure.
+    options: list[str] | None = None
     #: The commands that have passed since, and that may have changed something.
     steps: list[str] = field(default_factory=list)
     commands_since: int = 0
@@ -46,7 +65,17 @@ class Waiting:
 
 def _acting(command: str) -> list[Call]:
     """The calls of a command that do its work: not those that only print, move about or wrap."""
-    return [call for call in calls(command) if call.words and not call.wrapped and not only_reads([call])]
+    return [call for call in calls(command) if call.words and not call.wrapped and not only_reads([call])][
+        :_MAX_CALLS
+    ]
+
+
+def _edits_a_file(call: Call) -> bool:
+    in_place = call.program in ("sed", "perl") and any(
+        re.match(r"-\w*i|--in-place", word) for word in call.words
+    )
+    written = [path for path in call.outputs if not path.startswith(("/dev/", "/tmp/"))]
+    return in_place or (call.program in ("cat", "echo", "printf") and bool(written))
 
 
 def _words(call: Call) -> list[str]:
@@ -54,9 +83,21 @@ def _words(call: Call) -> list[str]:
     return [word for word in call.words if not re.search(r"\s", word)]
 
 
-def _reworded(failed: Call, passed: Call) -> list[str] | None:
+def _reworded(failed: Call, passed: Call, failure: Waiting) -> list[str] | None:
     """The words that were taken out of a call and put in, if it still does the same job. Otherwise None."""
     old, new, removed, added = _words(failed), _words(passed), list[str](), list[str]()
+    if max(len(old), len(new)) > _MAX_WORDS or not (old and new):
+        return None
+    # Another program does the same job if it wraps the old one or was its wrapper, or if the old one was the fault.
+    is_related = (
+        old[0] in new or new[0] in old or failed.family == passed.family or failed.program == passed.program
+    )
+    if not (
+        is_related
+        or re.search(rf"(?<![\w/.-]){re.escape(failed.program)}['`]?:? (?:command )?not found", failure.error)
+    ):
+        return None
+    options = failure.options
     for tag, start, stop, new_start, new_stop in SequenceMatcher(
         None, old, new, autojunk=False
     ).get_opcodes():
@@ -67,30 +108,48 @@ def _reworded(failed: Call, passed: Call) -> list[str] | None:
                 return None
             if start and stop == len(old) and come and not all(word.startswith("-") for word in gone):
                 return None
+            # Where a check has failed, other options are likelier to narrow it than to cure anything.
+            if (
+                start
+                and options is not None
+                and not any(word.partition("=")[0] in options for word in (*gone, *come))
+            ):
+                return None
             removed, added = removed + gone, added + come
     # A call that has lost its program must keep most of the rest.
     most = _MAX_CHANGED if old[:1] == new[:1] else min(_MAX_CHANGED, len(old) - len(removed))
     is_small = len(removed) <= most and len(added) <= _MAX_CHANGED
-    if not is_small or any(map(_SKIPS.match, added)):
+    if not is_small or any(map(_SKIPS.match, added)) or "-D" in removed:
         return None
     return [*(f"without {word}" for word in removed), *(f"with {word}" for word in added)]
 
 
-def _change(failed: str, passed: str) -> list[str] | None:
+def _change(failure: Waiting, passed: str) -> list[str] | None:
     """How a command was changed, if the one that passed does all that the failed one was to do. Otherwise None."""
-    changes, left = [], _acting(passed)
-    for call in _acting(failed):
-        options = [
-            (len(words), n, words)
-            for n, other in enumerate(left)
-            if (words := _reworded(call, other)) is not None
-        ]
-        if not options:
+    variables = sorted(set(_VARIABLE.findall(passed)) - set(_VARIABLE.findall(failure.command)))
+    changes, left = [f"with {name}" for name in variables], _acting(passed)
+    for call in _acting(failure.command):
+        reworded = [(n, _reworded(call, other, failure)) for n, other in enumerate(left)]
+        alike = [(len(words), n, words) for n, words in reworded if words is not None]
+        if not alike:
             return None
-        _, position, words = min(options)
+        _, position, words = min(alike)
+        if (
+            (folder := left[position].folder) != call.folder
+            and not posixpath.isabs(folder)
+            and call.folder == "."
+        ):
+            changes.append(f"in {folder}")
         changes += [f"after {' '.join(_words(before))}" for before in left[:position]] + words
         left = left[position + 1 :]
-    return list(dict.fromkeys(changes))
+    return None if any(map(_SKIPS.match, variables)) else list(dict.fromkeys(changes))
+
+
+def _destroys(commands: Iterable[str]) -> set[str]:
+    """The words in these commands that throw work away."""
+    return {
+        found for c in commands for call in _acting(c) for found in _DESTROYS.findall(" ".join(_words(call)))
+    }
 
 
 def _shown(command: str) -> str:
@@ -103,16 +162,22 @@ class FixFinder:
     def __init__(self, waiting: list[Waiting]) -> None:
         self.waiting = waiting
 
-    def edited(self) -> None:
-        """Once a file has changed, it cannot be told whether a command was the cure."""
+    def give_up(self) -> None:
+        """Once a file has changed or the user has acted, it cannot be told whether a command was the cure."""
         self.waiting.clear()
 
     def failed(self, command: str, seen: Signature) -> None:
         """A command failed with this error."""
         self._age()
         command = redacted_start(command, _COMMAND_CHARS)
-        if seen.lines and _acting(command):
-            self.waiting.append(Waiting(command, one_line(seen.headline, _ERROR_WIDTH), list(seen.lines)))
+        if seen.states_error and _acting(command) and not _PASSING_FAULT.search(seen.headline):
+            printed = "\n".join(seen.everything)
+            options = (
+                None if _WRONG_CALL.search(printed) else sorted(set(_OPTION.findall(printed)))[:_MAX_OPTIONS]
+            )
+            self.waiting.append(
+                Waiting(command, one_line(seen.headline, _ERROR_WIDTH), list(seen.lines), options)
+            )
             del self.waiting[:-_MAX_WAITING]
 
     def passed(self, command: str, output: str) -> Fix | None:
@@ -120,19 +185,22 @@ class FixFinder:
         if not self.waiting:
             return None
         command = redacted_start(command, _COMMAND_CHARS)
+        if any(map(_edits_a_file, calls(command))):
+            self.give_up()
         if _IGNORES_FAILURE.search(command) or plainly_failed(output) or not _acting(command):
             self._age()
             return None
         printed = set(error_in(output).everything)
         for failure in reversed(self.waiting):
-            change = _change(failure.command, command)
+            change = _change(failure, command)
             if change is None or printed.issuperset(failure.lines):
                 continue
             self.waiting.remove(failure)
             steps = [] if change else failure.steps
             change = change or [f"after {' '.join(_words(call))}" for step in steps for call in _acting(step)]
+            is_safe = not _destroys(steps) and _destroys([command]) <= _destroys([failure.command])
             # The same command passing by itself was luck or a wait, and shows no cure.
-            if change and len(steps) <= _MAX_STEPS and not any(map(_DISCARDS_WORK.match, change)):
+            if change and len(steps) <= _MAX_STEPS and is_safe:
                 shown = tuple(map(_shown, [*steps, command]))
                 return Fix(
                     _shown(failure.command), failure.error, tuple(failure.lines), shown, ", ".join(change)

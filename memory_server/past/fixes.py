@@ -6,11 +6,14 @@ from dataclasses import dataclass, replace
 
 from memory_server.core import Core
 from memory_server.episode import Episode, Excerpt, Fix, Turn
+from memory_server.memory import LEARNED, new_id
 from memory_server.past.scope import project_filter
+from memory_server.text.escape import one_line
 from memory_server.text.signature import Signature, shapes
 
 #: So many of a project's latest cures are looked through.
 _LATEST = 1000
+_COMMAND_WIDTH = 48
 
 
 @dataclass(frozen=True)
@@ -22,6 +25,18 @@ class Cure:
     episodes: list[Episode]
 
     @property
+    def statement(self) -> str:
+        """The text of the memory that it would become."""
+        commands = (self.fix.command, " && ".join(self.fix.steps))
+        return "`{}` failed; `{}` passed.".format(
+            *(one_line(command, _COMMAND_WIDTH) for command in commands)
+        )
+
+    def memory_id(self, core: Core) -> str:
+        """The id of that memory. It stands for the error, so that one error has one memory."""
+        return new_id(LEARNED, core.project, sorted(self.fix.lines))
+
+    @property
     def excerpt(self) -> Excerpt:
         """The latest time that it happened."""
         failed = replace(self.turn, kind="failure", text=f"`{self.fix.command}` failed: {self.fix.error}")
@@ -31,7 +46,7 @@ class Cure:
 
 
 def cures(core: Core, but: str = "") -> list[Cure]:
-    """The project's cures, apart from those in the conversation `but`."""
+    """The project's cures, apart from those in the conversation `but` and those whose memory the user has ended."""
     with core.past.read() as tx:
         turns = tx.episodes.with_fix(project_filter(core).writers, _LATEST)
         episodes = tx.episodes.get({turn.episode for turn in turns})
@@ -40,10 +55,18 @@ def cures(core: Core, but: str = "") -> list[Cure]:
         if turn.fix and episodes[turn.episode].origin != but:
             fix = Fix.from_json(turn.fix)
             groups[frozenset(fix.lines), fix.change].append((fix, turn))
-    return [
+    found = [
         Cure(*group[0], [episodes[key] for key in dict.fromkeys(turn.episode for _, turn in group)])
         for group in groups.values()
     ]
+    with core.store.read() as store_tx:
+        ended = (
+            store_tx.memories.find(core.filter(tags=[LEARNED], statuses=["archived", "superseded"]))
+            if found
+            else []
+        )
+    dismissed = {name for m in ended if m.status_code not in ("faded", "merged") for name in (m.id, m.text)}
+    return [cure for cure in found if dismissed.isdisjoint([cure.memory_id(core), cure.statement])]
 
 
 def best_cure(found: Iterable[Cure]) -> Cure | None:

@@ -40,7 +40,7 @@ def merge(read: Sequence[Turn], own: Sequence[Turn], in_same_rows: Collection[Tu
             result.removed += [copy] if copy else []
         elif copy is None:
             result.new.append(turn)
-        elif turn.fix and not copy.fix and copy.text == turn.text:
+        elif turn.fix and copy.fix is None and copy.text == turn.text:
             result.confirmed[copy.seq] = turn
     result.new.reverse()
     return result

@@ -4,18 +4,17 @@ from collections import defaultdict
 from dataclasses import replace
 
 from memory_server.core import Core
-from memory_server.memory import DEFAULT_SALIENCE, LEARNED, RECURRING, Memory, new_id
+from memory_server.memory import DEFAULT_SALIENCE, LEARNED, RECURRING, Memory
 from memory_server.past.fixes import Cure, best_cure, cures
 from memory_server.projects.writers import writers_of
 from memory_server.search.relevant import known_failures
 from memory_server.store.history import Run
-from memory_server.text.escape import one_line
 from memory_server.text.signature import signature
 
 #: In so many conversations a change must have cured an error; and from so many on, the error keeps recurring.
 _CURED_IN, _RECURS_IN = 2, 3
 _EVIDENCE_NAMED = 5
-_COMMAND_WIDTH = 48
+_MORE_EVIDENCE = "the past has more evidence"
 #: The bookmark with the last command that was looked at.
 _LOOKED_AT = "promoted until"
 _WAIT_SECONDS = 0.3
@@ -43,26 +42,26 @@ def promote(core: Core, *, wait: float = _WAIT_SECONDS) -> list[Memory]:
         for m in proposed
         if m.id not in stored and not any(k.fix for k in known_failures(core, signature(m.error or "")))
     ]
-    recurring = [
-        m.id
-        for m in proposed
-        if RECURRING in m.tags and m.id in stored and RECURRING not in stored[m.id].tags
-    ]
-    added = _store(core, project, new, recurring, wait) if new or recurring else []
+    # Only a change that the agent would notice is worth an entry in the history.
+    outdated = {m.id: m for m in proposed if m.id in stored and _gist(m) != _gist(stored[m.id])}
+    added = _store(core, project, new, outdated, wait) if new or outdated else []
     with core.past.write(wait=wait) as tx:
         tx.bookmarks.set(checkout.writer, _LOOKED_AT, latest)
     return added
+
+
+def _gist(memory: Memory) -> tuple[bool, str]:
+    return RECURRING in memory.tags, memory.text.partition("` failed; ")[2]
 
 
 def _as_memory(core: Core, writers: list[str], cure: Cure) -> Memory:
     fix, now = cure.fix, core.cause().at
     with core.past.read() as tx:
         met_in = max(tx.episodes.count_failing(writers, fix.error), len(cure.episodes))
-    failed, passed = (one_line(command, _COMMAND_WIDTH) for command in (fix.command, " && ".join(fix.steps)))
     return Memory(
-        id=new_id(LEARNED, core.project, sorted(fix.lines)),
+        id=cure.memory_id(core),
         kind="failure",
-        text=f"`{failed}` failed; `{passed}` passed.",
+        text=cure.statement,
         # The printed line reads better, but only the signature's lines are sure to match the same error.
         error=fix.error if signature(fix.error).lines == fix.lines else "\n".join(fix.lines),
         fix=f"In {len(cure.episodes)} conversations this passed: "
@@ -77,22 +76,27 @@ def _as_memory(core: Core, writers: list[str], cure: Cure) -> Memory:
     )
 
 
-def _store(core: Core, project: str, new: list[Memory], recurring: list[str], wait: float) -> list[Memory]:
+def _store(
+    core: Core, project: str, new: list[Memory], outdated: dict[str, Memory], wait: float
+) -> list[Memory]:
     with core.store.write(core.spaces, wait=wait) as tx:
-        cause, stored = core.cause(), tx.memories.get([*(memory.id for memory in new), *recurring])
+        cause, stored = core.cause(), tx.memories.get([*(memory.id for memory in new), *outdated])
         purged = tx.tombstones.purged((project, memory.id, [memory.text]) for memory in new)
         added = [memory for memory in new if memory.id not in stored and memory.id not in purged]
         tx.memories.add(added, cause, "created")
-        # Once anybody has changed or undone anything about a memory, its tags are theirs.
-        untouched = [
-            m
-            for m in core.live(stored.values())
-            if m.id in recurring and len(tx.history.of_memories([m.id])) == 1
-        ]
+        # Once anybody else has changed a memory, it is theirs.
+        theirs = {
+            c.memory
+            for c in tx.history.of_memories(outdated)
+            if c.action != "created" and c.reason != _MORE_EVIDENCE
+        }
+        untouched = [m for m in core.live(stored.values()) if m.id in outdated and m.id not in theirs]
         for old in untouched:
-            tx.memories.update(
-                old, replace(old, tags=[*old.tags, RECURRING]), cause, "edited", "the error keeps recurring"
-            )
+            fields = {
+                name: getattr(outdated[old.id], name)
+                for name in ("text", "fix", "tags", "source", "updated_at")
+            }
+            tx.memories.update(old, replace(old, **fields), cause, "edited", _MORE_EVIDENCE)
         if added or untouched:
             tx.history.add_run(
                 Run(id=cause.run, kind="learn", at=cause.at, project=project, author=cause.author)

@@ -73,6 +73,7 @@ class _Collector(TranscriptListener):
             )
 
     def turn_ended(self) -> None:
+        self._finder.give_up()
         for each in self._closing:
             self.read.turns.append(
                 replace(turns.make_turn("reply", each.text, each.at, each.branch), row_id=each.row_id)
@@ -91,7 +92,7 @@ class _Collector(TranscriptListener):
             return
         if call.kind == "write":
             if not failed:
-                self._finder.edited()
+                self._finder.give_up()
                 if path := self._relative(call.target):
                     self.read.edits.setdefault(path, []).append(self._place()[0])
         elif failed:

@@ -71,7 +71,11 @@ def _most_salient(core: Core) -> list[Memory]:
             with_salience(core, tx, tagged), key=lambda m: m.last_used_at or m.created_at, reverse=True
         )
     # A rule that is tied to files arrives when they are read.
-    general = [m for m in live if not (m.kind == "constraint" and m.paths) and LEARNED not in m.tags]
+    general = [
+        m
+        for m in live
+        if not (m.kind == "constraint" and m.paths) and not (m.source or "").startswith(f"{LEARNED} from ")
+    ]
     # What was learned arrives with its error. Only an error that keeps coming is worth a warning beforehand.
     return recurring[:_RECURRING] + sorted(general, key=lambda memory: -(memory.effective_salience or 0))
 

@@ -1,6 +1,7 @@
 """What applies to a moment: the standing rules, and the memories about a file, a prompt or an error."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 from memory_server.core import Core
 from memory_server.memory import Memory
@@ -94,14 +95,16 @@ def by_keywords(core: Core, text: str, kind: str, passes: Callable[[Memory], obj
 
 def known_failures(core: Core, seen: Signature) -> list[Memory]:
     """The stored failures with this error, those with a fix first."""
-    if not seen.lines:
+    if not (seen.lines or seen.runners):
         return []
 
     def has_this_error(memory: Memory) -> bool:
-        return signature(memory.error or memory.text).matches(seen)
+        stored = signature(memory.error or memory.text)
+        # Whoever stored nothing but a runner's line meant that line.
+        return replace(stored, lines=stored.lines or stored.runners).matches(seen)
 
     with core.read() as tx:
         same = core.live(tx.memories.having("signature", [seen.key], core.spaces))
-    alike = by_keywords(core, "\n".join(seen.lines), "failure", has_this_error)
+    alike = by_keywords(core, "\n".join([*seen.lines, *seen.runners]), "failure", has_this_error)
     matching = {m.id: m for m in (*filter(has_this_error, reversed(same)), *alike)}
     return sorted(matching.values(), key=lambda memory: not memory.fix)[:_KNOWN_FAILURES]

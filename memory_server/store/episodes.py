@@ -230,7 +230,7 @@ class Episodes(Queries):
         episode = self.get([turn.episode])[turn.episode]
         self._index.remove([turn.seq])
         turns = past_tables.turns
-        self._execute(turns.update().where(turns.c.seq == turn.seq).values(text=text, fix=None))
+        self._execute(turns.update().where(turns.c.seq == turn.seq).values(text=text, fix=""))
         paths = self.files(episode.id) if episode.kind == "commit" else ()
         place = space_of(episode.writer, episode.kind), False
         self._index.add_documents({turn.seq: (place, _terms_of(replace(turn, text=text), paths))})

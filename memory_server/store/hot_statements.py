@@ -263,7 +263,9 @@ TURNS_BY_ROW = (
     f"{_TURNS} WHERE row_id IN :row_ids AND (SELECT writer FROM episodes WHERE id = episode) IN :writers"
 )
 _OF_WRITERS = "(SELECT writer FROM episodes WHERE id = episode) IN :writers"
-TURNS_WITH_FIX = f"{_TURNS} WHERE fix IS NOT NULL AND {_OF_WRITERS} ORDER BY at DESC LIMIT :limit"
+TURNS_WITH_FIX = (
+    f"{_TURNS} WHERE fix IS NOT NULL AND fix != '' AND {_OF_WRITERS} ORDER BY at DESC LIMIT :limit"
+)
 COUNT_FAILING_EPISODES = (
     "SELECT count(DISTINCT episode) FROM turns INDEXED BY failed_turns "
     f"WHERE kind = 'failure' AND instr(text, :error) AND {_OF_WRITERS}"

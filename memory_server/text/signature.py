@@ -30,7 +30,10 @@ _VOLATILE = [
             "-#",
         ),
         (r"\b(?=[a-f]{0,8}\d)(?=\d{0,8}[a-f])[0-9a-f]{7,9}\b", "#"),
-        (r"(?<![^\W_])(?=(?:[A-Za-z]{0,40}\d{1,40}+[A-Za-z]){2})[A-Za-z\d]{10,80}+(?![^\W_])", "#"),
+        (
+            r"(?<![^\W_])(?![A-Za-z\d]{0,80}[a-z]{4})(?=(?:[A-Za-z]{0,40}\d{1,40}+[A-Za-z]){2})[A-Za-z\d]{10,80}+(?![^\W_])",
+            "#",
+        ),
         (
             r"(?i)(?:/private)?(?:/tmp|/var/folders|/var/tmp|\b[a-z]:\\\S{0,80}?\\temp)[/\\][^\s'\":,)]*",
             "<tmp>",
@@ -64,15 +67,15 @@ _SAYS_NOTHING = re.compile(
 #: What a runner prints whatever went wrong inside it.
 _RUNNERS_LINE = re.compile(
     r"(?i)(?:[\w:-]+\] )?ERROR task failed|error: script \"[^\"]*\" exited with code|\$ \S|\d+ fail$|FAILED: git \w+$"
-    r"|FAIL \S+ (?:\[(?:build|setup) failed\]|#s)$|\W*(?:ELIFECYCLE|ERR_PNPM_RECURSIVE_\w+) |husky - .* failed"
+    r"|FAIL \S+ (?:\[(?:build|setup) failed\]|#s)$|\W*(?:ELIFECYCLE|ERR_PNPM_RECURSIVE_RUN_FIRST_FAIL) |husky - .* failed"
     r"|error command failed with exit code|ERROR:? +(?:run failed|command finished with error)|Failed: +\S+#\S+$"
-    r"|error: (?:recipe \S+ failed|failed to push some refs)|task: Failed to run task|BUILD FAILED|FAILURE: Build failed"
+    r"|error: (?:recipe \S+ failed|failed to push some refs)|task: Failed to run task|BUILD FAILED(?: in .*)?$|FAILURE: Build failed"
     r"|Checked \d+ files|× Some \w+ were emitted|✖ \d+ problems?|Found \d+ warning|[\d ]+│|\w+\] Warning:|\w+ ━━"
     r"|(?:\[ERROR\] )?BUILD FAILURE|# Unhandled error between tests"
 )
 #: What names the thing that an error is about: a quoted text, a path, a dotted name or a number.
 _OPERAND = re.compile(
-    r"""(?<!\w)(['"`])(?:(?!\1).){1,300}\1|[^\s'"`]*\w[/\\.]\w[^\s'"`]*|\b\d+\b(?<!\b[45]\d\d)"""
+    r"""(?<!\w)(['"`])(?:(?!\1).){1,300}\1|(?<![^\s'"`])[^\s'"`]*\w[/\\.]\w[^\s'"`]*|\b\d+\b(?<!\b[45]\d\d)"""
 )
 #: These errors say no more than that the operand is wrong, so with another operand they have another cause.
 _ABOUT_THE_OPERAND = re.compile(
@@ -94,6 +97,8 @@ class Signature:
     headline: str
     #: Whether any line reads as an error. If none does, the last lines stand in.
     states_error: bool = True
+    #: The lines of a runner, which say that something failed and not what.
+    runners: tuple[str, ...] = ()
 
     @property
     def key(self) -> str:
@@ -150,4 +155,5 @@ def signature(output: str) -> Signature:
     unique = list(dict.fromkeys(calm for _, calm in telling))
     if len(unique) > _MAX_LINES:
         unique = unique[: _MAX_LINES // 2] + unique[-_MAX_LINES // 2 :]
-    return Signature(tuple(unique), tuple(calm for _, calm in lines), headline, states_error)
+    runners = tuple(dict.fromkeys(calm for _, calm in lines if _RUNNERS_LINE.match(calm)))[-_MAX_LINES:]
+    return Signature(tuple(unique), tuple(calm for _, calm in lines), headline, states_error, runners)
