@@ -26,16 +26,23 @@ _MAX_WORDS, _MAX_CALLS = 60, 12
 _IGNORES_FAILURE = re.compile(r"\|\|\s*(?:true|:|echo|exit 0)|;\s*(?:true|exit 0)\s*$")
 #: What throws work away or overrides a safeguard is never offered: it may not be the same work this time.
 _DESTROYS = re.compile(
-    r"(?:^| )(?:rm|rmdir|reset|clean|restore|stash(?! pop)|prune|drop\w*|delete|destroy|purge|down|p?kill\w*|truncate"
-    r"|--force\S*|--hard|-D|(?<!add )-f|checkout (?:--|\.|\S+\.\w+))(?: |$)"
+    r"(?:^|[ :/])(?:rm|rmdir|reset|clean|git restore|stash(?! pop)|prune|drop\w*|delete|destroy|purge|down|p?kill\w*"
+    r"|truncate|--force\S*|--hard|--discard\S*|--accept-data-loss|-D|(?<!add )-f|checkout (?:--|\.|\S+\.\w+))(?=[ :]|$)"
+)
+#: Only a command that prepares something counts as a step of a cure. No list could name all that does harm.
+_PREPARES = re.compile(
+    r"(?:^|[ :/-])(?:install|i|ci|sync|tidy|download|dotnet restore|generate|gen|codegen|build|compile|fixtures|setup|init"
+    r"|create|up|start|migrate|fmt|format|fix|write|pull|fetch|login|chmod|source|activate"
+    r"|nvm use|(?:pnpm|yarn|uv|cargo) add)(?=[ :]|$)"
 )
 #: Such an error passes by itself, whatever is run meanwhile.
 _PASSING_FAULT = re.compile(
-    r"(?i)ECONNRESET|ETIMEDOUT|EAI_AGAIN|timed? ?out|network|rate.?limit|\b(?:429|50[234])\b"
+    r"(?i)ECONNRESET|ETIMEDOUT|EAI_AGAIN|\btimed out\b|\bnetwork (?:error|is unreachable|aborted)|rate.?limit|\b(?:429|50[234])\b"
 )
 #: Such an error is about how the command was called, so other options may cure it.
 _WRONG_CALL = re.compile(
-    r"(?i)usage:|un(?:known|recogni[sz]ed|expected) (?:flag|option|argument)|invalid (?:flag|option)|is required|no upstream"
+    r"(?i)usage:|un(?:known|recogni[sz]ed|expected) (?:flag|option|argument)|invalid (?:flag|option)"
+    r"|-\w+\W{0,2} is required|no upstream"
 )
 _OPTION = re.compile(r"(?<![\w-])--?[a-z][\w-]{0,40}")
 _VARIABLE = re.compile(r"(?:^|&& |; )(?:(?:export|env) )?([A-Z][A-Z0-9_]{2,60})=")
@@ -45,7 +52,7 @@ _TRIMMINGS = re.compile(r"\Acd /\S+ && | 2>&1| ?\| ?(?:tail|head)(?: -n)?(?: -?\
 #: Options and variables with which a command passes because it checks less, or does nothing.
 _SKIPS = re.compile(
     r"--(?:no-verify|skip.*|ignore.*|exclude.*|deselect|passWithNoTests|exit-zero|dry-run|help|version|(?:no-)?check)$"
-    r"|--collect-only$|-(?:[hkn]|run)$|\w*(?:SKIP|HUSKY|VERIFY|DISABLE|REJECT_UNAUTHORIZED)"
+    r"|--co(?:llect-only)?$|-(?:[hkn]|run)$|\w*(?:SKIP|HUSKY|VERIFY|DISABLE|REJECT_UNAUTHORIZED)"
 )
 
 
@@ -119,7 +126,11 @@ def _reworded(failed: Call, passed: Call, failure: Waiting) -> list[str] | None:
     # A call that has lost its program must keep most of the rest.
     most = _MAX_CHANGED if old[:1] == new[:1] else min(_MAX_CHANGED, len(old) - len(removed))
     is_small = len(removed) <= most and len(added) <= _MAX_CHANGED
-    if not is_small or any(map(_SKIPS.match, added)) or "-D" in removed:
+    if (
+        not is_small
+        or any(map(_SKIPS.match, added))
+        or (options is not None and old[0] == new[0] and any(word.startswith("-") for word in removed))
+    ):
         return None
     return [*(f"without {word}" for word in removed), *(f"with {word}" for word in added)]
 
@@ -140,9 +151,15 @@ def _change(failure: Waiting, passed: str) -> list[str] | None:
             and call.folder == "."
         ):
             changes.append(f"in {folder}")
+        if not all(map(_prepares, left[:position])):
+            return None
         changes += [f"after {' '.join(_words(before))}" for before in left[:position]] + words
         left = left[position + 1 :]
     return None if any(map(_SKIPS.match, variables)) else list(dict.fromkeys(changes))
+
+
+def _prepares(call: Call) -> bool:
+    return bool(_PREPARES.search(" ".join(_words(call))))
 
 
 def _destroys(commands: Iterable[str]) -> set[str]:
@@ -196,9 +213,11 @@ class FixFinder:
             if change is None or printed.issuperset(failure.lines):
                 continue
             self.waiting.remove(failure)
-            steps = [] if change else failure.steps
+            steps = [] if change else [step for step in failure.steps if all(map(_prepares, _acting(step)))]
             change = change or [f"after {' '.join(_words(call))}" for step in steps for call in _acting(step)]
-            is_safe = not _destroys(steps) and _destroys([command]) <= _destroys([failure.command])
+            is_safe = not _destroys(failure.steps if steps else []) and _destroys([command]) <= _destroys(
+                [failure.command]
+            )
             # The same command passing by itself was luck or a wait, and shows no cure.
             if change and len(steps) <= _MAX_STEPS and is_safe:
                 shown = tuple(map(_shown, [*steps, command]))

@@ -86,23 +86,29 @@ def turn(settings: Settings, on: bool, now: float) -> None:
     notice_changes(settings, now)
 
 
-def _turned_off(settings: Settings) -> set[str]:
-    return {
-        name for name, on in (("past", _wanted(settings)), ("user_words", settings.user_words)) if on is False
+def _turned_off(settings: Settings, choice: _Choice) -> set[str]:
+    states = {
+        "past": choice.on if settings.past is None else settings.past,
+        "user_words": settings.user_words,
     }
+    return {name for name, on in states.items() if on is False}
 
 
 def notice_changes(settings: Settings, now: float, conversation: str = "") -> None:
     """Note it if `past` or `user_words` has been turned off or on since the last call."""
     if _wanted(settings) is None:
         return
-    # A variable holds for one process only, and other conversations may go on beside it.
-    for_all = _turned_off(load_settings({}, home=settings.home))
-    off = {(name, "") for name in for_all} | {
-        (name, conversation) for name in _turned_off(settings) - for_all if conversation
-    }
+    from_file = load_settings({}, home=settings.home)
+
+    def noticed(choice: _Choice) -> _Choice:
+        # A variable holds for one process only, and other conversations may go on beside it.
+        for_all = _turned_off(from_file, choice)
+        own = _turned_off(settings, choice) - for_all if conversation else set()
+        off = {(name, "") for name in for_all} | {(name, conversation) for name in own}
+        return replace(choice, gaps=_updated(choice.gaps, off, conversation, now))
+
     with suppress(OSError, BadFile):  # Where this cannot be written, neither can the past.
-        _change(settings, lambda choice: replace(choice, gaps=_updated(choice.gaps, off, conversation, now)))
+        _change(settings, noticed)
 
 
 def _updated(
