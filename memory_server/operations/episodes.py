@@ -80,7 +80,14 @@ def recall_past(
     if has_subject or not is_browsing:
         asked = asked or prepare_query(core, text)
         found = recalling.passages_for(
-            core, asked, wanted, limit=query.limit, offset=offset, room=room, hidden=hidden
+            core,
+            asked,
+            wanted,
+            limit=query.limit,
+            offset=offset,
+            room=room,
+            hidden=hidden,
+            asked_for=bool(query.past),
         )
         if found.has_matches or not is_browsing:
             return found
@@ -110,7 +117,7 @@ def look_up(caller: Caller, text: str) -> list[Excerpt]:
     from memory_server.inputs import Query  # `list --past` does not wait for pydantic.
 
     return recall_past(
-        caller, Query.read({"query": text, "limit": _PASSAGES_SHOWN}), None, _PASSAGES_ROOM, 0
+        caller, Query.read({"query": text, "past": True, "limit": _PASSAGES_SHOWN}), None, _PASSAGES_ROOM, 0
     ).excerpts
 
 

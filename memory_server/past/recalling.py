@@ -25,14 +25,29 @@ from memory_server.text.globs import covers, inclusions
 from memory_server.text.passages import passages
 
 _DEPTH, _EPISODES = 60, 12
-#: A large past holds something near every question, so a match must be surer than a memory's.
-_SURE_COSINE, _SURE_COVERAGE, _SURE_TOGETHER = 0.42, 0.75, 1.35
+#: From so many turns on, the past holds something near every question.
+_CROWDED = 1000
 #: Under this share of the best score, a passage is noise.
 _TAIL = 0.35
 #: In bytes, the least and the most that an overview gives one episode.
 _LEAST_OVERVIEW = {"conversation": 520, "commit": 260}
 _MOST_OVERVIEW = 1600
 _NOTE_USE_SECONDS = 0.1
+
+
+@dataclass(frozen=True)
+class Bar:
+    """What a turn needs to be a match on its own merit: any one of these."""
+
+    cosine: float
+    #: The share of the query's terms that it holds; and that share if an identifier is among them.
+    coverage: float
+    coverage_with_identifier: float
+    #: For its cosine and its coverage together, each as a share of what it would need alone.
+    together: float
+
+
+_USUAL_BAR, _HIGH_BAR = Bar(0.42, 0.75, 0, 1.35), Bar(0.5, 0.8, 0.5, 1.5)
 
 
 @dataclass(frozen=True)
@@ -54,12 +69,13 @@ def changed_paths(core: Core, tx: PastTransaction, asked: Sequence[str]) -> list
     return covered or tx.episodes.paths_named(each.lower() for each in patterns)
 
 
-def is_sure(evidence: Evidence) -> bool:
+def is_sure(evidence: Evidence, bar: Bar = _USUAL_BAR) -> bool:
     """Whether a turn is a match on its own merit."""
-    meaning, keywords = (evidence.cosine or 0) / _SURE_COSINE, evidence.coverage / _SURE_COVERAGE
     if evidence.cosine is None:
         return evidence.sure
-    return evidence.exact or max(meaning, keywords) >= 1 or meaning + keywords >= _SURE_TOGETHER
+    meaning, keywords = evidence.cosine / bar.cosine, evidence.coverage / bar.coverage
+    has_identifier = evidence.exact and evidence.coverage >= bar.coverage_with_identifier
+    return has_identifier or max(meaning, keywords) >= 1 or meaning + keywords >= bar.together
 
 
 def embed_latest(core: Core, query: SearchQuery, wanted: EpisodeFilter, but: Collection[str] = ()) -> None:
@@ -85,14 +101,20 @@ def passages_for(
     offset: int,
     room: int,
     hidden: Mapping[str, float] = {},
+    asked_for: bool = True,
 ) -> FromThePast:
-    """Up to `limit` passages that answer the query, in `room` bytes, the best episode first."""
+    """Up to `limit` passages that answer the query, in `room` bytes, the best episode first.
+
+    A crowded past that was not `asked_for`, and only follows the memories, needs a surer match.
+    """
     embed_latest(core, query, wanted, hidden)
     episodes = max(_EPISODES, (offset + limit) // 2)
     with core.past.read() as tx:
         depth = max(_DEPTH, offset + limit)
         matches = search_past(core, tx, query, wanted, episodes=episodes, depth=depth, hidden=hidden)
-    ranked = _reranked(core, query, _ranked_turns(matches))
+        is_crowded = sum(shelf.documents for shelf in tx.search.shelves(wanted.spaces)) >= _CROWDED
+    bar = _HIGH_BAR if is_crowded and not (asked_for or wanted.narrow) else _USUAL_BAR
+    ranked = _reranked(core, query, _ranked_turns(matches, bar))
     selection, taken = Selection(room), 0
     for match, turn in ranked[offset : offset + limit]:
         piece = _best_piece(match, turn, query)
@@ -116,9 +138,9 @@ def _shortened_to_fit(match: Match, piece: Piece, room: int, offset: int) -> Fro
     return FromThePast([shown] if shown else [], offset + bool(shown))
 
 
-def _ranked_turns(matches: Sequence[Match]) -> list[tuple[Match, Turn]]:
+def _ranked_turns(matches: Sequence[Match], bar: Bar) -> list[tuple[Match, Turn]]:
     """The best first. All is noise unless one of them is sure."""
-    if not any(is_sure(evidence) for match in matches for evidence in match.evidence.values()):
+    if not any(is_sure(evidence, bar) for match in matches for evidence in match.evidence.values()):
         return []
     scored = [
         (match.scores[t.seq], match, t) for match in matches for t in match.turns if t.seq in match.scores
