@@ -127,6 +127,6 @@ def test_the_demo_finds_its_memories_again(box):
     ).stdout
     assert "  user> Go with 2" in out
     answers = out.split("> recall")[1:]
-    for answer, expected in zip(answers, ("PostgreSQL", "billing", "webpack", "No memories"), strict=True):
+    for answer, expected in zip(answers, ("PostgreSQL", "billing", "Node 18", "No memories"), strict=True):
         assert expected in answer.splitlines()[1]
     assert box.texts() == []
