@@ -131,7 +131,9 @@ def replay_project(folder):
             edited = set(episodes.show(caller, own.id).files if own else ())
             spent.append(sum(tokens(text) for _, text in told))
             for prompt, text in told:
-                quoted = [episodes.show(caller, key) for key in ids_in(text)]
+                # An injection may also hold a memory that was learned from a repeated error.
+                keys = [key for key in ids_in(text) if not episodes.names_a_memory(caller, key)]
+                quoted = [episodes.show(caller, key) for key in keys]
                 if prompt and quoted:
                     shares = [bool(edited.intersection(each.files)) for each in quoted]
                     quotations.append(
