@@ -1,6 +1,7 @@
 """An episode of the past, and its turns. docs/past.md says what is kept of each."""
 
 import json
+import re
 from dataclasses import astuple, dataclass
 from datetime import UTC, datetime
 from typing import Any, Literal
@@ -21,6 +22,20 @@ TURN_SPEAKERS = {
     "retry": "agent",  # The command that was run next and passed, or a later one that was the cure
     "commit": "commit",
 }
+
+
+_LINKS = re.compile(r"(?:^learned from|, from episode) ((?:\w{10}(?:, |$))+)")
+
+
+def linked(source: str, episode: str | None) -> str:
+    """A memory's `source` with a link to the episode that it was taken from, if there is one."""
+    return f"{source}, from episode {episode}" if episode else source
+
+
+def links_in(source: str | None) -> list[str]:
+    """The ids of the episodes that a memory's `source` names."""
+    found = _LINKS.search(source or "")
+    return found[1].split(", ") if found else []
 
 
 def iso_time(seconds: float) -> str:

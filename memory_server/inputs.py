@@ -157,6 +157,7 @@ class _Dictated(Arguments):
 
 class Draft(Fields, _Dictated):
     replaces: Items = []
+    episode: OptionalText = None
 
 
 class Record(Fields):

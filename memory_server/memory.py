@@ -89,6 +89,8 @@ class Memory:
     # Computed on reading, never stored.
     effective_salience: float | None = field(default=None, compare=False)
     damage: str | None = field(default=None, compare=False)
+    #: The ids of the live memories that it may contradict, while nobody has settled that.
+    conflicts: tuple[str, ...] = field(default=(), compare=False)
 
     @property
     def guards(self) -> bool:

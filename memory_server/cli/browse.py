@@ -71,8 +71,9 @@ def show(key: Id, project: Project = None, as_json: Json = False) -> None:
     """Show one memory with its history, or one episode."""
     from dataclasses import asdict
 
-    from memory_server.operations import browsing
+    from memory_server.operations import browsing, episodes
     from memory_server.render.entries import pointer
+    from memory_server.render.past import excerpts_text
 
     caller = open_caller(project)
     try:
@@ -81,11 +82,11 @@ def show(key: Id, project: Project = None, as_json: Json = False) -> None:
         if show_episode(caller, key, as_json):
             return
         raise
-    values = shown.memory.to_json()
+    values = shown.memory.to_json() | {"conflicts": list(shown.memory.conflicts)}
+    sources = episodes.sources_of(caller, shown.memory)
     if as_json:
-        output.show_json(
-            values | {"history": list(map(asdict, shown.history)), "chain": [m.id for m in shown.chain]}
-        )
+        values |= {"history": list(map(asdict, shown.history)), "chain": [m.id for m in shown.chain]}
+        output.show_json(values | {"episodes": [each.to_json() for each in sources]})
         return
     for name, value in values.items():
         if value and name not in ("handoff", "refers_to", "origin", "status_code"):
@@ -97,6 +98,8 @@ def show(key: Id, project: Project = None, as_json: Json = False) -> None:
                 else value
             )
             output.say(f"{name:<19}" + indented(str(text)).replace("\n  ", "\n" + " " * 19))
+    if sources:
+        output.say(excerpts_text("\nTaken from (`memserver show ID` gives the whole episode)", sources))
     if shown.chain:
         output.say("\nChain of replacements\n" + "\n".join(pointer(m, caller.now()) for m in shown.chain))
     output.say("\nHistory")

@@ -46,6 +46,9 @@ def remember(
     replaces: Annotated[
         list[str] | None, option("--replaces", metavar="ID", help="What this corrects.")
     ] = None,
+    episode: Annotated[
+        str | None, option("--episode", metavar="ID", help="The episode that it is taken from.")
+    ] = None,
     project: Project = None,
     as_json: Json = False,
 ) -> None:
@@ -58,6 +61,7 @@ def remember(
     done = writing.remember(caller, given)
     report = done.memory.to_json() | {"reinforced": done.reinforced, "redacted": done.redacted}
     report |= {"replaced": [m.id for m in done.replaced], "similar": [m.id for m in done.similar]}
+    report["conflicts"] = [m.id for m in done.conflicts]
     text = replies.remembered(done, caller.now(), "repeat the command with --replaces")
     output.result(as_json, report | {"notices": done.notices}, text)
 

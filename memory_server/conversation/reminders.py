@@ -1,6 +1,7 @@
 """Repeating the pinned rules as a context grows long."""
 
 from memory_server.conversation.hook_context import HookContext
+from memory_server.conversation.rule_change import with_doubts
 from memory_server.memory import BYTES_PER_TOKEN, size
 from memory_server.render.budget import BudgetedText
 from memory_server.render.entries import rule
@@ -13,7 +14,7 @@ _LONGEST_RULE = _ROOM - 40
 
 def reminder(hook: HookContext) -> str:
     """The pinned rules again, when it is time. If they do not all fit, they take turns."""
-    view, settings, rules = hook.view, hook.settings, hook.pinned
+    view, settings, rules = hook.view, hook.settings, with_doubts(hook, hook.pinned)
     due = 0 < settings.remind_prompts <= view.prompts or 0 < settings.remind_tool_calls <= view.calls
     if not (settings.reminders and due and rules):
         return ""

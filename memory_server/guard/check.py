@@ -14,16 +14,12 @@ from memory_server.inputs import Step
 from memory_server.memory import Memory
 from memory_server.search import relevant
 from memory_server.search.candidates import prepare_query
+from memory_server.text.stance import names_option
 from memory_server.text.terms import terms
 
-# An alternative often carries its reason: "MongoDB (no transactions)".
-_REASON = re.compile(r"\s[(—–-]|[:;,]\s|\s(?:because|since|as it)\s")
-_FILLER = set(terms("use using keep switch option plain just"))
 #: The most memories of each sort that a check names.
 _MAX_OF_A_SORT = 4
 _MAX_QUOTED_COMMANDS = 20
-#: A step names an alternative if it holds this share of its terms, and at least two if it has so many.
-_NAMED_SHARE = 0.6
 
 
 @dataclass(frozen=True)
@@ -65,7 +61,7 @@ def check(core: Core, step: Step, cwd: Path | None = None) -> Checked:
             for kind in ("constraint", "failure")
             for m in relevant.strong_matches(core, query, _MAX_OF_A_SORT, kind)
         ]
-        mentioned = set(terms(text))
+        mentioned = frozenset(terms(text))
         decisions = relevant.by_keywords(core, text, "decision", lambda m: _brought_up(m, mentioned))
         reopened = [(decision, _brought_up(decision, mentioned)) for decision in decisions]
     denying = [violation.rule.id for violation in violations]
@@ -78,15 +74,8 @@ def check(core: Core, step: Step, cwd: Path | None = None) -> Checked:
     )
 
 
-def _brought_up(decision: Memory, mentioned: set[str]) -> str:
+def _brought_up(decision: Memory, mentioned: frozenset[str]) -> str:
     """The first of the decision's rejected alternatives that these terms name, if any."""
-    return next((option for option in decision.rejected if _named(option, decision, mentioned)), "")
-
-
-def _named(option: str, decision: Memory, mentioned: set[str]) -> bool:
-    """Whether the step mentions a rejected option, by the words that tell it from what was chosen."""
-    words = set(terms(_REASON.split(option)[0])) - _FILLER
-    telling = words - set(terms(decision.text)) or words
-    return bool(telling) and len(telling & mentioned) >= max(
-        len(telling) * _NAMED_SHARE, min(len(telling), 2)
+    return next(
+        (option for option in decision.rejected if names_option(mentioned, option, decision.text)), ""
     )

@@ -63,6 +63,7 @@ TOOLS = [
         scope=_string("global: the user's rule for every project", enum=["project", "global"]),
         expires_at=_string("ISO date when it stops being true"),
         replaces=_strings("Ids that this corrects or merges"),
+        episode=_string("Id of the past episode that it is taken from"),
     )
     | _ALWAYS_LOADED,
     _tool(
@@ -125,9 +126,13 @@ TOOLS = [
 ]
 
 BRIEFING_URI = "memory://briefing"
-PROMPTS = {
-    "handoff": "Record the state of the work, ready for /clear",
-    "review": "Settle duplicate, conflicting and stale memories",
+PROMPTS: dict[str, dict[str, Any]] = {
+    "handoff": {"description": "Record the state of the work, ready for /clear"},
+    "learn": {
+        "description": "Find lasting rules and decisions in what you typed in earlier conversations",
+        "arguments": [{"name": "page", "description": "`again` repeats the last page", "required": False}],
+    },
+    "review": {"description": "Settle duplicate, conflicting and stale memories"},
 }
 HANDOFF_PROMPT = """\
 Call the memory-server tool `handoff` now, so that an agent with an empty context can carry on. Give the \

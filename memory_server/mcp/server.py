@@ -135,27 +135,27 @@ class Handlers:
 
     async def list_prompts(self, context: Context, params: object) -> types.ListPromptsResult:
         """Name the prompts."""
-        return types.ListPromptsResult(
-            prompts=[types.Prompt(name=n, description=d) for n, d in catalog.PROMPTS.items()]
-        )
+        prompts = [{"name": name, **prompt} for name, prompt in catalog.PROMPTS.items()]
+        return types.ListPromptsResult(prompts=list(map(types.Prompt.model_validate, prompts)))
 
     async def get_prompt(
         self, context: Context, params: types.GetPromptRequestParams
     ) -> types.GetPromptResult:
-        """Give a prompt's text. That of `review` holds the present queue."""
+        """Give a prompt's text. Those of `review` and `learn` hold what is waiting."""
         if params.name not in catalog.PROMPTS:
             raise MCPError(types.INVALID_PARAMS, f"The prompts are {', '.join(catalog.PROMPTS)}.")
-        text = catalog.HANDOFF_PROMPT if params.name == "handoff" else await _or_protocol_error(self._review)
+        text = catalog.HANDOFF_PROMPT
+        if params.name != "handoff":
+            text = await _or_protocol_error(lambda: self._prompt(params))
         return types.GetPromptResult(
             messages=[types.PromptMessage(role="user", content=types.TextContent(text=text))]
         )
 
-    def _review(self) -> str:
+    def _prompt(self, params: types.GetPromptRequestParams) -> str:
         caller = self._backend.caller()
-        from memory_server.operations.reviewing import queue
-        from memory_server.render.review import review_prompt
+        from memory_server.mcp.tools import PROMPTS
 
-        return review_prompt(queue(caller, for_agent=True), caller.now())
+        return PROMPTS[params.name](caller, params.arguments or {})
 
     async def _ask_for_roots(self, context: Context) -> None:
         try:

@@ -1,12 +1,13 @@
-"""Each tool: call its operation, and give the reply as text."""
+"""Each tool and prompt: call its operation, and give the reply as text."""
 
 from collections.abc import Callable, Mapping
 from typing import Any
 
 from memory_server.errors import Declined
-from memory_server.operations import finding, writing
+from memory_server.operations import finding, reviewing, rule_finding, writing
 from memory_server.operations.caller import Caller
 from memory_server.render import replies
+from memory_server.render.review import review_prompt
 
 Given = Mapping[str, Any]
 
@@ -25,4 +26,10 @@ HANDLERS: dict[str, Callable[[Caller, Given], str]] = {
     "briefing": lambda caller, given: finding.briefing(caller, given).text,
     "check": lambda caller, given: finding.check(caller, given).text,
     "handoff": lambda caller, given: replies.handed_off(writing.hand_off(caller, given)),
+}
+
+
+PROMPTS: dict[str, Callable[[Caller, Given], str]] = {
+    "review": lambda caller, given: review_prompt(reviewing.queue(caller, for_agent=True), caller.now()),
+    "learn": lambda caller, given: rule_finding.next_page(caller, given.get("page") or ""),
 }

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from memory_server.core import Core
+from memory_server.memories.conflicts import with_conflicts
 from memory_server.memories.fading import with_salience
 from memory_server.memory import KINDS, STATUSES, Memory
 from memory_server.store import Transaction
@@ -47,7 +48,8 @@ def listing(
     """The newest first, and how many there are in all."""
     with core.read() as tx:
         wanted = build_filter(core, tx, **conditions)
-        return with_salience(core, tx, tx.memories.find(wanted, limit, offset)), tx.memories.count(wanted)
+        found = with_salience(core, tx, tx.memories.find(wanted, limit, offset))
+        return with_conflicts(core, tx, found), tx.memories.count(wanted)
 
 
 def show(core: Core, key: str) -> Shown:
@@ -60,7 +62,7 @@ def show(core: Core, key: str) -> Shown:
             earlier = tx.memories.having("replaced_by", [m.id for m in edge], core.spaces)
             edge = [m for m in (*later, *earlier) if m.id not in chain and core.space_of(m) in core.spaces]
             chain |= {m.id: m for m in edge}
-        first, *others = with_salience(core, tx, chain.values())
+        first, *others = with_conflicts(core, tx, with_salience(core, tx, chain.values()))
         return Shown(first, tx.history.of_memories([memory.id]), sorted(others, key=lambda m: m.created_at))
 
 

@@ -19,7 +19,9 @@ def question(
     key = pair_id(first.id, second.id) if second else new_id(kind, first.id, about)
     if second and second.created_at > first.created_at:
         first, second = second, first
-    space, other = core.space_of(first), second.id if second else None
+    # A question about a global memory and a project's is that project's.
+    space = core.space_of(second if second and first.scope == "global" else first)
+    other = second.id if second else None
     return Question(id=key, space=space, kind=kind, first=first.id, second=other, at=stamp(core.clock()))
 
 

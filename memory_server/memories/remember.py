@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from memory_server.core import Core
+from memory_server.episode import links_in
 from memory_server.errors import Declined, InvalidInput, ModelUnavailable
 from memory_server.inputs import Draft, Fields
 from memory_server.memories import vectors
@@ -35,6 +36,8 @@ class Remembered:
     similar: list[Memory]
     redacted: bool
     notices: list[str] = field(default_factory=list)
+    #: The memories that it may contradict. Each pair is queued for review.
+    conflicts: list[Memory] = field(default_factory=list)
 
 
 #: Given a new memory and the vector of its opening, finds the memories that say nearly the same.
@@ -144,6 +147,9 @@ def _reinforced(old: Memory, new: Memory, at: str) -> Memory:
     """The stored memory with what it lacked. It never gains an end, which would weaken it."""
     added = {name: getattr(old, name) or getattr(new, name) for name in (*_SINGLE, "pinned", "refers_to")}
     added |= {name: list(dict.fromkeys(getattr(old, name) + getattr(new, name))) for name in LIST_FIELDS}
+    added["source"] = (
+        new.source if links_in(new.source) and not (links_in(old.source) or old.origin) else old.source
+    )
     salience = round(min(max(old.salience + _RESTATED, new.salience), 1.0), 4)
     return check_and_redact(replace(old, **added, salience=salience, updated_at=at, last_used_at=at))[0]
 

@@ -8,8 +8,9 @@ from datetime import datetime
 from typing import TYPE_CHECKING
 
 from memory_server.core import Core
-from memory_server.episode import Episode, Excerpt
+from memory_server.episode import Episode, Excerpt, links_in
 from memory_server.errors import BadFile, NotFound, StoreError
+from memory_server.memory import Memory
 from memory_server.operations.caller import Caller
 from memory_server.past import browsing, learning, recalling, switch
 from memory_server.past.asking import in_askers_context
@@ -136,8 +137,19 @@ def episode_named(caller: Caller, key: str) -> Episode | None:
 
 def show(caller: Caller, key: str) -> Excerpt:
     """One episode, whole."""
+    return browsing.whole(caller.core, find(caller, key))
+
+
+def sources_of(caller: Caller, memory: Memory) -> list[Excerpt]:
+    """The episodes that a memory was taken from and that are still kept, each with the turn that says it."""
+    keys = links_in(memory.source)
+    return browsing.saying(caller.core, keys, memory.body) if keys and caller.app.past.exists() else []
+
+
+def find(caller: Caller, key: str) -> Episode:
+    """The episode whose id is or starts with this. Raises NotFound."""
     if episode := browsing.find_episode(caller.core, key):
-        return browsing.whole(caller.core, episode)
+        return episode
     raise NotFound(
         f"No episode of this project has the id {one_line(key, 64)}. `memserver list --past` shows ids."
     )

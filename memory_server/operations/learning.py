@@ -15,6 +15,7 @@ from memory_server.operations.pausing import current_pause
 from memory_server.past import learning, promotion, switch, transcripts, vectors
 from memory_server.past.learning import Learned, Learner
 from memory_server.past.scope import project_filter
+from memory_server.past.unread import unread
 from memory_server.store.engine import LOCK_SECONDS
 from memory_server.store.past import PastStore
 
@@ -87,6 +88,7 @@ def learn(caller: Caller, paths: Sequence[str | Path], stages: Stages = _silentl
                 learner.report.embedded = vectors.fill(core, project_filter(core).spaces, progress)
         except ModelUnavailable as error:
             learner.report.notices.append(f"Found by keyword only for now. {error}")
+        learner.report.unread = len(unread(core))
     learner.report.notices += _install_advice(core)
     return learner.report
 

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, TypeVar
 
+from memory_server.episode import linked
 from memory_server.errors import Declined, EditConflict
 from memory_server.inputs import Draft, Forgetting, Handoff
 from memory_server.memories import browse, lifecycle
@@ -13,11 +14,14 @@ from memory_server.memories.lifecycle import Changed
 from memory_server.memories.notices import not_in_force
 from memory_server.memories.remember import Remembered
 from memory_server.memory import GUARD_FIELDS, Memory
+from memory_server.operations import episodes
 from memory_server.operations.caller import Caller
 from memory_server.operations.pausing import agents_pause
+from memory_server.search.opposed import flag_conflicts
 from memory_server.search.similar import similar_to
 from memory_server.text.private import without_private
 
+_STANCE_FIELDS = {"text", "kind", "rejected", "forbid_commands"}
 Dictated = TypeVar("Dictated", Draft, Forgetting, Handoff)
 
 
@@ -45,11 +49,13 @@ def _without_private(given: Dictated) -> tuple[Dictated, bool]:
 
 
 def remember(caller: Caller, given: Mapping[str, Any]) -> Remembered:
-    """Store a memory, or reinforce the one that it repeats, and name those that are similar."""
+    """Store a memory, or reinforce the one that it repeats, and name those that are similar or opposed."""
     draft, was_private = _without_private(Draft.read(given))
     _decline_if_paused(caller)
-    done = storing.remember(caller.core, draft, similar_to, source=caller.source)
-    return replace(done, redacted=done.redacted or was_private)
+    source = linked(caller.source, draft.episode and episodes.find(caller, draft.episode).id)
+    done = storing.remember(caller.core, draft, similar_to, source=source)
+    conflicts = [] if done.reinforced else flag_conflicts(caller.core, done.memory, done.similar)
+    return replace(done, redacted=done.redacted or was_private, conflicts=conflicts)
 
 
 def hand_off(caller: Caller, given: Mapping[str, Any]) -> Remembered:
@@ -63,7 +69,13 @@ def hand_off(caller: Caller, given: Mapping[str, Any]) -> Remembered:
 
 def edit(caller: Caller, key: str, changes: Mapping[str, Any], seen: Memory | None = None) -> Changed:
     """Change fields. If they or the status differ by now from those of `seen`, raise EditConflict."""
-    return lifecycle.edit(caller.core, key, {**changes, **_private_parts_removed(changes)}, seen)
+    done = lifecycle.edit(caller.core, key, {**changes, **_private_parts_removed(changes)}, seen)
+    rivals = flag_conflicts(caller.core, done.memory) if changes.keys() & _STANCE_FIELDS else []
+    notices = [
+        f"It may conflict with [{rival.id}]. Both stand until you choose in `memserver review`."
+        for rival in rivals
+    ]
+    return replace(done, notices=done.notices + notices)
 
 
 def set_pinned(caller: Caller, key: str, pinned: bool) -> Changed:

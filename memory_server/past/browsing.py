@@ -1,12 +1,15 @@
 """Looking at episodes by their ids and in lists. Nothing here counts as a use."""
 
+from collections.abc import Sequence
+
 from memory_server.core import Core
-from memory_server.episode import Episode, Excerpt
+from memory_server.episode import Episode, Excerpt, Turn
 from memory_server.errors import InvalidInput
 from memory_server.past.excerpts import outline
 from memory_server.projects.writers import writers_of
 from memory_server.store.episodes import EpisodeFilter
 from memory_server.text.escape import storable
+from memory_server.text.terms import terms
 
 
 def find_episode(core: Core, given: str) -> Episode | None:
@@ -26,6 +29,20 @@ def whole(core: Core, episode: Episode) -> Excerpt:
     """An episode with all of its turns and files."""
     with core.past.read() as tx:
         return Excerpt(episode, tx.episodes.turns(episode.id), tx.episodes.files(episode.id))
+
+
+def saying(core: Core, ids: Sequence[str], text: str) -> list[Excerpt]:
+    """Those of the episodes that are the project's, each with the turn that has the most of the text's terms."""
+    wanted, writers = set(terms(text)), writers_of(core)
+
+    def closeness(turn: Turn) -> tuple[int, bool]:
+        # The agent's reply often repeats the user's words, so only those count in full.
+        shared = len(wanted.intersection(terms(turn.text)))
+        return shared // (2 if turn.kind in ("reply", "plan") else 1), turn.speaker == "user"
+
+    with core.past.read() as tx:
+        found = [episode for episode in tx.episodes.get(ids).values() if episode.writer in writers]
+        return [Excerpt(episode, [max(tx.episodes.turns(episode.id), key=closeness)]) for episode in found]
 
 
 def listing(core: Core, wanted: EpisodeFilter, limit: int | None, offset: int) -> tuple[list[Excerpt], int]:

@@ -83,6 +83,8 @@ def purge(core: Core, plan: PastPlan) -> None:
     with core.conversations.open(write=True) as records_tx:
         records_tx.erase(sorted(conversations), stamp(now), _STATE_AFTER_PURGE)
         erase_entries(records_tx, set(ids))
+        if plan.whole:
+            records_tx.erase_hints(core.require_project()[0])
     core.conversations.scrub()
     _erase(core, ids)
     core.past.scrub()

@@ -51,6 +51,8 @@ class Learned:
     skipped_rows: int = 0
     #: The ids of the failure memories that were made of cures which worked more than once.
     promoted: list[str] = field(default_factory=list)
+    #: How many of the user's messages and repeated instructions nobody has read for rules.
+    unread: int = 0
     #: How many turns were embedded.
     embedded: int = 0
     #: Each file that could not be read, with the cause.

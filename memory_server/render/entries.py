@@ -45,6 +45,7 @@ def states(memory: Memory, now: datetime) -> list[str]:
         "global": memory.scope == "global",
         "shared": memory.shared,
         "stale": memory.stale,
+        "conflict": memory.conflicts,
         "damaged": memory.damage,
     }
     return [word for word, applies in marks.items() if applies]
@@ -63,7 +64,11 @@ def heading(memory: Memory, now: datetime, marks: Sequence[str] = ()) -> str:
         notes.append(f"{'expired' if memory.expired(now) else 'until'} {memory.expires_at[:10]}")
     if memory.stale:
         notes.append(f"stale ({one_line(memory.stale, _NOTE_WIDTH)})")
-    return f"[{memory.id}] {', '.join([*notes, *marks])}:"
+    return f"[{memory.id}] {', '.join([*notes, *_conflicts(memory), *marks])}:"
+
+
+def _conflicts(memory: Memory) -> list[str]:
+    return [f"may conflict with {rival}" for rival in memory.conflicts]
 
 
 def _joined(head: str, parts: Sequence[tuple[str, str]]) -> str:
@@ -84,7 +89,8 @@ def entry(memory: Memory, now: datetime, marks: Sequence[str] = (), *, labels: b
 def rule(memory: Memory) -> str:
     """A pinned memory, whole but without a heading, since it is repeated often."""
     where = [("paths", ", ".join(memory.paths))] if memory.paths else []
-    return _joined(f"[{memory.id}]{' (stale)' if memory.stale else ''}", memory.parts + where)
+    marks = ", ".join(["stale"] * bool(memory.stale) + _conflicts(memory))
+    return _joined(f"[{memory.id}] ({marks})" if marks else f"[{memory.id}]", memory.parts + where)
 
 
 def named(memory: Memory, now: datetime) -> str:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import TYPE_CHECKING
 
@@ -38,7 +38,7 @@ class Reply:
 def remembered(
     result: Remembered, now: datetime, how_to_replace: str = "remember it again with replaces"
 ) -> str:
-    """The reply of `remember`: what was stored, any notices, and similar memories."""
+    """The reply of `remember`: what was stored, any notices, and memories that are opposed or similar."""
     memory = result.memory
     traits = [
         trait for trait, has in (("global", memory.scope == "global"), ("pinned", memory.pinned)) if has
@@ -50,9 +50,15 @@ def remembered(
         first += f" Replaces {', '.join(old.id for old in result.replaced)}."
     lines = [f"[{memory.id}] {first}", *([REDACTED] if result.redacted else [])]
     lines += [f"Note: {notice}" for notice in result.notices]
-    if result.similar:
+    if result.conflicts:
+        lines.append(
+            f"It may conflict with what follows. Both stand, marked and queued for review. "
+            f"If yours corrects one, {how_to_replace} and that id:"
+        )
+        lines += [pointer(replace(other, conflicts=()), now, _SIMILAR_WIDTH) for other in result.conflicts]
+    if similar := [other for other in result.similar if other not in result.conflicts]:
         lines.append(f"Similar, and still active. If yours corrects one, {how_to_replace} and that id:")
-        lines += [pointer(other, now, _SIMILAR_WIDTH) for other in result.similar]
+        lines += [pointer(other, now, _SIMILAR_WIDTH) for other in similar]
     return "\n".join(lines)
 
 
@@ -63,9 +69,8 @@ def handed_off(result: Remembered) -> str:
 
 
 def marks(hit: Hit) -> list[str]:
-    """The notes for a hit's heading: what it replaces, and what it may conflict with."""
-    notes = [f"replaces {hit.replaces}"] if hit.replaces else []
-    return notes + [f"may conflict with {key}" for key in hit.conflicts]
+    """The note for a hit's heading that says what it replaces."""
+    return [f"replaces {hit.replaces}"] if hit.replaces else []
 
 
 def nothing_found(found: Recalled) -> str:

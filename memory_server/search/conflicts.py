@@ -1,35 +1,26 @@
 """The stage that shows both sides of a conflict until it is settled."""
 
-from collections import defaultdict
-from dataclasses import replace
-
 from memory_server.core import Core
+from memory_server.memories.conflicts import with_conflicts
 from memory_server.memories.fading import with_salience
 from memory_server.search.ranking import Hit
 from memory_server.store import Transaction
 
-_RIVALS_SHOWN, _RIVALS_NAMED = 2, 3
+_RIVALS_SHOWN = 2
 
 
-def with_conflicts(core: Core, tx: Transaction, hits: list[Hit]) -> list[Hit]:
+def with_rivals(core: Core, tx: Transaction, hits: list[Hit]) -> list[Hit]:
     """The hits, each beside the memories that it may contradict, the newer first."""
-    questions = tx.reviews.open_conflicts([hit.memory.id for hit in hits]) if hits else []
-    if not questions:
-        return hits
-    pairs = [(question.first, question.second or "") for question in questions]
-    sides = core.live(tx.memories.get(key for pair in pairs for key in pair).values())
-    live = {m.id: m for m in with_salience(core, tx, sides) if core.space_of(m) in core.spaces}
-    rivals = defaultdict(list)
-    for first, second in pairs:
-        if first in live and second in live:
-            rivals[first].append(second)
-            rivals[second].append(first)
-
     found = {hit.memory.id: hit for hit in hits}
+    marked = with_conflicts(core, tx, (hit.memory for hit in hits))
+    absent = {key for memory in marked for key in memory.conflicts[:_RIVALS_SHOWN]} - found.keys()
+    rivals = (
+        with_conflicts(core, tx, with_salience(core, tx, tx.memories.get(absent).values())) if absent else []
+    )
+    everything = found | {memory.id: Hit(memory) for memory in rivals}
     ordered: dict[str, Hit] = {}
-    for key in found:
-        group = [found.get(member) or Hit(live[member]) for member in (key, *rivals[key][:_RIVALS_SHOWN])]
-        for hit in sorted(group, key=lambda hit: hit.memory.created_at, reverse=True):
-            named = tuple(rivals[hit.memory.id][:_RIVALS_NAMED])
-            ordered.setdefault(hit.memory.id, replace(hit, conflicts=named))
+    for hit in hits:
+        group = [hit, *(everything[key] for key in hit.memory.conflicts[:_RIVALS_SHOWN])]
+        for member in sorted(group, key=lambda each: each.memory.created_at, reverse=True):
+            ordered.setdefault(member.memory.id, member)
     return list(ordered.values())

@@ -10,13 +10,14 @@ from dataclasses import dataclass, field, replace
 from memory_server.core import Core
 from memory_server.errors import ModelUnavailable
 from memory_server.memories.browse import build_filter
+from memory_server.memories.conflicts import with_conflicts
 from memory_server.memories.fading import with_salience
 from memory_server.memories.replacements import successor
 from memory_server.memories.staleness import with_staleness
 from memory_server.memory import Memory, stamp
 from memory_server.search import reranking
 from memory_server.search.candidates import SearchQuery, add_half_typed, find_candidates
-from memory_server.search.conflicts import with_conflicts
+from memory_server.search.conflicts import with_rivals
 from memory_server.search.ranking import Evidence, Hit, Score, rank, relevance
 from memory_server.store import Store, Transaction
 from memory_server.store.memories import Filter
@@ -126,7 +127,9 @@ def _run_stages(core: Core, query: SearchQuery, options: Options, *, reranks: bo
             hits = reranking.reranked(core.reranker.get(), query.text, hits)
         page = hits[options.offset : end]
         if options.conflicts:
-            page = with_conflicts(core, tx, page)
+            page = with_rivals(core, tx, page)
+        else:
+            with_conflicts(core, tx, (hit.memory for hit in page))
     return Found(page, len(hits) > end, None if hits else archived, notices)
 
 

@@ -68,7 +68,11 @@ class Hit:
     #: The superseded memory that matched, if this is its successor.
     replaces: str | None = None
     #: Ids that it may contradict, until that is settled.
-    conflicts: tuple[str, ...] = ()
+
+    @property
+    def conflicts(self) -> tuple[str, ...]:
+        """The ids of the memories that it may contradict."""
+        return self.memory.conflicts
 
 
 def rarity(holding: int, documents: int) -> float:

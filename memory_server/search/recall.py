@@ -10,11 +10,12 @@ from memory_server.episode import Excerpt
 from memory_server.errors import InvalidInput, ModelUnavailable, StoreError
 from memory_server.memories import vectors
 from memory_server.memories.browse import build_filter
+from memory_server.memories.conflicts import with_conflicts
 from memory_server.memories.fading import with_salience
 from memory_server.memories.staleness import with_staleness
 from memory_server.memory import STATUSES, Memory, stamp
 from memory_server.search.candidates import SearchQuery, prepare_query
-from memory_server.search.conflicts import with_conflicts
+from memory_server.search.conflicts import with_rivals
 from memory_server.search.pipeline import Found, Options, search
 from memory_server.search.ranking import Hit
 from memory_server.text.escape import plural
@@ -84,7 +85,7 @@ def _by_ids(core: Core, ids: list[str]) -> list[Hit]:
         for key in ids:
             holder = core.holder_of(tx, key)
             memory = with_staleness(holder.find(tx.seen_through(holder.shared), key), holder.tree)
-            hits.append(Hit(with_salience(holder, tx, [memory])[0]))
+            hits.append(Hit(with_conflicts(holder, tx, with_salience(holder, tx, [memory]))[0]))
     return hits
 
 
@@ -95,7 +96,7 @@ def _by_filters(core: Core, query: "Query", **bounds: str | None) -> Found:
         wanted = build_filter(core, tx, query.paths, kind=query.kind, tags=query.tags, valid_at=now, **bounds)
         listed = core.live(tx.memories.find(wanted, end + 1))
         page = with_salience(core, tx, (with_staleness(m, core.tree) for m in listed[query.offset : end]))
-        return Found(with_conflicts(core, tx, list(map(Hit, page))), more=len(listed) > end)
+        return Found(with_rivals(core, tx, list(map(Hit, page))), more=len(listed) > end)
 
 
 def _embed_missing(core: Core) -> list[str]:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from memory_server.core import Core
+from memory_server.memories.conflicts import with_conflicts
 from memory_server.memory import Memory
 from memory_server.search.candidates import SearchQuery, keyword_query
 from memory_server.search.pipeline import Options, search
@@ -35,7 +36,7 @@ def by_salience(memories: Sequence[Memory]) -> list[Memory]:
 def pinned_or_guarding(core: Core) -> list[Memory]:
     """What is pinned or guards, the most salient first."""
     with core.read() as tx:
-        own = core.live(tx.memories.pinned_or_guarding(core.spaces))
+        own = with_conflicts(core, tx, core.live(tx.memories.pinned_or_guarding(core.spaces)))
     inherited = [m for m in pinned_or_guarding(core.parent) if m.scope == "project"] if core.parent else []
     return by_salience(own + inherited)
 
@@ -49,6 +50,7 @@ def about_file(core: Core, path: str, kind: str | None = None) -> list[Memory]:
             if patterns
             else []
         )
+        with_conflicts(core, tx, found)
     covering = [m for m in by_salience(found) if m.kind != "handoff" and covers(m.paths, path)]
     if core.parent and core.parent.checkout and core.checkout and kind in (None, "constraint"):
         from_parent = core.parent.checkout.relative(path, core.checkout.root) or path
@@ -79,7 +81,7 @@ def strong_matches(core: Core, query: SearchQuery, count: int, kind: str | None 
     return search(core, query, options).memories
 
 
-def by_keywords(core: Core, text: str, kind: str, passes: Callable[[Memory], object]) -> list[Memory]:
+def by_keywords(core: Core, text: str, kind: str | None, passes: Callable[[Memory], object]) -> list[Memory]:
     """The memories that share any keyword with the text and pass the caller's test. Needs no model."""
     options = Options(
         limit=_KEYWORD_CANDIDATES,

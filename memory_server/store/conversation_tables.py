@@ -41,6 +41,15 @@ schedules = Table(
     Column("durable", Integer, primary_key=True, nullable=True),
 )
 
+# These outlast their conversation. `instruction` is a digest.
+hints = Table(
+    "hints",
+    metadata,
+    Column("project", Text, primary_key=True, nullable=True),
+    Column("instruction", Text, primary_key=True, nullable=True),
+    Column("conversation", Text, primary_key=True, nullable=True),
+)
+
 last_known = Table(
     "last_known",
     metadata,

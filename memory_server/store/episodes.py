@@ -8,7 +8,7 @@ from dataclasses import dataclass, fields, replace
 from datetime import datetime
 from typing import Any
 
-from memory_server.episode import Episode, EpisodeKind, Turn
+from memory_server.episode import TURN_SPEAKERS, Episode, EpisodeKind, Turn
 from memory_server.store import hot_statements as hot
 from memory_server.store.documents import DocumentIndex
 from memory_server.store.engine import ROWS_PER_FETCH, Queries
@@ -129,6 +129,12 @@ class Episodes(Queries):
     def in_rows(self, writers: Sequence[str], row_ids: Iterable[str]) -> list[Turn]:
         """The turns that were read from these rows of a transcript, in whichever episode."""
         rows = self._run_hot(hot.TURNS_BY_ROW, writers=list(writers), row_ids=list(row_ids))
+        return [_named(Turn, row) for row in rows]
+
+    def users_turns(self, writers: Sequence[str], limit: int) -> list[Turn]:
+        """What the user said, the latest first."""
+        kinds = [kind for kind, speaker in TURN_SPEAKERS.items() if speaker == "user"]
+        rows = self._run_hot(hot.USERS_TURNS, writers=list(writers), kinds=kinds, limit=limit)
         return [_named(Turn, row) for row in rows]
 
     def with_fix(self, writers: Sequence[str], limit: int) -> list[Turn]:

@@ -191,6 +191,10 @@ EXPIRE_RECORDS = "DELETE FROM records WHERE conversation IN (SELECT id FROM conv
 EXPIRE_CONVERSATIONS = "DELETE FROM conversations WHERE at < ?"
 ADD_SCHEDULE = "INSERT OR IGNORE INTO schedules VALUES (?, ?, ?, ?)"
 SCHEDULES = "SELECT conversation, folder, durable FROM schedules WHERE prompt_key = ?"
+ADD_HINT = "INSERT OR IGNORE INTO hints VALUES (?, ?, ?)"
+HINTED_IN = (
+    "SELECT conversation FROM hints WHERE project = ? AND instruction IN (SELECT value FROM json_each(?))"
+)
 LAST_KNOWN_RULES = "SELECT rules FROM last_known WHERE place = ?"
 SET_LAST_KNOWN_RULES = "INSERT OR REPLACE INTO last_known VALUES (?, ?)"
 
@@ -263,6 +267,10 @@ TURNS_BY_ROW = (
     f"{_TURNS} WHERE row_id IN :row_ids AND (SELECT writer FROM episodes WHERE id = episode) IN :writers"
 )
 _OF_WRITERS = "(SELECT writer FROM episodes WHERE id = episode) IN :writers"
+USERS_TURNS = (
+    f"{_TURNS} WHERE episode IN (SELECT id FROM episodes WHERE writer IN :writers AND kind = 'conversation' "
+    "ORDER BY ended_at DESC LIMIT :limit) AND kind IN :kinds ORDER BY at DESC, seq DESC LIMIT :limit"
+)
 TURNS_WITH_FIX = (
     f"{_TURNS} WHERE fix IS NOT NULL AND fix != '' AND {_OF_WRITERS} ORDER BY at DESC LIMIT :limit"
 )

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+from memory_server.memories.conflicts import contradiction
 from memory_server.memory import GUARD_FIELDS, MAX_CONSTRAINT, Memory
 from memory_server.text.globs import exceptions
 from memory_server.text.sameness import NAME, NEGATION, canonical, difference
@@ -154,7 +155,10 @@ def suspicious(first: Memory, second: Memory, cosine: float, others: Sequence[fl
 
 def verdict(first: Memory, second: Memory) -> tuple[str, str]:
     """Whether a pair for review is a "duplicate" or a "conflict", and the reason to show."""
-    if differs := difference(first.text[:_COMPARED_CHARS], second.text[:_COMPARED_CHARS]):
+    differs = difference(first.text[:_COMPARED_CHARS], second.text[:_COMPARED_CHARS])
+    if differs != NEGATION and (opposed := contradiction(first, second)):
+        return "conflict", opposed
+    if differs:
         return "conflict", f"they differ in {differs}"
     if field := clash(first, second):
         return "duplicate" if field in ("why", "kind") else "conflict", f"they differ in `{field}`"

@@ -1,10 +1,10 @@
 """The queue of what upkeep may not settle, and the user's answers."""
 
-from collections import defaultdict
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from memory_server.core import Core
+from memory_server.episode import linked
 from memory_server.errors import InvalidInput, NotFound
 from memory_server.inputs import Draft
 from memory_server.memories import lifecycle
@@ -16,9 +16,12 @@ from memory_server.memories.remember import remember
 from memory_server.memories.replacements import supersede
 from memory_server.memories.staleness import with_references, with_staleness
 from memory_server.memory import GUARD_FIELDS, MAX_CONSTRAINT, Memory, digest, new_id
+from memory_server.past.typed import all_typed
+from memory_server.past.unread import is_stored
 from memory_server.sharing.files import NO_POWERS, acceptance
 from memory_server.store.reviews import Question
-from memory_server.text.prompts import RULE, firmness, statements
+from memory_server.text.instructions import instructions
+from memory_server.text.repeats import Typed, find_repeats
 from memory_server.text.sameness import difference, fingerprint
 from memory_server.upkeep.duplicates import absorbed, verdict
 
@@ -30,8 +33,6 @@ CHOICES = {
     "typed": ("accept", "decline"),
     "shared": ("accept", "decline"),
 }
-#: A typed statement that is shorter, such as "never mind", is not offered as a rule.
-_MIN_RULE_WORDS = 3
 
 
 @dataclass(frozen=True)
@@ -40,8 +41,9 @@ class Item:
     reason: str
     #: The newer first.
     memories: list[Memory] = field(default_factory=list)
-    #: A rule that the user typed.
+    #: A rule that the user typed, and an episode in which they did.
     text: str | None = None
+    episode: str | None = None
 
     @property
     def choices(self) -> tuple[str, ...]:
@@ -71,6 +73,7 @@ class Item:
         """The item as `review --json` prints it."""
         about = {"id": self.question.id, "kind": self.question.kind, "reason": self.reason, "text": self.text}
         return about | {
+            "episode": self.episode,
             "choices": self.choices,
             "warnings": self.warnings,
             "memories": [m.to_json() for m in self.memories],
@@ -85,7 +88,8 @@ def queue(core: Core, *, for_agent: bool = False) -> list[Item]:
     with core.read() as tx:
         asked = tx.reviews.in_spaces(core.spaces)
         stored = tx.memories.get(key for q in asked for key in (q.first, q.second) if key)
-        live = {memory.id: memory for memory in with_salience(core, tx, core.live(stored.values()))}
+        visible = (memory for memory in core.live(stored.values()) if core.space_of(memory) in core.spaces)
+        live = {memory.id: memory for memory in with_salience(core, tx, visible)}
         shared = tx.memories.get(core.shared.waiting)
         marked = core.live(tx.memories.having("stale", None, core.spaces))
         stale = [
@@ -111,31 +115,37 @@ def queue(core: Core, *, for_agent: bool = False) -> list[Item]:
 
 
 def _typed_rules(core: Core) -> list[Item]:
-    if not (core.project and core.settings.user_words and core.conversations.exists()):
+    """The instructions from several conversations that no memory holds, and that the user has not answered."""
+    if not (core.project and core.settings.user_words):
         return []
-    where: dict[str, set[str]] = defaultdict(set)
-    wording = {}
+    asked, items = Question(id="", space=core.project, kind="typed", first="", at=core.cause().at), []
+    for repeat in find_repeats([*all_typed(core), *_recorded(core)]):
+        # An answer holds for every wording, whichever of them is the most usual by now.
+        wordings = [repeat.wording, *(text for each in repeat.times for text in _wordings(each))]
+        ids = [new_id("typed", core.project, fingerprint(text)) for text in dict.fromkeys(wordings)]
+        with core.read() as tx:
+            is_answered = bool(tx.reviews.get(ids))
+        if len(repeat.wording) <= MAX_CONSTRAINT and not (is_answered or is_stored(core, repeat)):
+            reason = f"you typed this in {repeat.conversations} conversations"
+            items.append(Item(replace(asked, id=ids[0]), reason, text=repeat.wording, episode=repeat.episode))
+    return items
+
+
+def _wordings(typed: Typed) -> tuple[str, str]:
+    return typed.instruction.wording, typed.instruction.statement
+
+
+def _recorded(core: Core) -> list[Typed]:
+    """The instructions in the conversation records, which are there even while the past is off."""
+    if not core.conversations.exists():
+        return []
     with core.conversations.open() as records_tx:
-        for conversation in records_tx.overviews(core.project):
-            for record in records_tx.records(conversation.id, "prompt"):
-                for said in statements(record.text):
-                    if (
-                        len(said) <= MAX_CONSTRAINT
-                        and len(said.split()) >= _MIN_RULE_WORDS
-                        and firmness(said) == RULE
-                    ):
-                        where[key := fingerprint(said)].add(conversation.id)
-                        wording[key] = said
-    ids = {key: new_id("typed", core.project, key) for key, seen in where.items() if len(seen) > 1}
-    with core.read() as tx:
-        known = {fingerprint(m.text) for m in tx.memories.having("fingerprint", ids, core.spaces)}
-        answered = tx.reviews.get(ids.values())
-    asked = Question(id="", space=core.project, kind="typed", first="", at=core.cause().at)
-    return [
-        Item(replace(asked, id=item), f"you typed this in {len(where[key])} conversations", text=wording[key])
-        for key, item in ids.items()
-        if key not in known and item not in answered
-    ]
+        return [
+            Typed(instruction, conversation.id)
+            for conversation in records_tx.overviews(core.project)
+            for record in records_tx.records(conversation.id, "prompt")
+            for instruction in instructions(record.text)
+        ]
 
 
 def find_item(core: Core, key: str) -> Item:
@@ -165,7 +175,9 @@ def settle(core: Core, item: Item, choice: str) -> list[str]:
     if choice not in CHOICES[kind]:
         raise InvalidInput(f"The choices for this item are {', '.join(CHOICES[kind])}.")
     if kind == "typed" and choice == "accept":
-        remember(core, Draft.read({"text": item.text, "kind": "constraint"}), source="review")
+        remember(
+            core, Draft.read({"text": item.text, "kind": "constraint"}), source=linked("review", item.episode)
+        )
     elif choice == "forget":
         lifecycle.forget(core, item.memories[0].id, f"stale: {item.reason}")
     with core.write() as tx:

@@ -6,7 +6,7 @@ from starlette.responses import Response
 
 from memory_server.errors import NotFound
 from memory_server.memory import KINDS, STATUSES
-from memory_server.operations import browsing, writing
+from memory_server.operations import browsing, episodes, writing
 from memory_server.web import memory_form
 from memory_server.web.page_request import PageRequest
 
@@ -40,7 +40,10 @@ def memories(request: PageRequest) -> Response:
 def memory(request: PageRequest) -> Response:
     """One memory with its history."""
     similar = browsing.in_force(request.caller, request.http.query_params.getlist("similar"))
-    return request.render("memory", shown=browsing.show(request.caller, request["id"]), similar=similar)
+    shown = browsing.show(request.caller, request["id"])
+    sources = episodes.sources_of(request.caller, shown.memory)
+    rivals = browsing.in_force(request.caller, shown.memory.conflicts)
+    return request.render("memory", shown=shown, similar=similar, sources=sources, rivals=rivals)
 
 
 def act(request: PageRequest) -> Response:
