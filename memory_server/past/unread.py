@@ -10,7 +10,7 @@ from memory_server.past.typed import all_typed
 from memory_server.past.wording import has_substance
 from memory_server.projects.writers import writers_of
 from memory_server.search import relevant
-from memory_server.text.instructions import cue_in, is_held_in
+from memory_server.text.instructions import cue_in, is_held_in, seems_typed
 from memory_server.text.prompts import statements
 from memory_server.text.repeats import Repeat, find_repeats
 
@@ -28,7 +28,7 @@ class Unread:
     """What waits to be read, in the order in which it is handed out."""
 
     repeats: list[Repeat] = field(default_factory=list)
-    #: Those that are worded as a rule first, and among equals the latest.
+    #: Those that are worded as a rule first, those that seem pasted last, and among equals the latest.
     turns: list[Turn] = field(default_factory=list)
 
     def __len__(self) -> int:
@@ -68,7 +68,9 @@ def unread(core: Core, *, last_page: bool = False) -> Unread:
     waiting = [
         each for each in repeats if min(filter(None, map(read.get, _bookmarks(each))), default=None) == page
     ]
-    turns = sorted(_unread_turns(core, _LATEST, page), key=lambda turn: not _has_cue(turn))
+    turns = sorted(
+        _unread_turns(core, _LATEST, page), key=lambda turn: (not seems_typed(turn.text), not _has_cue(turn))
+    )
     return Unread([each for each in waiting if not is_stored(core, each)], turns)
 
 

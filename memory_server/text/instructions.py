@@ -82,7 +82,7 @@ _CLAUSE_END = re.compile(
 )
 _OPENING = re.compile(rf"(?i)(?:\d+[.)]\s+|[-*•]\s+)?{_FILLER}")
 _NEGATED = re.compile(
-    r"(?i)\W*(?:never|do not|don['’]?t(?! forget)|avoid|stop|no|skip)\b"
+    r"(?i)\W*(?:never|do not|don['’]?t(?! forget)|avoid|stop|not?|skip)\b"
     r"|.*\b(?:should|must)(?: not|n['’]?t| never)\b|.*(?:不要|ないで)"
 )
 #: Words that leave an instruction the same.
@@ -102,7 +102,11 @@ _STEPS = frozenset(
         "message local good item suggestion feedback option recommendation applicable back repo"
     )
 )
-_READ_CHARS, _MAX_CLAUSE_CHARS, _MAX_GIST = 4000, 300, 12
+_REQUEST = re.compile(r"(?i)\b(?:can|could|would|will) (?:you|we)\b")
+_EXCEPTION = re.compile(r"(?i)\b(?:unless|except)\b")
+_CONTRAST = re.compile(r"(?i)^not\b")
+_MARKUP = re.compile(r"(?m)^(?:#{1,4} |\|.*\|$)|\*\*\w[^*\n]*\*\*[^\0]*\*\*\w")
+_MAX_TYPED_CHARS, _MAX_CLAUSE_CHARS, _MAX_GIST = 1500, 300, 12
 #: Two instructions are the same if they share these parts of the shorter and of the longer one's terms.
 _OF_SHORTER, _OF_LONGER = 0.66, 0.5
 #: A memory says what an instruction says if it holds this share of its terms.
@@ -133,7 +137,11 @@ class Instruction:
     @property
     def wording(self) -> str:
         """How it reads as a rule. One that is worded as a rule stays whole, so that it keeps its exceptions."""
-        return without_opening(self.statement) if cue_in(self.clause) else self.clause
+        return (
+            without_opening(self.statement)
+            if cue_in(self.clause) or _EXCEPTION.search(self.statement)
+            else self.clause
+        )
 
     def is_same(self, other: "Instruction") -> bool:
         """Whether both ask for the same, perhaps in somewhat other words."""
@@ -180,6 +188,16 @@ def cue_in(statement: str) -> Cue | None:
     return found[0] if found else None
 
 
+def is_worded_as_a_rule(clause: str) -> bool:
+    """Whether the clause says that it is to last, or forbids something in a way that stands alone."""
+    return cue_in(clause) in ("asks to remember", "lasting", "forbids") and not _CONTRAST.search(clause)
+
+
+def seems_typed(text: str) -> bool:
+    """A long text, or one with headings, tables or bold words, was most likely pasted or sent by a script."""
+    return len(text) <= _MAX_TYPED_CHARS and not _MARKUP.search(text)
+
+
 def whole_statement(statement: str) -> Instruction:
     """A statement as one instruction, whatever its clauses."""
     return Instruction(
@@ -194,19 +212,16 @@ def instructions(text: str) -> tuple[Instruction, ...]:
 
 
 def _instructions(text: str) -> Iterator[Instruction]:
-    for statement in statements(text[:_READ_CHARS]):
-        if is_for_now(statement):
+    for statement in statements(text) if seems_typed(text) else ():
+        is_question = statement.endswith(("?", "？")) and not _REQUEST.search(statement)
+        if is_question or is_for_now(statement):
             continue
         for part in _CLAUSE_END.split(statement):
             clause = without_opening(part).rstrip(",")
-            is_request = not clause.endswith("?") or bool(re.search(r"(?i)\b(?:can|could) you\b", part))
-            if len(clause) > _MAX_CLAUSE_CHARS or not is_request or is_for_now(clause):
+            if len(clause) > _MAX_CLAUSE_CHARS or is_for_now(clause):
                 continue
-            is_rule, gist = cue_in(clause) is not None, gist_of(clause)
-            has_subject = (
-                bool(gist)
-                if is_rule
-                else len(terms(clause)) > 1 and any(not term[-1].isdigit() for term in gist - _STEPS)
-            )
-            if has_subject and len(gist) <= _MAX_GIST and (is_rule or _INSTRUCTS.match(clause)):
+            is_rule, gist = is_worded_as_a_rule(clause), gist_of(clause)
+            has_subject = len(terms(clause)) > 1 and any(not term[-1].isdigit() for term in gist - _STEPS)
+            instructs = has_subject and (_INSTRUCTS.match(clause) or cue_in(clause) == "prefers")
+            if 0 < len(gist) <= _MAX_GIST and (is_rule or instructs):
                 yield Instruction(clause, statement, gist, bool(_NEGATED.match(clause)))

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from memory_server.text.instructions import Instruction, cue_in
+from memory_server.text.instructions import Instruction, is_worded_as_a_rule
 
 #: In so many conversations an instruction must stand to be a repeat: if it is worded as a rule, and if not.
 _AS_A_RULE, _OTHERWISE = 2, 3
@@ -72,8 +72,10 @@ def find_repeats(typed: Iterable[Typed]) -> list[Repeat]:
         if key in left and spread(members) >= (_AS_A_RULE if _is_rule(example) else _OTHERWISE):
             left -= members
             found.append(Repeat(example, [each for member in sorted(members) for each in by_key[member]]))
-    return sorted(found, key=lambda repeat: -repeat.conversations)
+    # Two clauses of one sentence may both be repeats, and both read as that sentence.
+    by_wording = {each.wording: each for each in sorted(found, key=lambda repeat: repeat.conversations)}
+    return sorted(by_wording.values(), key=lambda repeat: -repeat.conversations)
 
 
 def _is_rule(typed: Typed) -> bool:
-    return cue_in(typed.instruction.clause) is not None
+    return is_worded_as_a_rule(typed.instruction.clause)
