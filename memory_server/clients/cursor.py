@@ -94,7 +94,7 @@ class Cursor(Client):
         roots = payload.get("workspace_roots")
         workspace = storable(str(roots[0])) if isinstance(roots, list) and roots else ""
         event = read_common(self, _VOCABULARY, payload, cwd, project_folder, workspace)
-        if event is None:
+        if event is None or payload.get("failure_type") == "permission_denied":  # The call did not run.
             return None
         if event.name == "beforeShellExecution":
             event = replace(event, command=text_in(payload, "command"))

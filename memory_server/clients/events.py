@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
+from memory_server.clients.background import Ending
 from memory_server.guard.shell.writes import Write
 from memory_server.text.speakers import Passage
 
@@ -60,6 +61,10 @@ class Event:
     #: The client's id for the tool call.
     call: str = ""
     command: str = ""
+    #: The id of the task that the command goes on as. It has no result yet.
+    task: str = ""
+    #: The tasks whose end a prompt announces.
+    endings: list[Ending] = field(default_factory=list)
     #: The file that is read, or that the client loaded as instructions.
     read: str = ""
     writes: list[Write] = field(default_factory=list)

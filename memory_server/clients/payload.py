@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from memory_server.clients.background import task_started
 from memory_server.clients.events import Event, Moment
 from memory_server.clients.protocol import Client, JsonObject
 from memory_server.errors import InvalidInput
@@ -117,7 +118,8 @@ def _with_tool(event: Event, vocabulary: Vocabulary, payload: JsonObject) -> Eve
     if tool.startswith(vocabulary.mcp_prefixes):
         return with_mcp_call(event, payload)
     if tool in vocabulary.shell_tools:
-        return replace(event, command=text_in(given, "command"))
+        task = "" if event.failed else task_started(given, result, output)[:MAX_ID_LENGTH]
+        return replace(event, command=text_in(given, "command"), task=task)
     if tool in vocabulary.read_tools:
         return replace(event, read=path)
     if tool in (*vocabulary.write_tools, *vocabulary.delete_tools) and path:

@@ -17,7 +17,7 @@ HOOK_TIMEOUT_SECONDS = 5
 STANDING_RULE_OPENING = "Call the memory-server tool `briefing` before you start a task"
 
 JsonObject = dict[str, Any]
-ToolKind = Literal["shell", "read", "write", "other"]
+ToolKind = Literal["shell", "read", "write", "search", "other"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -89,6 +89,8 @@ class Row:
     branch: str | None = None
     #: The agent's working folder.
     folder: str = ""
+    #: A subagent has a context of its own.
+    of_subagent: bool = False
 
 
 class TranscriptListener:
@@ -119,7 +121,10 @@ class TranscriptListener:
         """The agent called a tool."""
 
     def returned(self, key: str, text: str, *, failed: bool, rejected: bool) -> None:
-        """The call with this key ended. One that the user or the client did not let run is `rejected`, and failed too."""
+        """The call with this key ended. One that the user or the client did not let run is `rejected`, and failed too.
+
+        A command in the background ends when a notification gives its result, with no text, or else never.
+        """
 
     def compacted(self, trigger: str) -> None:
         """The context was compacted."""

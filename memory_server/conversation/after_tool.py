@@ -1,26 +1,25 @@
 """After a tool has run or failed."""
 
-import os
 import re
 
+from memory_server.clients.background import UNNAMED, result_of
 from memory_server.clients.events import Answer
-from memory_server.conversation import compaction, reminders
+from memory_server.conversation import compaction, edited_files, feed_past, reminders
+from memory_server.conversation.failures import Failure
 from memory_server.conversation.hook_context import MARK_USED_SECONDS, HookContext
 from memory_server.conversation.state import LOOP
 from memory_server.guard.shell.purpose import HEAD, READERS, TAIL, plainly_failed
 from memory_server.memories.fading import mark_used
 from memory_server.past.fix_finder import FixFinder
 from memory_server.past.fixes import earlier_cure
-from memory_server.past.turns import error_in
+from memory_server.past.turns import without_output
 from memory_server.render.budget import BudgetedText
 from memory_server.render.entries import shortened
 from memory_server.render.past import excerpts_text
 from memory_server.search import relevant
-from memory_server.text.excerpt import redacted_start
-from memory_server.text.signature import Signature, signature
+from memory_server.text.signature import Signature
 
 _ON_READ = 5
-_MAX_WRITES_NOTED, _COMMAND_WIDTH = 20, 300
 #: In bytes: the reply, one memory about a file, all such memories beside the rules, and one known failure.
 _ROOM, _MEMORY_ROOM, _MEMORIES_ROOM, _FAILURE_ROOM = 7000, 500, 2800, 1500
 _SAME_ERROR = "This error came up in an earlier conversation. A dated record of what was run then:"
@@ -37,23 +36,54 @@ def follow_up(hook: HookContext) -> Answer:
     event, reply = hook.event, BudgetedText(min(_ROOM, hook.room))
     if event.call:
         hook.conversation.finished.append(event.call)
+    if not event.agent:
+        hook.conversation.called()
     if not event.failed:
-        for change in hook.writes[:_MAX_WRITES_NOTED]:
-            if not os.path.isabs(change.path):
-                hook.conversation.edited(change)
+        edited_files.after_edit(hook)
         if event.writes:
             FixFinder(hook.conversation.waiting).give_up()
+    if event.task:
+        hook.conversation.started(event.task, event.command, by_subagent=bool(event.agent))
+        hook.conversation.background.pop(UNNAMED, None)
+    elif event.command:
+        _command(hook, reply)
     if hook.conversation.restore_pending:
         return compaction.after_compaction(hook)
-    if event.command:
-        _command(hook, reply)
-    elif event.tool in ("remember", "recall", "briefing", "check"):
+    if event.tool in ("remember", "recall", "briefing", "check"):
         reply.shown += _WHOLE_RULE.findall(event.text[: HEAD + TAIL])
     elif hook.settings.recall_on_read and not event.failed and (path := hook.relative(event.read)):
         _about(hook, reply, path)
     hook.view.calls += 1
     reply.lines += filter(None, [reminders.reminder(hook)])
     return Answer(hook.show(reply))
+
+
+def note_endings(hook: HookContext) -> list[str]:
+    """Take in the results of background commands that a prompt announces. Returns what the agent is told."""
+    state, lines = hook.conversation, []
+    for ending in hook.event.endings:
+        task = state.background.pop(ending.task, None)
+        if task is None or task.by_subagent or (failed := result_of(task.command, ending)) is None:
+            continue
+        fix = None
+        if not failed:
+            fix = FixFinder(state.waiting if hook.keeps_past else []).passed(task.command, "")
+            lines += _end_of_loop(hook, state.passed(task.command, task.call))
+        elif not state.still_fails(task.command, hook.now.timestamp()):
+            state.failed(
+                task.command, without_output(task.command, "in the background"), hook.now.timestamp()
+            )
+        feed_past.keep_result(hook, task.command, failed=failed, fix=fix)
+    return lines
+
+
+def _end_of_loop(hook: HookContext, ended: Failure | None) -> list[str]:
+    if not (ended and hook.settings.failure_loops):
+        return []
+    return [
+        f"`{ended.command}` passes after {ended.count} failures with: {ended.headline}\n"
+        "`remember` with kind failure, the error and the fix would spare the next search."
+    ]
 
 
 def _about(hook: HookContext, reply: BudgetedText, path: str) -> None:
@@ -74,27 +104,24 @@ def _command(hook: HookContext, reply: BudgetedText) -> None:
     # `failing | tail` exits with 0.
     hidden = len(hook.calls) > 1 and not only_reads
     if hidden and not (event.failed or plainly_failed(event.text)):
-        hidden = bool(hook.conversation.failures) and error_in(event.text).key in hook.conversation.failures
+        hidden = bool(hook.conversation.failures) and hook.error.key in hook.conversation.failures
     finder = FixFinder(hook.conversation.waiting if hook.keeps_past and not event.agent else [])
-    hook.fix = None if event.failed else finder.passed(event.command, event.text)
+    hook.fix = None if event.failed else finder.passed(event.command, event.text, lambda: hook.error)
     if not (event.failed or hidden):
-        if (ended := hook.conversation.passed(event.command)) and settings.failure_loops:
-            reply.add(
-                f"`{ended.command}` passes after {ended.count} failures with: {ended.headline}\n"
-                "`remember` with kind failure, the error and the fix would spare the next search."
-            )
+        for line in _end_of_loop(hook, hook.conversation.passed(event.command)):
+            reply.add(line)
         return
-    seen = error_in(event.text)
+    seen = hook.error
     if event.failed:
         finder.failed(event.command, seen)
     printed = seen
     if not seen.lines:
         if only_reads:
             return
-        seen = signature(f"`{redacted_start(event.command, _COMMAND_WIDTH)}` failed without a message")
-    failure = hook.conversation.failed(event.command, seen)
-    # A file that was not there when looked for is no open error.
-    failure.open = not all(call.program in READERS for call in hook.calls)
+        seen = without_output(event.command, "without a message")
+    failure = hook.conversation.failed(event.command, seen, hook.now.timestamp(), hidden=not event.failed)
+    # A subagent deals with its own errors, or reports them.
+    failure.open = failure.open and not event.agent
     if settings.failure_fixes and (
         known := hook.ask(lambda core: relevant.known_failures(core, printed if printed.runners else seen))
     ):

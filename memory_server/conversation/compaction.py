@@ -3,18 +3,20 @@
 from dataclasses import replace
 
 from memory_server.clients.events import Answer
-from memory_server.conversation import start
+from memory_server.conversation import edited_files, start
+from memory_server.conversation.failures import Failure
 from memory_server.conversation.hook_context import HookContext
 from memory_server.conversation.quote_words import accepted_plan, recollect, user_turns
 from memory_server.memory import size
 from memory_server.render.briefing import add_rest
 from memory_server.render.budget import BudgetedText
 from memory_server.store.conversations import Record
-from memory_server.text.escape import clip, indented, one_line, visible
+from memory_server.text.escape import clip, indented, one_line, plural, visible
 from memory_server.text.excerpt import redacted_start
 
 _MAX_SUMMARY = 200_000
 _MAX_ERRORS, _MAX_POINTERS, _PATH_WIDTH = 5, 5, 200
+_MINUTES_IN = {"day": 24 * 60, "hour": 60, "minute": 1}
 _PLAN_TITLE = "The plan that the user accepted. The agent wrote it:"
 # All rooms are in bytes.
 _MIN_PLAN_ROOM, _MAX_PLAN_ROOM = 300, 4000
@@ -110,13 +112,25 @@ def _working_state(hook: HookContext) -> tuple[list[str], list[str]]:
         return [], []
     state = hook.conversation
     errors = [
-        f"- `{each.command}`: {each.headline}" for each in reversed(state.failures.values()) if each.open
+        f"- `{each.command}`: {each.headline}{_age(hook, each)}"
+        for each in reversed(state.failures.values())
+        if each.likely_open
     ]
     files = [
         f"- {one_line(path, _PATH_WIDTH)}" + (f": {', '.join(names)}" if names else "")
-        for path, names in state.files.items()
+        for path, names in edited_files.as_they_are(hook)
     ]
     return errors[:_MAX_ERRORS], files
+
+
+def _age(hook: HookContext, failure: Failure) -> str:
+    """How long ago the error last came. An earlier version did not save that."""
+    if not failure.at:
+        return ""
+    calls, minutes = hook.conversation.calls - failure.call, int(hook.now.timestamp() - failure.at) // 60
+    spans = [plural(minutes // length, unit) for unit, length in _MINUTES_IN.items() if minutes >= length][:1]
+    spans += [plural(calls, "tool call")] if calls else []
+    return f" ({' and '.join(spans)} ago)" if spans else " (under a minute ago)"
 
 
 def _room_for_words(texts: list[str], whole_room: int) -> int:

@@ -8,6 +8,7 @@ from contextlib import suppress
 from itertools import pairwise
 
 from memory_server.clients.events import Answer
+from memory_server.conversation import edited_files
 from memory_server.conversation.hook_context import MARK_USED_SECONDS, HookContext
 from memory_server.core import Core
 from memory_server.errors import InvalidInput, NotFound
@@ -32,6 +33,7 @@ _TEXT_READ, _TEXT_SHOWN = 8000, 2000
 def before_tool(hook: HookContext) -> Answer:
     """Stop a call that breaks a rule, weakens the rules, or edits under a rule that was never shown."""
     settings = hook.settings
+    edited_files.before_edit(hook)
     return (
         (settings.guard and _forbidden(hook))
         or (settings.confirm_changes and _weakens_rules(hook))

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from memory_server.conversation.hook_context import HookContext
 from memory_server.core import Core
-from memory_server.episode import Turn
+from memory_server.episode import Fix, Turn
 from memory_server.memory import digest
 from memory_server.past import learning, promotion, turns
 from memory_server.past.asking import note_asker
@@ -44,10 +44,7 @@ def keep_event(hook: HookContext, said: Sequence[Passage]) -> None:
     def keep(core: Core) -> None:
         branch = core.require_project()[1].branch
         new = [*turns.said(said, now, branch), *_agents_turns(hook, core, now, branch)]
-        if new or edited:
-            keeper = Keeper(core)
-            with core.past.write(wait=_WAIT_SECONDS) as tx:
-                keeper.keep_heard(tx, event.conversation, event.client.name, new, edited)
+        _write(core, hook, new, edited)
 
     if said or edited or event.moment == "reply" or (event.moment == "after_tool" and event.command):
         hook.ask_past(keep)
@@ -60,12 +57,39 @@ def _agents_turns(hook: HookContext, core: Core, now: float, branch: str | None)
     if event.moment == "reply":
         row_id = digest(event.conversation, event.turn) if event.turn else None
         return [replace(turns.make_turn("reply", event.text, now, branch), row_id=row_id)]
-    if event.moment != "after_tool" or not event.command:
+    if event.moment != "after_tool" or not event.command or event.task:
         return []
     if event.failed:
-        return list(filter(None, [turns.failure(event.command, event.text, now, branch)]))
+        return list(filter(None, [turns.failure(event.command, event.text, hook.error, now, branch)]))
+    return _passed(core, hook, event.command, hook.fix)
+
+
+def keep_result(hook: HookContext, command: str, *, failed: bool, fix: Fix | None) -> None:
+    """Keep how a command ended that ran in the background."""
+
+    def keep(core: Core) -> None:
+        now, branch = hook.now.timestamp(), core.require_project()[1].branch
+        if failed:
+            new = list(filter(None, [turns.failure(command, "", turns.error_in(""), now, branch)]))
+        else:
+            new = _passed(core, hook, command, fix)
+        _write(core, hook, new, [])
+
+    if not hook.conversation.prompted_in_pause:
+        hook.ask_past(keep)
+
+
+def _passed(core: Core, hook: HookContext, command: str, fix: Fix | None) -> list[Turn]:
     with core.past.read() as tx:
-        episodes = tx.episodes.by_origin(writers_of(core), [event.conversation]).values()
+        episodes = tx.episodes.by_origin(writers_of(core), [hook.event.conversation]).values()
         last = [turn for episode in episodes for turn in tx.episodes.last_turns(episode.id, 1)]
     after_failure = any(turn.kind == "failure" for turn in last)
-    return turns.passed(event.command, now, branch, after_failure=after_failure, fix=hook.fix)
+    branch = core.require_project()[1].branch
+    return turns.passed(command, hook.now.timestamp(), branch, after_failure=after_failure, fix=fix)
+
+
+def _write(core: Core, hook: HookContext, new: list[Turn], edited: list[str]) -> None:
+    if new or edited:
+        keeper = Keeper(core)
+        with core.past.write(wait=_WAIT_SECONDS) as tx:
+            keeper.keep_heard(tx, hook.event.conversation, hook.event.client.name, new, edited)

@@ -18,10 +18,12 @@ from memory_server.guard.shell.writes import Write
 from memory_server.memories.fading import LOADED_BY
 from memory_server.memory import Memory, stamp
 from memory_server.past import switch
+from memory_server.past.turns import error_in
 from memory_server.render.budget import BudgetedText
 from memory_server.settings import Settings
 from memory_server.store.conversations import ConversationTransaction, Record
 from memory_server.system.checkout import Checkout
+from memory_server.text.signature import Signature
 from memory_server.text.speakers import SPEAKERS
 
 T = TypeVar("T")
@@ -74,6 +76,11 @@ class HookContext:
         return guard.locate(self.event.writes, cwd, self.checkout) + guard.shell_writes(
             self.calls, cwd, self.checkout
         )
+
+    @cached_property
+    def error(self) -> Signature:
+        """The error that the tool's output states, or else its last lines."""
+        return error_in(self.event.text)
 
     def relative(self, path: str) -> str | None:
         """The path from the project's root, or None if it is outside."""

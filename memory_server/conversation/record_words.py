@@ -20,6 +20,9 @@ from memory_server.store.conversations import ConversationTransaction, Record
 from memory_server.text.prompts import users_text, worth_keeping
 from memory_server.text.speakers import Passage, split_by_speaker
 
+#: The kinds of passage after which the agent may turn to other work.
+_SETS_A_TASK = ("prompt", "command", "plan")
+
 
 def concerns_words(event: Event, pauses: Sequence[Pause]) -> bool:
     """Whether the event may bring something to record, or to know about a later prompt."""
@@ -61,6 +64,8 @@ def record(
     is_repeat = bool(event.delivery) and state.delivered_again(f"words {event.delivery}", now)
     if _passes_a_gap(state, event, pauses, now.timestamp()) or not settings.user_words:
         state.rejections, state.transcript_read = {}, _length(event.transcript)
+    if event.moment == "prompt" and not is_repeat and any(each.kind in _SETS_A_TASK for each in passages):
+        state.prompted()
     recorder = _Recorder(records_tx, state, event, stamp(now), knows_of_pauses=bool(pauses))
     if settings.user_words and not is_repeat:
         recorder.record(passages)

@@ -1,32 +1,31 @@
 """What is tracked through one conversation: what each agent was shown, what failed, what was edited."""
 
 import re
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Self
 
+from memory_server.conversation.failures import Failure
+from memory_server.conversation.jobs import Job, counts_no_failure, failed_jobs, jobs_in, mentioned_in
+from memory_server.guard.shell.parse import calls
+from memory_server.guard.shell.purpose import only_reads
 from memory_server.guard.shell.writes import Write
 from memory_server.past.fix_finder import Waiting
+from memory_server.text.definitions import definitions
 from memory_server.text.escape import one_line
 from memory_server.text.excerpt import redacted_start
 from memory_server.text.signature import Signature
 
 _MAX_ERRORS, _MAX_TRIED, _MAX_FILES, _MAX_NAMES, _MAX_AGENTS = 30, 10, 150, 25, 30
-_MAX_FINISHED, _MAX_DELIVERIES = 60, 20
-#: In characters, how much is searched: of a path, of a command, and of the text that an edit adds.
-_PATH_READ, _COMMAND_READ, _EDIT_READ = 400, 2000, 300_000
+_MAX_FINISHED, _MAX_DELIVERIES, _MAX_UNDER_WAY = 60, 20, 20
+#: In characters, how much is searched: of a path, and of a command.
+_PATH_READ, _COMMAND_READ = 400, 2000
 #: In characters, how much is kept: of a step that was tried, of an error's headline, and of a command.
 _STEP_WIDTH, _HEADLINE_WIDTH, _COMMAND_WIDTH = 100, 240, 300
 _SAME_DELIVERY_SECONDS = 5
 #: This many identical failures are a loop.
 LOOP = 3
-_DEFINITION = re.compile(
-    r"^[ \t]{0,16}(?:(?:export|default|public|private|protected|static|abstract|final|async|pub(?:\(\w+\))?) ){0,4}"
-    r"(?:(?:defp?|defmodule|class|function\*?|fn|fun|func(?: \([^)\n]{0,80}\))?|struct|interface|enum|trait|module) (?:self\.)?(\w+)"
-    r"|type (\w+) (?:struct|interface|=)|(?:const|let) (\w+)(?:: [^=\n]{1,60})? = (?:async )?(?:function|\([^\n]{0,200}=>|\w+ =>))"
-    r"|^[ \t]{0,16}(?:public|private|protected) (?:[\w<>\[\],?]{1,60} ){1,4}(\w+)\(",
-    re.MULTILINE,
-)
 
 
 @dataclass
@@ -41,14 +40,13 @@ class View:
 
 
 @dataclass
-class Failure:
-    """One error, with how often it came and what was tried in between."""
+class Task:
+    """A command that runs in the background."""
 
     command: str
-    headline: str
-    count: int = 0
-    tried: list[str] = field(default_factory=list)
-    open: bool = True
+    #: The number of the tool call that started it.
+    call: int
+    by_subagent: bool = False
 
 
 @dataclass
@@ -62,6 +60,14 @@ class Conversation:
     waiting: list[Waiting] = field(default_factory=list)
     #: Each edited file, with the definitions added to it.
     files: dict[str, list[str]] = field(default_factory=dict)
+    #: For each file that is about to be written whole, those of the written definitions that it holds already.
+    overwritten: dict[str, list[str]] = field(default_factory=dict)
+    #: The edited files that are dropped once they are missing. A tool may also write to a disk that we cannot see.
+    on_disk: list[str] = field(default_factory=list)
+    #: By the client's id, the commands whose result is yet to come.
+    background: dict[str, Task] = field(default_factory=dict)
+    #: How many tool calls the main agent has made.
+    calls: int = 0
     #: Files that the client loaded as instructions.
     loaded: list[str] = field(default_factory=list)
     #: Things that are said or recorded only once.
@@ -104,8 +110,9 @@ class Conversation:
         if "owed" in saved:  # The name under which earlier versions store it.
             known["restore_pending"] = saved["owed"]
         known["views"] = {key: View(**view) for key, view in saved.get("views", {}).items()}
-        known["failures"] = {key: Failure(**item) for key, item in saved.get("failures", {}).items()}
+        known["failures"] = {key: Failure.load(item) for key, item in saved.get("failures", {}).items()}
         known["waiting"] = [Waiting(**item) for item in saved.get("waiting", [])]
+        known["background"] = {key: Task(**item) for key, item in saved.get("background", {}).items()}
         return cls(**known)
 
     def forget_oldest(self) -> None:
@@ -114,12 +121,15 @@ class Conversation:
             (self.failures, _MAX_ERRORS),
             (self.files, _MAX_FILES),
             (self.deliveries, _MAX_DELIVERIES),
+            (self.overwritten, _MAX_UNDER_WAY),
+            (self.background, _MAX_UNDER_WAY),
         ):
             for key in list(held)[:-most]:
                 del held[key]
         for key in [key for key in self.views if key][:-_MAX_AGENTS]:
             del self.views[key]
         del self.finished[:-_MAX_FINISHED]
+        self.on_disk = [path for path in dict.fromkeys(self.on_disk) if path in self.files]
 
     def dump(self) -> dict[str, Any]:
         """The state as JSON values."""
@@ -127,6 +137,7 @@ class Conversation:
         # `asdict` would copy every list, which takes a hook longer than saving them.
         return vars(self) | {
             "waiting": list(map(vars, self.waiting)),
+            "background": {key: vars(task) for key, task in self.background.items()},
             "views": {key: vars(view) for key, view in self.views.items()},
             "failures": {key: vars(failure) for key, failure in self.failures.items()},
         }
@@ -145,43 +156,91 @@ class Conversation:
         self.deliveries[delivery] = now.timestamp()
         return False
 
-    def edited(self, change: Write) -> None:
+    def called(self) -> None:
+        """Count a tool call of the main agent."""
+        self.calls += 1
+        for failure in self.failures.values():
+            failure.idle_calls += 1
+
+    def prompted(self) -> None:
+        """Count a prompt of the user."""
+        for failure in self.failures.values():
+            failure.idle_prompts += 1
+
+    def edited(self, change: Write, already_there: Collection[str] = ()) -> None:
         """Note a change to a file, with the definitions that it adds or removes."""
         names = self.files.pop(change.path, [])
-        added, removed = _definitions(change.added), _definitions(change.removed or "")
+        added, removed = definitions(change.added), {*definitions(change.removed or ""), *already_there}
         names = [name for name in names if name in added or name not in removed]
         names += [name for name in added if name not in removed and name not in names]
         if not change.deletes:
             self.files[change.path] = names[-_MAX_NAMES:]
+        for failure in self.failures.values():
+            failure.note_edit(change.path)
         path = one_line(redacted_start(change.path, _PATH_READ), _STEP_WIDTH)
         self._tried(f"{'removed' if change.deletes else 'edited'} {path}", "")
 
-    def failed(self, command: str, seen: Signature) -> Failure:
+    def started(self, task: str, command: str, *, by_subagent: bool) -> None:
+        """Note a command that goes on in the background."""
+        self.background[task] = Task(redacted_start(command, _COMMAND_READ), self.calls, by_subagent)
+        self._tried(f"started `{one_line(_essence(command), _STEP_WIDTH)}`", _essence(command))
+
+    def failed(self, command: str, seen: Signature, at: float = 0, *, hidden: bool = False) -> Failure:
         """Count a failure of a command, and return the record of that error."""
-        command = _essence(command)
-        self._ran(command)
-        failure = self.failures.pop(seen.key, None) or Failure(
-            command, one_line(seen.headline, _HEADLINE_WIDTH)
+        command = redacted_start(command, _COMMAND_READ)
+        jobs = failed_jobs(command, seen)
+        again = any(each.open and each.is_repeated_by(jobs) for each in self.failures.values())
+        only_logged = hidden and counts_no_failure(seen)
+        self._ran(
+            command,
+            list(self.failures.values()),
+            jobs_in(command) if only_logged else jobs,
+            passed=only_logged,
         )
-        failure.command, failure.count, failure.open = command, failure.count + 1, True
+        failure = self.failures.pop(seen.key, None) or Failure("", one_line(seen.headline, _HEADLINE_WIDTH))
+        failure.command, failure.count = _essence(command), failure.count + 1
+        failure.jobs, failure.mentions = list(map(str, jobs)), mentioned_in(seen)
+        failure.hidden, failure.at, failure.call = hidden and not again, at, self.calls
+        # A file that was not there when looked for is no open error.
+        failure.open = not (only_logged or only_reads(calls(command)))
+        failure.renew()
         self.failures[seen.key] = failure
         return failure
 
-    def passed(self, command: str) -> Failure | None:
-        """Note that a command passed, and return the repeated failure that this ends, if any."""
-        command = _essence(command)
-        self._ran(command)
+    def still_fails(self, command: str, at: float) -> bool:
+        """Note a failure whose output is unknown under the command's open error. False if it has none."""
+        known = [each for each in self.failures.values() if each.open and each.command == _essence(command)]
+        for failure in known:
+            failure.at, failure.call = at, self.calls
+            failure.renew()
+        return bool(known)
+
+    def passed(self, command: str, started_at_call: int | None = None) -> Failure | None:
+        """Note that a command passed, and return the repeated failure that this ends, if any.
+
+        One that ran in the background says nothing of the failures that came after its start.
+        """
+        earlier = {
+            key: failure
+            for key, failure in self.failures.items()
+            if started_at_call is None or failure.call <= started_at_call
+        }
+        if not earlier:
+            return None
+        command = redacted_start(command, _COMMAND_READ)
+        self._ran(command, list(earlier.values()), jobs_in(command), passed=True)
         # `pytest` covers `pytest tests/a.py`, but `npm` does not cover `npm test`.
-        covered = re.compile(re.escape(command) + r"(?:$| (?:-|\S*[/.]))")
-        ended = [
-            self.failures.pop(key) for key, item in list(self.failures.items()) if covered.match(item.command)
-        ]
+        covered = re.compile(re.escape(_essence(command)) + r"(?:$| (?:-|\S*[/.]))")
+        ended = [self.failures.pop(key) for key, item in earlier.items() if covered.match(item.command)]
         return next((failure for failure in ended if failure.count >= LOOP), None)
 
-    def _ran(self, command: str) -> None:
-        for failure in self.failures.values():
-            failure.open = failure.open and failure.command != command
-        self._tried(f"ran `{one_line(command, _STEP_WIDTH)}`", command)
+    def _ran(self, command: str, failures: list[Failure], jobs: list[Job], *, passed: bool) -> None:
+        essence, acts = _essence(command), not only_reads(calls(command))
+        for failure in failures:
+            failure.open = failure.open and failure.command != essence
+            if acts and failure.open:
+                failure.note_run(jobs, passed=passed)
+        self._tried(f"ran `{one_line(essence, _STEP_WIDTH)}`", essence)
 
     def _tried(self, step: str, command: str) -> None:
         for failure in self.failures.values():
@@ -193,7 +252,3 @@ def _essence(command: str) -> str:
     """Without what only trims its output or quietens it, since reruns differ in that."""
     text = " ".join(redacted_start(command, _COMMAND_READ).split())
     return re.sub(r" 2>&1| -[qvx]{1,3}\b| ?\| ?(?:tail|head|cat|tee)\b.*", "", text)[:_COMMAND_WIDTH]
-
-
-def _definitions(text: str) -> list[str]:
-    return list(dict.fromkeys("".join(groups) for groups in _DEFINITION.findall(text[:_EDIT_READ])))

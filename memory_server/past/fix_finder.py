@@ -2,7 +2,7 @@
 
 import posixpath
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from difflib import SequenceMatcher
 
@@ -197,8 +197,11 @@ class FixFinder:
             )
             del self.waiting[:-_MAX_WAITING]
 
-    def passed(self, command: str, output: str) -> Fix | None:
-        """A command ended without an error code. Returns the cure that it shows, if any."""
+    def passed(self, command: str, output: str, seen: Callable[[], Signature] | None = None) -> Fix | None:
+        """A command ended without an error code. Returns the cure that it shows, if any.
+
+        `seen` gives the signature of the output, for a caller that keeps it.
+        """
         if not self.waiting:
             return None
         command = redacted_start(command, _COMMAND_CHARS)
@@ -207,7 +210,7 @@ class FixFinder:
         if _IGNORES_FAILURE.search(command) or plainly_failed(output) or not _acting(command):
             self._age()
             return None
-        printed = set(error_in(output).everything)
+        printed = set((seen() if seen else error_in(output)).everything)
         for failure in reversed(self.waiting):
             change = _change(failure, command)
             if change is None or printed.issuperset(failure.lines):

@@ -96,9 +96,10 @@ class _Collector(TranscriptListener):
                 if path := self._relative(call.target):
                     self.read.edits.setdefault(path, []).append(self._place()[0])
         elif failed:
-            if turn := turns.failure(call.target, text, *self._place()):
+            seen = turns.error_in(text)
+            if turn := turns.failure(call.target, text, seen, *self._place()):
                 self._keep(turn)
-                self._finder.failed(call.target, turns.error_in(text))
+                self._finder.failed(call.target, seen)
         else:
             after_failure = bool(self.read.turns) and self.read.turns[-1].kind == "failure"
             fix = self._finder.passed(call.target, text)

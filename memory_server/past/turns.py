@@ -49,14 +49,18 @@ def error_in(output: str) -> Signature:
     return signature(redacted_ends(_EXIT_CODE.sub("", output), HEAD, TAIL))
 
 
-def failure(command: str, output: str, at: float, branch: str | None) -> Turn | None:
+def failure(command: str, output: str, seen: Signature, at: float, branch: str | None) -> Turn | None:
     """A failed command with the line that states its error. None if it was our own denial that stopped it."""
     if BANNER in output[: _ERROR_WIDTH // 2]:
         return None
-    seen = error_in(output)
     # Output without a line that states an error may be any file's content, so none of it is kept.
     error = f": {one_line(seen.headline, _ERROR_WIDTH)}" if seen.states_error else "."
     return make_turn("failure", f"`{_command(command)}` failed{error}", at, branch, _command(command))
+
+
+def without_output(command: str, how: str) -> Signature:
+    """What stands for the error of a command whose output is empty or unknown."""
+    return signature(f"`{redacted_start(command, _COMMAND_WIDTH)}` failed {how}")
 
 
 def passed(

@@ -5,6 +5,7 @@ import os
 from dataclasses import replace
 from pathlib import Path
 
+from memory_server.clients.background import endings_in
 from memory_server.clients.claude_code import tool_replies
 from memory_server.clients.claude_code import transcripts as transcript_reader
 from memory_server.clients.events import Answer, Event, Moment, Rejection
@@ -99,6 +100,8 @@ class ClaudeCode(Client):
         if event and event.moment == "after_batch":
             rejections = _rejections(payload)
             return replace(event, rejections=rejections) if rejections else None
+        if event and event.moment == "prompt":
+            return replace(event, endings=endings_in(event.text))
         if event and event.is_about_tool:
             tool, given = text_in(payload, "tool_name"), object_in(payload.get("tool_input"))
             return replace(

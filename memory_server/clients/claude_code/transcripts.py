@@ -11,6 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from memory_server.clients import background
 from memory_server.clients.claude_code import tool_replies
 from memory_server.clients.payload import MAX_ID_LENGTH
 from memory_server.clients.protocol import Row, ToolCall, ToolKind, TranscriptListener
@@ -30,6 +31,8 @@ _TOOL_KINDS: dict[str, ToolKind] = {
     "MultiEdit": "write",
     "NotebookEdit": "write",
     "PowerShell": "shell",
+    "Grep": "search",
+    "Glob": "search",
 }
 _TARGET_FIELDS = ("command", "file_path", "notebook_path", "pattern", "url", "description")
 #: Each of its rows has one of these. Other clients' rows have a `type` too.
@@ -172,22 +175,64 @@ def passages(path: Path) -> Iterator[Passage]:
         yield from speakers.passages(row)
 
 
+class _BackgroundTracker:
+    """Is given a transcript's rows in order, and tells which commands have no result until a notification."""
+
+    def __init__(self) -> None:
+        #: By the call's id, the input of each shell call that has not returned.
+        self._given: dict[str, dict[str, Any]] = {}
+        #: By the task's id, the id of the call and its command.
+        self._running: dict[str, tuple[str, str]] = {}
+
+    def started(self, row: dict[str, Any]) -> set[str]:
+        """The ids of the calls that return in this row while their command goes on."""
+        for call in _blocks(row, "tool_use"):
+            if _TOOL_KINDS.get(_text(call.get("name"))) == "shell":
+                self._given[str(call.get("id"))] = as_object(call.get("input"))
+        keys = set()
+        for result in _blocks(row, "tool_result"):
+            given = self._given.pop(key := str(result.get("tool_use_id")), None)
+            if given is None or result.get("is_error"):
+                continue
+            details = as_object(row.get("toolUseResult"))
+            if task := background.task_started(given, details, _text(result.get("content"))):
+                self._running[task] = (key, _text(given.get("command")))
+                keys.add(key)
+        return keys
+
+    def ended(self, row: dict[str, Any]) -> Iterator[tuple[str, bool]]:
+        """The id of each call whose result this row announces, and whether it failed."""
+        if not self._running or row.get("type") not in ("user", "attachment"):
+            return
+        # A notification that arrives in the middle of a turn is an attachment.
+        content = as_object(row.get("attachment")).get("prompt") or as_object(row.get("message")).get(
+            "content"
+        )
+        for ending in background.endings_in(_text(content)):
+            key, command = self._running.pop(ending.task, ("", ""))
+            if key and (failed := background.result_of(command, ending)) is not None:
+                yield key, failed
+
+
 def replay(path: Path, listener: TranscriptListener) -> None:
     """Tell the listener all that happened. Raises `BadFile` if this is not a transcript of Claude Code."""
-    speakers, known = _SpeakerTracker(), False
+    speakers, tasks, known = _SpeakerTracker(), _BackgroundTracker(), False
     for row in _rows(path):
         if row is None:
             listener.skipped_row()
             continue
         known = known or (isinstance(row.get("type"), str) and not _OWN_FIELDS.isdisjoint(row))
-        if row.get("type") in ("user", "assistant"):
+        ended = list(tasks.ended(row))
+        if row.get("type") in ("user", "assistant") or ended:
             listener.entered(_place(row))
+        for key, failed in ended:
+            listener.returned(key, "", failed=failed, rejected=False)
         if row.get("type") == "user" and not (row.get("isSidechain") or _blocks(row, "tool_result")):
             listener.turn_ended()
         listener.heard(speakers.passages(row))
         if _count(listener.usage, row):
             listener.took_turn()
-        _replay_row(row, listener)
+        _replay_row(row, listener, tasks.started(row))
     if not known:
         raise BadFile(path, f"not a Claude Code transcript. Those are the .jsonl files in {LOCATION}.")
 
@@ -203,6 +248,7 @@ def _place(row: dict[str, Any]) -> Row:
         at=at,
         branch=None if branch in ("", "HEAD") else branch,
         folder=_text(row.get("cwd")),
+        of_subagent=bool(row.get("isSidechain")),
     )
 
 
@@ -215,7 +261,7 @@ def _agents_words(row: dict[str, Any]) -> str:
     return _text(content if isinstance(content, str) else _blocks(row, "text")).strip()
 
 
-def _replay_row(row: dict[str, Any], listener: TranscriptListener) -> None:
+def _replay_row(row: dict[str, Any], listener: TranscriptListener, still_running: set[str]) -> None:
     if row.get("type") == "assistant":
         if words := _agents_words(row):
             listener.said(words)
@@ -223,6 +269,8 @@ def _replay_row(row: dict[str, Any], listener: TranscriptListener) -> None:
             listener.called(str(block.get("id")), _tool_call(block))
     elif row.get("type") == "user":
         for block in _blocks(row, "tool_result"):
+            if str(block.get("tool_use_id")) in still_running:
+                continue
             text, failed = _text(block.get("content")), bool(block.get("is_error"))
             listener.returned(
                 str(block.get("tool_use_id")),
@@ -230,7 +278,7 @@ def _replay_row(row: dict[str, Any], listener: TranscriptListener) -> None:
                 failed=failed,
                 rejected=failed and (tool_replies.did_not_run(text) or bool(_rejection_reason(row, block))),
             )
-        if row.get("isCompactSummary"):
+        if row.get("isCompactSummary") and not row.get("isSidechain"):
             listener.summarised(_text(as_object(row.get("message")).get("content")))
     elif row.get("subtype") == "compact_boundary" and not row.get("isSidechain"):
         listener.compacted(_text(as_object(row.get("compactMetadata")).get("trigger")))

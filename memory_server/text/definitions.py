@@ -1,0 +1,18 @@
+"""The names that source code defines, in the common languages."""
+
+import re
+
+#: In characters, how much of a text is searched.
+_READ = 1_000_000
+_DEFINITION = re.compile(
+    r"^[ \t]{0,16}(?:(?:export|default|public|private|protected|static|abstract|final|async|pub(?:\(\w+\))?) ){0,4}"
+    r"(?:(?:defp?|defmodule|class|function\*?|fn|fun|func(?: \([^)\n]{0,80}\))?|struct|interface|enum|trait|module) (?:self\.)?(\w+)"
+    r"|type (\w+) (?:struct|interface|=)|(?:const|let) (\w+)(?:: [^=\n]{1,60})? = (?:async )?(?:function|\([^\n]{0,200}=>|\w+ =>))"
+    r"|^[ \t]{0,16}(?:public|private|protected) (?:[\w<>\[\],?]{1,60} ){1,4}(\w+)\(",
+    re.MULTILINE,
+)
+
+
+def definitions(text: str) -> list[str]:
+    """The functions, classes and types that the text defines, in order."""
+    return list(dict.fromkeys("".join(groups) for groups in _DEFINITION.findall(text[:_READ])))
