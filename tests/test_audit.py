@@ -1,6 +1,7 @@
 import json
 
 import pytest
+from support.past import called, said, transcript
 from support.transcripts import write_transcript
 
 
@@ -55,3 +56,83 @@ def test_a_real_dropped_rule_is_named(box, shared):
         "Never edit anything under migrations/"
         in box.cli("audit", shared / "clients/transcripts/failure_rule_manual_compact.jsonl").out
     )
+
+
+DOCUMENT = "# Release guide\n\n## Steps\n\nNever release on a Friday.\n" + "The steps follow in order. " * 20
+SUMMARY = said("Work went on.") | {"isCompactSummary": True}
+
+
+def audited(box, *rows):
+    return box.json("audit", transcript(box, "s1", *rows))
+
+
+def injection(text):
+    return {"type": "attachment", "attachment": {"type": "hook_additional_context", "content": [text]}}
+
+
+def test_only_the_users_own_rules_are_dropped_and_only_lasting_ones_offered(box):
+    lasting = ["Never edit migrations.", "From now on, write dates as ISO 8601.", "Always run the linter."]
+    for_the_task = ["Don't touch the billing folder.", "Never rename exports in this PR."]
+    others = [
+        "Don't fix anything yet.",
+        "Yes, go ahead and merge. No, the other one. I don't like it.",
+        "The panel always shows expanded, and it must be blue.",
+        'Why does it print "Never run this as root"? Should we never cache?',
+        "The vendor wrote this:\nAlways rotate the keys weekly.",
+        "> Never retry a payment.\nIs that true",
+        "You are a reviewer of this change. Do not read other comments. " + "Check each file. " * 40,
+        "Never use mocks.",
+        "Actually, mocks are fine.",
+    ]
+    not_typed = [
+        said("Always squash commits.") | {"isMeta": True},
+        said("Implement the following plan:\n\nNever skip a step."),
+        said('<teammate-message teammate_id="qa">Never merge on red.</teammate-message>'),
+        said("<command-name>/review</command-name>"),
+    ]
+    typed = [*lasting[:2], f"{lasting[2]}\n\n{DOCUMENT}", *for_the_task, *others]
+    report = audited(box, *map(said, typed), *not_typed, SUMMARY)
+    assert report["summaries"][0]["dropped"] == lasting + for_the_task
+    assert [offer["text"] for offer in report["offers"]] == lasting
+    assert report["prompts"] == len(typed)
+
+
+def test_the_hooks_are_advised_only_where_they_are_missing(box):
+    rows = [said("Never edit migrations."), SUMMARY]
+    assert "install the hooks" in audited(box, *rows, injection("Another tool's note."))["advice"][0]
+    assert "install" not in audited(box, injection("memory-server: Rules:"), *rows)["advice"][0]
+    box.cli("install", "claude-code", "--scope", "project")
+    (advice,) = audited(box, *rows)["advice"]
+    assert "dropped 1 rule" in advice and "install" not in advice
+
+
+@pytest.mark.parametrize(
+    "then",
+    [
+        said("I repeat: never edit migrations."),
+        said("The user said never to edit migrations.") | {"isCompactSummary": True},
+        injection("memory-server: > Never edit migrations."),
+    ],
+)
+def test_a_rule_that_came_back_needs_no_advice(box, then):
+    assert audited(box, said("Never edit migrations."), SUMMARY, then)["advice"] == []
+
+
+def test_advice_fits_what_happened(box):
+    large = "x " * 9000
+    quiet = [
+        *called("Agent", large, description="Survey"),
+        *called("Bash", large, command="memserver run --max-tokens 9000 -- make"),
+        *(row | {"isSidechain": True} for row in called("Read", large, file_path="a.py")),
+        *(row for name in ("make a", "make b") for row in called("Bash", "Exit code 1", True, command=name)),
+        *called("Bash", "Exit code 1\nKeyError: 'qty'", True, command="pytest"),
+        *called("Edit", file_path="cart.py"),
+        *called("Bash", "Command running in background with ID: b1", command="pytest"),
+        *called("Bash", "1 failed", command="pytest | tail"),
+    ]
+    report = audited(box, *quiet)
+    assert report["advice"] == report["offers"] == report["repeated_failures"] == []
+    for command, advice in (("git diff", "line ranges"), ("make", "memserver run")):
+        assert [
+            advice in line for line in audited(box, *called("Bash", large, command=command))["advice"]
+        ] == [True]

@@ -7,6 +7,7 @@ import shutil
 import sys
 import sysconfig
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -130,6 +131,16 @@ def registrations(root: Path | None) -> Iterator[Registration]:
                 ]
                 program = str(servers[SERVER_NAME].get("command"))
                 yield Registration(client.name, files.mcp, program, bool(hooked), missing)
+
+
+def has_hooks(client: Client, root: Path | None) -> bool:
+    """Whether the client runs our hooks, for the user or in the project at `root`. An invalid file runs none."""
+    for files in map(client.settings_files, dict.fromkeys([None, root])):
+        with suppress(BadFile):
+            events = _parse(files.hooks, _read(files.hooks))[1].get("hooks", {})
+            if any(_without_ours(entries) != entries for entries in events.values()):
+                return True
+    return False
 
 
 def _read(path: Path) -> bytes | None:

@@ -6,20 +6,31 @@ from collections import Counter
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from memory_server.clients.protocol import ToolCall, TranscriptListener
-from memory_server.conversation.state import Conversation, Failure
+from memory_server.clients.protocol import Row, ToolCall, TranscriptListener
+from memory_server.conversation.failures import Failure
+from memory_server.conversation.jobs import jobs_in
+from memory_server.conversation.state import Conversation
+from memory_server.conversation.stated_rules import lifted_by, outlasts_the_task, rules_in
+from memory_server.guard.shell.parse import calls
+from memory_server.guard.shell.purpose import only_reads, plainly_failed
 from memory_server.guard.shell.writes import Write
 from memory_server.memory import digest, tokens
+from memory_server.past.turns import error_in, without_output
 from memory_server.text.escape import one_line, plural
-from memory_server.text.excerpt import redacted_end, redacted_start
-from memory_server.text.prompts import firmness, is_lasting_rule, statements, users_text, worth_keeping
-from memory_server.text.signature import signature
+from memory_server.text.excerpt import redacted_start
+from memory_server.text.prompts import BANNER, users_text, worth_keeping
 from memory_server.text.speakers import Passage
 from memory_server.text.terms import terms
 
 _TOP, _MAX_RULES = 5, 200
 _LARGE_OUTPUT, _LARGE_CONTEXT = 2000, 100_000
-_MAX_TARGET = 2000
+_MAX_TARGET, _MAX_SUMMARY = 2000, 200_000
+#: In tokens, how much must have been read again for that to be worth a word.
+_WASTE_WORTH_ADVICE = 500
+#: A text keeps a rule if two neighbouring sentences hold this share of its terms.
+_KEPT_SHARE = 0.7
+_FOR_NOISE = "Run noisy commands through `memserver run --`, which prints at most 1,000 tokens."
+_FOR_READS = "Large reads and searches stay in the context. Ask for line ranges, or leave them to a subagent."
 _FILLER = set(terms("never always keep use make sure anything must"))
 _NOT = "(not)"
 _NEGATES = re.compile(r"(?i)\b(?:never|not|no|\w+n't|avoid\w*|without|forbid\w*|off.limits|untouched)\b")
@@ -70,15 +81,21 @@ class Auditor(TranscriptListener):
         self.report = Audit(name)
         self._work = Conversation()
         self._pending: dict[str, ToolCall] = {}
-        self._shell_tools: set[str] = set()
         self._seen: set[int] = set()
         self._rules: dict[str, None] = {}
         self._contents: dict[str, str] = {}
         self._rereads: Counter[str] = Counter()
         self._wasted: Counter[str] = Counter()
         self._failures: dict[int, Failure] = {}
-        self._largest: list[tuple[int, str, str]] = []
-        self._just_compacted = False
+        #: The tokens, the tool, the target, and the advice that fits such an output.
+        self._largest: list[tuple[int, str, str, str]] = []
+        self._just_compacted = self._in_subagent = False
+        #: The rules that the latest summary lacks, and that nothing has brought back.
+        self._lost: list[str] = []
+        self._hooks_ran = False
+
+    def entered(self, row: Row) -> None:
+        self._in_subagent = row.of_subagent
 
     def skipped_row(self) -> None:
         self.report.skipped_rows += 1
@@ -93,10 +110,13 @@ class Auditor(TranscriptListener):
             self.report.prompts += 1
             self.report.opening = self.report.opening or one_line(typed, 100)
         # An answer is mostly an option that the agent worded, and "No, skip it" is no rule.
-        words = users_text(p for p in passages if p.kind != "answer" or is_lasting_rule(p.text))
-        for said in statements(words):
-            if firmness(said) == 2 and len(said) < 1500 and len(self._rules) < _MAX_RULES and terms(said):
-                self._rules[said] = None
+        for passage in (each for each in passages if each.speaker == "user"):
+            for rule in lifted_by(passage.text, list(self._rules)):
+                del self._rules[rule]
+            for rule in rules_in(passage.text):
+                if len(self._rules) < _MAX_RULES and (passage.kind != "answer" or outlasts_the_task(rule)):
+                    self._rules[rule] = None
+            self._lost = _missing_from(passage.text, [rule for rule in self._lost if rule in self._rules])
 
     def called(self, key: str, call: ToolCall) -> None:
         # A resumed session may repeat rows.
@@ -104,8 +124,6 @@ class Auditor(TranscriptListener):
             self._seen.add(hash(key))
             self.report.tool_calls += 1
             self._pending[key] = replace(call, target=redacted_start(call.target, _MAX_TARGET))
-            if call.kind == "shell":
-                self._shell_tools.add(call.tool)
 
     def returned(self, key: str, text: str, *, failed: bool, rejected: bool) -> None:
         if hash(("result", key)) in self._seen:
@@ -113,8 +131,12 @@ class Auditor(TranscriptListener):
         self._seen.add(hash(("result", key)))
         self.report.tool_errors += failed
         call = self._pending.pop(key, ToolCall())
+        if self._in_subagent:
+            return
         target, part = call.target, call.part
-        self._largest = heapq.nlargest(_TOP, [*self._largest, (tokens(text), call.tool, target)])
+        self._largest = heapq.nlargest(
+            _TOP, [*self._largest, (tokens(text), call.tool, target, _against_size(call))]
+        )
         if call.kind == "read" and not failed:
             if self._contents.get(target + part) == (content := digest(text)):
                 self._rereads[target] += 1
@@ -122,15 +144,23 @@ class Auditor(TranscriptListener):
             self._contents[target + part] = content
         elif call.kind == "write" and not failed:
             self._work.edited(Write(target.replace("\\", "/").rpartition("/")[2]))
-        elif call.kind == "shell" and failed and not rejected:
-            failure = self._work.failed(target, signature(redacted_end(text, 30_000)))
+        elif call.kind == "shell" and not rejected and not only_reads(found := calls(target)):
+            # `failing | tail` exits with 0.
+            self._ran(target, text, failed=failed or (len(found) > 1 and plainly_failed(text)))
+        self._work.forget_oldest()
+
+    def _ran(self, command: str, output: str, *, failed: bool) -> None:
+        if failed:
+            seen = error_in(output)
+            failure = self._work.failed(
+                command, seen if seen.lines else without_output(command, "without a message")
+            )
             if failure.count > 1:
                 self._failures[id(failure)] = failure
-        elif call.kind == "shell" and not failed:
+        else:
             before = dict(self._work.failures)
-            self._work.passed(target)
+            self._work.passed(command)
             self._offer_fix([failure for key, failure in before.items() if key not in self._work.failures])
-        self._work.forget_oldest()
 
     def _offer_fix(self, ended: list[Failure]) -> None:
         """The last failure of a command that now passes, with what was done since."""
@@ -154,24 +184,19 @@ class Auditor(TranscriptListener):
         if not self._just_compacted:
             self.compacted("")
         self._just_compacted = False
-        sentences = [_words(sentence) for sentence in re.split(r"(?<=[.!?])\s+|\n", summary[:200_000])]
-        nearby = [one | other for one, other in zip(sentences, [*sentences[1:], set()], strict=True)]
-
-        def kept(clause: str) -> bool:
-            words = _words(clause) - _FILLER
-            # "We added mocks" does not keep "never use mocks".
-            return any(len(words & held) >= 0.7 * len(words) and words & {_NOT} <= held for held in nearby)
-
-        self.report.summaries[-1].rules = len(self._rules)
-        self.report.summaries[-1].dropped = [
-            rule for rule in self._rules if not all(map(kept, _CLAUSE.split(rule)))
-        ]
+        self._lost = _missing_from(summary, list(self._rules))
+        self.report.summaries[-1].rules, self.report.summaries[-1].dropped = len(self._rules), self._lost[:]
 
     def injected(self, text: str) -> None:
+        self._hooks_ran = self._hooks_ran or text.startswith(BANNER)
+        flat = " ".join(text.split())
         for last in self.report.summaries[-1:]:
-            last.restored += [rule for rule in last.dropped if rule in text and rule not in last.restored]
+            last.restored += [
+                r for r in last.dropped if " ".join(r.split()) in flat and r not in last.restored
+            ]
+            self._lost = [rule for rule in self._lost if rule not in last.restored]
 
-    def finish(self) -> Audit:
+    def finish(self, *, hooks_installed: bool = False) -> Audit:
         """Sum up, once the whole transcript has been told."""
         report, usage = self.report, self.usage
         report.turns, report.compactions = len(report.context), len(report.summaries)
@@ -189,36 +214,66 @@ class Auditor(TranscriptListener):
             {"command": f.command, "error": f.headline, "count": f.count} for f in stubborn
         ]
         report.largest_outputs = [
-            {"tokens": n, "tool": t, "target": one_line(what, 120)} for n, t, what in self._largest if n
+            {"tokens": n, "tool": t, "target": one_line(what, 120)} for n, t, what, _ in self._largest if n
         ]
-        dropped = {rule for summary in report.summaries for rule in summary.dropped}
-        rules = [rule for rule in self._rules if rule in dropped or is_lasting_rule(rule)]
-        report.offers[:0] = [{"kind": "constraint", "text": rule} for rule in rules]
-        report.advice = _advice(report, self._shell_tools)
+        report.offers[:0] = [{"kind": "constraint", "text": r} for r in self._rules if outlasts_the_task(r)]
+        report.advice = self._advice(has_hooks=hooks_installed or self._hooks_ran)
         return report
+
+    def _advice(self, *, has_hooks: bool) -> list[str]:
+        report = self.report
+        # The size of a context that was compacted after its last turn is not known.
+        is_measured = report.context and not any(each.turn == report.turns for each in report.summaries)
+        last = report.context[-1] if is_measured else 0
+        if has_hooks:
+            for_rules = "Restate what still holds. A rule that is pinned is put back after every compaction."
+            for_errors = "Remember it with its fix, to be told next time."
+        else:
+            for_rules = "Restate what still holds, or install the hooks with `memserver install`."
+            for_errors = "Remember it with its fix, so that the agent can `recall` it."
+        advice = {
+            f"The context holds {last:,} tokens. Hand off now if the work is to go on, then use /clear.": (
+                last >= _LARGE_CONTEXT
+            ),
+            f"Compaction dropped {plural(len(self._lost), 'rule')}. {for_rules}": self._lost,
+            "The context filled up and was compacted. A handoff before that point keeps what you choose.": any(
+                each.trigger == "auto" for each in report.summaries
+            ),
+            "Files were read again unchanged. Have the agent `remember` what it learns, with the file's path.": (
+                self._wasted.total() >= _WASTE_WORTH_ADVICE
+            ),
+            f"A command failed the same way repeatedly. {for_errors}": report.repeated_failures,
+        }
+        for_sizes = (line for size, _, _, line in self._largest if line and size >= _LARGE_OUTPUT)
+        return [*(text for text, applies in advice.items() if applies), *dict.fromkeys(for_sizes)]
+
+
+def _against_size(call: ToolCall) -> str:
+    """The advice for a large output of this call. There is none for a subagent's report or another server's tool."""
+    if call.kind in ("read", "search"):
+        return _FOR_READS
+    if call.kind != "shell" or "memserver" in call.target:
+        return ""
+    # `run` keeps errors and the end of a log, which is no use for a file, a diff or a page.
+    return _FOR_NOISE if jobs_in(call.target) else _FOR_READS
+
+
+def _missing_from(text: str, rules: list[str]) -> list[str]:
+    """The rules that the text does not state."""
+    if not rules:
+        return []
+    sentences = [_words(sentence) for sentence in re.split(r"(?<=[.!?])\s+|\n", text[:_MAX_SUMMARY])]
+    nearby = [one | other for one, other in zip(sentences, [*sentences[1:], set()], strict=True)]
+
+    def kept(clause: str) -> bool:
+        words = _words(clause) - _FILLER
+        # "We added mocks" does not keep "never use mocks".
+        return any(
+            len(words & held) >= _KEPT_SHARE * len(words) and words & {_NOT} <= held for held in nearby
+        )
+
+    return [rule for rule in rules if not all(map(kept, _CLAUSE.split(rule)))]
 
 
 def _words(text: str) -> set[str]:
     return set(terms(_NEGATES.sub("", text))) | ({_NOT} if _NEGATES.search(text) else set())
-
-
-def _advice(report: Audit, shell_tools: set[str]) -> list[str]:
-    lost = {rule for summary in report.summaries for rule in summary.dropped if rule not in summary.restored}
-    large = [output for output in report.largest_outputs if output["tokens"] >= _LARGE_OUTPUT]
-    last = report.context[-1] if report.context else 0
-    advice = {
-        f"The context holds {last:,} tokens. Hand off now, and go on after /clear.": last >= _LARGE_CONTEXT,
-        f"Compaction dropped {plural(len(lost), 'rule')}. Restate, or install the hooks.": lost,
-        "The agent was compacted mid-task. A handoff before that point keeps what you choose.": any(
-            s.trigger == "auto" for s in report.summaries
-        ),
-        "Files were read again unchanged. Have the agent `remember` what it learns, with the file's path.": report.rereads,
-        "A command failed the same way repeatedly. Remember it with its fix, to be told next time.": report.repeated_failures,
-        "Run noisy commands through `memserver run --`, which prints at most 1,000 tokens.": any(
-            o["tool"] in shell_tools for o in large
-        ),
-        "Large reads and searches stay in the context. Ask for line ranges, or leave them to a subagent.": any(
-            o["tool"] not in shell_tools for o in large
-        ),
-    }
-    return [text for text, applies in advice.items() if applies]

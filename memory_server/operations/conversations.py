@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from memory_server.clients.install import has_hooks
 from memory_server.clients.registry import CLIENTS, replay
 from memory_server.conversation.audit import Audit as Audit
 from memory_server.conversation.audit import Auditor
@@ -54,7 +55,11 @@ def transcripts_around(folder: Path) -> list[Path]:
 
 def audit(transcript: Path) -> Audit:
     """Measure the context rot in a transcript. Raises `BadFile` if no client can read it."""
-    return replay(transcript, lambda: Auditor(str(transcript)))[1].finish()
+    client, auditor = replay(transcript, lambda: Auditor(str(transcript)))
+    began_in = client.transcripts.folder_of(transcript) if client.transcripts else ""
+    # A transcript from another machine is taken to be of the project that the user is in.
+    folder = Path(began_in) if os.path.isdir(began_in) else Path.cwd()
+    return auditor.finish(hooks_installed=any(has_hooks(client, root) for root in (folder, *folder.parents)))
 
 
 def store_offer(caller: "Caller", offer: dict[str, Any]) -> str:
