@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial
 
 from memory_server.clients.events import Answer
-from memory_server.conversation import compaction, quote_past, reminders
+from memory_server.conversation import after_tool, compaction, quote_past, reminders
 from memory_server.conversation.hook_context import HookContext
 from memory_server.conversation.quote_past import Quotation
 from memory_server.conversation.rule_change import add_changes, changed_by
@@ -61,11 +61,12 @@ def _search(hook: HookContext, subject: str, alone: bool) -> tuple[list[Memory],
 def _answer(
     hook: HookContext, matches: list[Memory], quotation: Quotation, hints: list[Hint], changed: list[Memory]
 ) -> Answer:
+    results = after_tool.note_endings(hook)
     FixFinder(hook.conversation.waiting).give_up()
     if hook.conversation.restore_pending:
         return compaction.after_compaction(hook)
     hook.view.prompts += 1
-    reply = BudgetedText(min(_ROOM, hook.room))
+    reply = BudgetedText(min(_ROOM, hook.room), results)
     # To repeat the rules just as the user changes one would say the opposite of what they said.
     if add_changes(hook, reply, changed):
         hints = []
