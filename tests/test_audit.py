@@ -71,7 +71,7 @@ def injection(text):
 
 
 def test_only_the_users_own_rules_are_dropped_and_only_lasting_ones_offered(box):
-    lasting = ["Never edit migrations.", "From now on, write dates as ISO 8601.", "Always run the linter."]
+    lasting = ["Never edit migrations.", "From now on, write dates as ISO 8601.", "Always\xa0run the linter."]
     for_the_task = ["Don't touch the billing folder.", "Never rename exports in this PR."]
     others = [
         "Don't fix anything yet.",

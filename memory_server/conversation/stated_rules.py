@@ -71,7 +71,7 @@ _MAX_RULE_CHARS, _MAX_UNLISTED_CHARS = 1500, 400
 def rules_in(prompt: str) -> Iterator[str]:
     """The statements in which the user tells the agent what to do, or not to do, for longer than one step."""
     for said in statements(_typed(prompt)):
-        bare = _IN_QUOTES.sub("X", said)
+        bare = _bare(said)
         is_short = len(said) <= (_MAX_RULE_CHARS if "\n" in said else _MAX_UNLISTED_CHARS)
         instructs = is_short and (_STANDING.search(bare) or _BINDING.search(bare))
         if (
@@ -84,7 +84,7 @@ def rules_in(prompt: str) -> Iterator[str]:
 
 def outlasts_the_task(rule: str) -> bool:
     """Whether the rule's own words say that it is meant for later conversations too."""
-    bare = _IN_QUOTES.sub("X", rule)
+    bare = _bare(rule)
     return bool(_STANDING.search(bare)) and not _OF_THIS_TASK.search(bare)
 
 
@@ -93,6 +93,11 @@ def lifted_by(prompt: str, rules: list[str]) -> list[str]:
     permissions = [set(terms(said)) for said in statements(_typed(prompt)) if _LIFTS.search(said)]
     subjects = {rule: set(terms(rule)) - _FILLER for rule in rules} if permissions else {}
     return [rule for rule, words in subjects.items() if words and any(words <= each for each in permissions)]
+
+
+def _bare(statement: str) -> str:
+    """With plain spaces, and a placeholder for whatever it quotes."""
+    return _IN_QUOTES.sub("X", re.sub(r"[^\S\n]+", " ", statement))
 
 
 def _typed(prompt: str) -> str:
