@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 _NOTES = "Note:"
 NOTHING = "Nothing is remembered for this project yet."
+_ONLY_RULE_FILES = "Nothing is remembered but imported files. `recall`, or `briefing` with a task, searches them."
 # Sizes are in bytes.
 _MIN_HANDOFF_ROOM = 200
 #: The shares of the remaining room in which the handoff is tried. An excerpt can overshoot its room.
@@ -52,4 +53,5 @@ def briefing_text(briefing: Briefing, now: datetime, max_tokens: int) -> str:
     reply.add_rules(briefing.rules, keep=keep + min(fifth, warning_room(briefing)))
     add_rest(briefing, reply, now)
     empty = not (briefing.rules or briefing.handoff or briefing.pointers)
-    return reply.text or clip(NOTHING if empty else "Nothing fits; raise max_tokens.", reply.room)
+    nothing = _ONLY_RULE_FILES if briefing.has_rule_files else NOTHING
+    return reply.text or clip(nothing if empty else "Nothing fits; raise max_tokens.", reply.room)

@@ -14,8 +14,8 @@ _SENTENCE = re.compile(r"[^\n]{1,240}?(?:[.!?]\s+|[。！？]|\n+|$)|[^\n]{1,240
 _AGE_UNITS = (("y", 525_600, 2), ("mo", 43_800, 2), ("d", 1440, 1), ("h", 60, 1), ("min", 1, 1))
 _ID_WIDTH = 64
 _NOTE_WIDTH = 80
-#: A pointer shows a constraint whole up to so many times its width, and only names a longer one.
-_CONSTRAINT_WIDTHS = 3
+#: The headings that open a memory from a rule file. A pointer's width does not count them.
+_HEADINGS = re.compile(r"[^\n]{1,200}?:\s")
 #: The bytes for the label of each part of an excerpt, and the least for its text.
 _LABEL_ROOM, _MIN_PART_ROOM = 16, 20
 #: The passage nearest in meaning is worth a little more than a term that only one sentence has.
@@ -99,13 +99,15 @@ def named(memory: Memory, now: datetime) -> str:
 
 
 def pointer(memory: Memory, now: datetime, width: int = 110) -> str:
-    """The memory in one line. A constraint is never cut: without its exception it is another rule."""
+    """The start of the memory in one line. A constraint is whole: without its exception it is another rule."""
+    # The file is named, so that a rule that was written for another client does not pass for the user's word.
+    marks = [f"from {one_line(memory.rule_file, _NOTE_WIDTH)}"] if memory.rule_file else []
+    head = heading(memory, now, marks)
     if memory.kind != "constraint":
-        return f"{heading(memory, now)} {one_line(memory.text, width)}"
-    if len(memory.text) > width * _CONSTRAINT_WIDTHS:
-        return named(memory, now)
+        headings = _HEADINGS.match(memory.text) if memory.origin else None
+        return f"{head} {one_line(memory.text, width + (headings.end() if headings else 0))}"
     where = f" (paths: {one_line(', '.join(memory.paths), _NOTE_WIDTH)})" if memory.paths else ""
-    return f"{heading(memory, now)} {indented(memory.text)}{where}"
+    return f"{head} {indented(memory.text)}{where}"
 
 
 def shortened(

@@ -12,11 +12,17 @@ from memory_server.projects.regroup import unrelated_notice
 from memory_server.search import relevant
 from memory_server.search.candidates import prepare_query
 from memory_server.search.pipeline import Options, search
+from memory_server.store.by_source import BySource, is_own
 from memory_server.text.escape import plural
 
 _POINTERS, _RECURRING = 8, 3
-#: With so many matches for the task, the pointers are those alone.
+#: With so many own matches for the task, the pointers are matches alone.
 _ENOUGH_FOUND = 4
+#: Of the imported matches, so many go before the own memories that do not match the task.
+_IMPORTED_FOUND = 4
+#: A rule file can hold dozens of matches, and an own memory below them must still be found.
+_MATCHES_READ = 48
+_LEADING_KINDS = ("decision", "failure")
 _SALIENT_OF_EACH_KIND, _CONFLICTS_NAMED = 25, 5
 
 
@@ -28,6 +34,8 @@ class Briefing:
     notices: list[str] = field(default_factory=list)
     #: Notices of memories that stopped applying. They come first, and rules leave room for them.
     warnings: list[str] = field(default_factory=list)
+    #: Whether the project has memories from rule files, which are no pointers without a task.
+    has_rule_files: bool = False
 
 
 def warnings_for(core: Core) -> list[str]:
@@ -44,40 +52,70 @@ def warnings_for(core: Core) -> list[str]:
 def brief(core: Core, task: str | None = None, skip: Callable[[Memory], bool] = lambda _: False) -> Briefing:
     """The pinned rules, the latest handoff, and pointers to other memories but for those to `skip`."""
     rules = [memory for memory in relevant.pinned_or_guarding(core) if memory.pinned]
-    found = []
-    if task:
-        options = Options(limit=_POINTERS * 2, wait_for_reranker=core.wait_for_download)
-        found = search(core, prepare_query(core, task), options).memories
-    candidates = {m.id: m for m in (*found, *([] if len(found) >= _ENOUGH_FOUND else _most_salient(core)))}
-    pointers = [m for m in candidates.values() if not (m.pinned or m.kind == "handoff" or skip(m))]
-    notices = _notices(core, rules)
-    return Briefing(rules, latest_handoff(core), pointers[:_POINTERS], notices, warnings_for(core))
-
-
-def _most_salient(core: Core) -> list[Memory]:
-    kinds = ("decision", "failure", "constraint", "note")
+    pointers = {m.id: m for m in _candidates(core, task, lambda m: not _is_shown_anyway(m) and not skip(m))}
     with core.read() as tx:
+        has_rule_files = bool(not pointers and core.project and tx.memories.origins(core.project))
+    return Briefing(
+        rules,
+        latest_handoff(core),
+        list(pointers.values())[:_POINTERS],
+        _notices(core, rules),
+        warnings_for(core),
+        has_rule_files,
+    )
+
+
+def _is_shown_anyway(memory: Memory) -> bool:
+    return memory.pinned or memory.kind == "handoff"
+
+
+def _candidates(core: Core, task: str | None, wanted: Callable[[Memory], bool]) -> list[Memory]:
+    """The memories to point to, the best first. What a rule file says is among them only if it matches the task."""
+    own_matches, imported_matches = _matches(core, task, wanted) if task else ([], [])
+    own = [] if len(own_matches) >= _ENOUGH_FOUND else _recurring(core) + _most_salient(core, own=True)
+    ordered = [*own_matches, *imported_matches[:_IMPORTED_FOUND], *own, *imported_matches[_IMPORTED_FOUND:]]
+    if len(own_matches) + len(imported_matches) < _ENOUGH_FOUND:
+        ordered += _most_salient(core, own=False)
+    return list(filter(wanted, ordered))
+
+
+def _matches(core: Core, task: str, wanted: Callable[[Memory], bool]) -> tuple[list[Memory], list[Memory]]:
+    """The own and the imported memories that match the task."""
+    options = Options(
+        limit=_MATCHES_READ, keeps=lambda hit: wanted(hit.memory), wait_for_reranker=core.wait_for_download
+    )
+    found = search(core, prepare_query(core, task), options).memories
+    return [m for m in found if is_own(m)], [m for m in found if not is_own(m)]
+
+
+def _recurring(core: Core) -> list[Memory]:
+    """What was learned arrives with its error. Only an error that keeps coming is worth a warning beforehand."""
+    with core.read() as tx:
+        tagged = tx.memories.find(
+            core.filter(kind="failure", tags=[LEARNED, RECURRING]), _SALIENT_OF_EACH_KIND
+        )
+        live = with_salience(core, tx, core.live(tagged))
+    return sorted(live, key=lambda m: m.last_used_at or m.created_at, reverse=True)[:_RECURRING]
+
+
+def _most_salient(core: Core, *, own: bool) -> list[Memory]:
+    """Own or imported memories by salience, with decisions and failures before the other kinds."""
+    with core.read() as tx:
+        table = BySource(tx.engine, tx.connection, core.shared)
         top = [
             memory
             for space in core.spaces
-            for kind in kinds
-            for memory in tx.memories.most_salient(space, kind, _SALIENT_OF_EACH_KIND)
+            for kind in (*_LEADING_KINDS, "constraint", "note")
+            for memory in table.most_salient_of(space, kind, _SALIENT_OF_EACH_KIND, own=own)
         ]
         live = with_salience(core, tx, core.live(top))
-        tagged = core.live(
-            tx.memories.find(core.filter(kind="failure", tags=[LEARNED, RECURRING]), _SALIENT_OF_EACH_KIND)
-        )
-        recurring = sorted(
-            with_salience(core, tx, tagged), key=lambda m: m.last_used_at or m.created_at, reverse=True
-        )
     # A rule that is tied to files arrives when they are read.
     general = [
         m
         for m in live
         if not (m.kind == "constraint" and m.paths) and not (m.source or "").startswith(f"{LEARNED} from ")
     ]
-    # What was learned arrives with its error. Only an error that keeps coming is worth a warning beforehand.
-    return recurring[:_RECURRING] + sorted(general, key=lambda memory: -(memory.effective_salience or 0))
+    return sorted(general, key=lambda m: (m.kind not in _LEADING_KINDS, -(m.effective_salience or 0)))
 
 
 def _notices(core: Core, rules: list[Memory]) -> list[str]:
