@@ -30,11 +30,14 @@ def measure(repository):
         }
     for door, text in texts.items():
         shown = set(ids_in(text))
-        yield door, Counter(
-            own=len(shown & own),
-            imported=len(shown - own),
-            textless=len(re.findall(r"recall it by id\)$", text, re.MULTILINE)),
-            tokens=tokens(text),
+        yield (
+            door,
+            Counter(
+                own=len(shown & own),
+                imported=len(shown - own),
+                textless=len(re.findall(r"recall it by id\)$", text, re.MULTILINE)),
+                tokens=tokens(text),
+            ),
         )
 
 

@@ -1,6 +1,8 @@
 """What an agent is told when its context starts: a session, a resumed session or a subagent."""
 
 from contextlib import suppress
+from dataclasses import replace
+from functools import partial
 
 from memory_server.clients.events import Answer, Event
 from memory_server.conversation import quote_past
@@ -8,6 +10,7 @@ from memory_server.conversation.hook_context import HookContext
 from memory_server.conversation.state import View
 from memory_server.core import Core
 from memory_server.errors import BadFile
+from memory_server.memories import file_news
 from memory_server.memory import BYTES_PER_TOKEN, size
 from memory_server.past import switch
 from memory_server.past.pauses import Pause
@@ -44,6 +47,8 @@ def begin_context(hook: HookContext) -> BudgetedText:
 def at_start(hook: HookContext) -> Answer:
     """Give the agent the briefing, and the user any warning that memories have stopped applying."""
     reply, briefing = begin_context(hook), current_briefing(hook)
+    news = hook.ask(partial(file_news.tell, to_user=True)) or []
+    briefing = replace(briefing, warnings=[*briefing.warnings, *news]) if hook.settings.briefing else briefing
     keep = _HANDOFF_ROOM if briefing.handoff else _NOTICES_ROOM if briefing.notices else 0
     reply.add_rules(briefing.rules, keep=keep + warning_room(briefing))
     # Rules may take all the room. The rest gets what the usual budget leaves.
@@ -52,7 +57,7 @@ def at_start(hook: HookContext) -> Answer:
     add_rest(briefing, reply, hook.now)
     reply.room += spare
     quote_past.add_last_conversation(hook, reply, briefing.handoff)
-    warnings = briefing.warnings if hook.settings.briefing else hook.ask(warnings_for) or []
+    warnings = briefing.warnings if hook.settings.briefing else [*(hook.ask(warnings_for) or []), *news]
     if hook.ask(_is_news_due):
         warnings = [*warnings, _NEWS]
         if not hook.event.client.abilities.shows_notices:

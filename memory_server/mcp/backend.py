@@ -59,7 +59,7 @@ class Backend:
         return Caller(app, checkout, "agent", settings)
 
     def start(self) -> None:
-        """Start the thread that warms up, embeds what lacks vectors, adds to the past and runs upkeep."""
+        """Start the thread that warms up, follows files, embeds what lacks vectors, adds to the past and runs upkeep."""
         # A tool call gives up the GIL at every query. At the default 5 ms, upkeep would slow it tenfold.
         sys.setswitchinterval(0.0005)
         threading.Thread(target=self._work, daemon=True, name="background").start()
@@ -76,6 +76,7 @@ class Backend:
         self._quietly(self._warm_up)
         time.sleep(_SETTLE_SECONDS)
         while True:
+            self._quietly(self._follow_files)
             self._quietly(self._fill_vectors)
             self._quietly(self._keep_past_up)
             worked = self._quietly(self._upkeep)
@@ -116,6 +117,11 @@ class Backend:
         if app.reranker:
             app.embedder.get(wait_for_download=True)
             app.reranker.start()
+
+    def _follow_files(self) -> None:
+        from memory_server.operations import following
+
+        following.for_call(self.caller())
 
     def _fill_vectors(self) -> None:
         from memory_server.operations import maintenance

@@ -8,10 +8,11 @@ from typing import Any, Generic, TypeVar
 from memory_server.errors import BadFile, InvalidInput, StoreError
 from memory_server.guard import check as checking
 from memory_server.inputs import Query, Step, Task
+from memory_server.memories import file_news
 from memory_server.memories.fading import mark_used
 from memory_server.memories.staleness import store_marks
 from memory_server.memory import BYTES_PER_TOKEN, size
-from memory_server.operations import episodes
+from memory_server.operations import episodes, following
 from memory_server.operations.caller import Caller
 from memory_server.operations.pausing import agents_pause
 from memory_server.past import switch
@@ -51,6 +52,7 @@ def recall(
         return _page_with_episodes(caller, query)
     if query.past and not query.ids:
         return _recall_past(caller, query, whole)
+    following.for_call(caller)
     found = recalling.recall(caller.core, query)
     memories = [hit.memory for hit in found.hits]
     if not query.ids:
@@ -114,13 +116,16 @@ def briefing(caller: Caller, given: Mapping[str, Any]) -> WithText[Briefing]:
     asked = Task.read(given)
     if pause := agents_pause(caller):
         return WithText(Briefing([]), str(pause))
+    following.for_call(caller)
     found = brief(caller.core, asked.task)
+    found = replace(found, warnings=[*found.warnings, *file_news.tell(caller.core, to_user=False)])
     return WithText(found, briefing_text(found, caller.now(), asked.max_tokens))
 
 
 def check(caller: Caller, given: Mapping[str, Any]) -> WithText[checking.Checked]:
     """What a step runs into. A rule that would deny it counts as used."""
     step = Step.read(given)
+    following.for_call(caller)
     found = checking.check(caller.core, step)
     if caller.project and caller.app.past.exists() and switch.is_on(caller.core.settings):
         with suppress(StoreError, BadFile):  # `recall` and `doctor` name a fault of the past.

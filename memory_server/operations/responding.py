@@ -19,6 +19,7 @@ from memory_server.conversation.state import Conversation
 from memory_server.core import Core
 from memory_server.errors import BadFile, GitFailed, StoreError, StoreUnreachable
 from memory_server.memory import STORED_FIELDS, Memory, digest, stamp
+from memory_server.operations import following
 from memory_server.operations.caller import Caller
 from memory_server.operations.pausing import current_pause
 from memory_server.past import switch
@@ -50,6 +51,7 @@ log = logging.getLogger(__name__)
 
 def respond(app: App, settings: Settings, event: Event, *, alone: bool = False) -> Answer:
     """Answer an event and record it. `alone` is for a hook's own process, which has no model loaded."""
+    began = time.monotonic()
     if event.moment in ("start", "prompt"):
         switch.notice_changes(settings, app.clock().timestamp(), event.conversation)
     pauses = _pauses(settings)
@@ -74,6 +76,8 @@ def respond(app: App, settings: Settings, event: Event, *, alone: bool = False) 
     outage = False
     try:
         hook.core, hook.rules = _fetch_rules(app, settings, checkout)
+        if following.for_event(hook.core, event, began, alone=alone):
+            hook.rules = relevant.pinned_or_guarding(hook.core)
     except StoreError as error:
         log.warning("hook: %s", error)
         outage = isinstance(error, StoreUnreachable)

@@ -15,7 +15,9 @@ if TYPE_CHECKING:
 
 _NOTES = "Note:"
 NOTHING = "Nothing is remembered for this project yet."
-_ONLY_RULE_FILES = "Nothing is remembered but imported files. `recall`, or `briefing` with a task, searches them."
+_ONLY_RULE_FILES = (
+    "Nothing is remembered but imported files. `recall`, or `briefing` with a task, searches them."
+)
 # Sizes are in bytes.
 _MIN_HANDOFF_ROOM = 200
 #: The shares of the remaining room in which the handoff is tried. An excerpt can overshoot its room.

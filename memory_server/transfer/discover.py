@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import islice
@@ -15,6 +15,7 @@ from memory_server.memories.fading import LOADED_BY
 from memory_server.system.checkout import git
 from memory_server.transfer.formats import decisions, jsonl, markdown, peers, rules
 from memory_server.transfer.records import Document, Entry
+from memory_server.transfer.watch import MARKDOWN
 
 _RULE_FILES = [*(client.rule_files for client in CLIENTS), OTHER_RULE_FILES]
 # People often keep these out of git, or link them to a folder that several tools share.
@@ -28,7 +29,9 @@ _SETTINGS_FOLDERS = {".github", *(name.partition("/")[0] for name in _LIKELY_FOL
 _RECORD_FOLDER = re.compile(r"(?i)adrs?|(?:.*[-_])?decisions?(?:[-_]records)?")
 _RECORD_PLACE = re.compile(r"(?i)(?:^|[/_-])(?:adrs?|decisions?)[/_-]|(?:^|/)\d{3,}-[^/]+$")
 _SKIPPED_FOLDERS = {".git", "node_modules", ".venv", "venv", "vendor", ".memory", "__pycache__", ".obsidian"}
-_MARKDOWN, _JSON = (".md", ".mdc", ".markdown"), (".jsonl", ".ndjson", ".json")
+_JSON = (".jsonl", ".ndjson", ".json")
+#: How the name of any file that may be imported unnamed ends.
+_ENDINGS = (*MARKDOWN, *_JSON, "rules")
 _MAX_FILES = 500_000
 
 
@@ -68,27 +71,43 @@ class Finder:
         bounds = self._root if self._root and inside else path if path.is_dir() else _top_of(path)
         if not path.exists():
             self.errors.append(f"{given}: no such file or folder. Check the path.")
-        for each in _listing(path) if path.is_dir() else [path] if path.exists() else []:
+        for each in listing(path) if path.is_dir() else [path] if path.exists() else []:
             try:
                 self._file(each, bounds, named=each == path, folder=path)
             except BadFile as error:
                 self.errors.append(str(error))
 
-    def _file(self, path: Path, bounds: Path, named: bool, folder: Path) -> None:
+    def add_rule_files(self, paths: Iterable[Path]) -> None:
+        """Add those of the project's files that some client reads rules from, and what they import."""
+        assert self._root
+        for path in paths:
+            try:
+                self._known_rule_file(path, self._root)
+            except BadFile as error:
+                self.errors.append(str(error))
+
+    def _known_rule_file(self, path: Path, bounds: Path) -> bool:
+        """Add the file if it is a client's rule file. Returns whether it is."""
         name = path.relative_to(bounds).as_posix()
         for known in _RULE_FILES:
             if (found := _match(known, name)) and not _is_manual_page(path, found[1]):
                 self._rule_file(path, bounds, _RuleFile(found[1] or "", [], _loading_clients(path, name)))
-                return
+                return True
+        return False
+
+    def _file(self, path: Path, bounds: Path, named: bool, folder: Path) -> None:
+        if self._known_rule_file(path, bounds):
+            return
+        name = path.relative_to(bounds).as_posix()
         # In a repository only rules and decisions are looked for: its other files are not memories.
         anything = named or not (folder == self._root or (folder / ".git").exists())
-        if not (named or path.suffix.lower() in (*_MARKDOWN, *_JSON)) or not (
+        if not (named or path.suffix.lower() in (*MARKDOWN, *_JSON)) or not (
             anything or _RECORD_PLACE.search(name)
         ):
             return
         if not named and not path.resolve().is_relative_to(bounds):
             self.notices.append(f"{path} was not read: it links outside {bounds}.")
-        elif path.suffix.lower() in _MARKDOWN or path.name.endswith("rules"):
+        elif path.suffix.lower() in MARKDOWN or path.name.endswith("rules"):
             self._markdown(path, bounds, named, anything)
         elif named or (anything and path.parent == folder):
             product = peers.json_format(path)
@@ -170,7 +189,7 @@ class Finder:
             for other in rules.imports(real):
                 other = other if os.path.exists(other) else bounds / os.path.relpath(other, real.parent)
                 # `@package.json` puts a file in the context, but does not make it rules.
-                if other.suffix.lower() in (*_MARKDOWN, ".txt") and os.path.exists(other):
+                if other.suffix.lower() in (*MARKDOWN, ".txt") and os.path.exists(other):
                     waiting.append((other, _RuleFile(rule.folder, paths, rule.clients)))
 
 
@@ -217,9 +236,10 @@ def _top_of(path: Path) -> Path:
     return next(hidden, path).parent
 
 
-def _listing(folder: Path) -> list[Path]:
+def listing(folder: Path) -> list[Path]:
     """What git does not ignore; or all, where git has nothing to say."""
     if names := git(folder, "ls-files", "-z", "--cached", "--others", "--exclude-standard").split("\0")[:-1]:
+        names = [name for name in names if name.lower().endswith(_ENDINGS)]
         found = [folder / name for name in names if _SKIPPED_FOLDERS.isdisjoint(name.split("/"))]
         found += [path for name in _LIKELY_FOLDERS for path in (folder / name).rglob("*")]
         found += [folder / name for name in _LIKELY_FILES]

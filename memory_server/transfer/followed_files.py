@@ -1,30 +1,25 @@
 """Keeping memories in step with the rule files and decision records that they were imported from."""
 
-import os
 import re
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from memory_server.memories.fading import LOADED_BY
+from memory_server.memories.file_news import News, What
 from memory_server.memories.status import archived, reason_for, superseded, with_status_of
-from memory_server.memory import FROM_FILE, GUARD_FIELDS, Memory
+from memory_server.memory import FROM_FILE, Memory
 from memory_server.store import Transaction
 from memory_server.text.sameness import fingerprint
-from memory_server.text.terms import terms
-from memory_server.transfer.importer import Importer
+from memory_server.transfer.carrying import Edited, carry
+from memory_server.transfer.changes import MAY_RETURN, Changes, Said, find_changes
+from memory_server.transfer.importer import Importer, batches
+from memory_server.transfer.pairing import statement
 from memory_server.transfer.records import Document, Entry
+from memory_server.transfer.watch import name_of, origin_of, path_of
 
-#: Starts the `origin` of a memory from a file outside the project.
-_OUTSIDE = "outside:"
-#: A memory with one of these codes comes back when a file says it. What the user forgot or replaced stays so.
-_MAY_RETURN = ("removed_from_file", "changed_in_file", "undone")
-#: The share of their terms that two wordings have in common if one is an edit of the other.
-_SAME_RULE = 0.4
-#: With more pairs of old and new wordings than this, none is taken for an edit.
-_MAX_PAIRS = 250_000
-_COMPARED_CHARS = 2000
-_MAX_HEADING_CHARS = 400
+#: How many new memories `store` adds in one transaction.
+_BATCH = 250
 
 
 class Sources:
@@ -33,17 +28,18 @@ class Sources:
     def __init__(self, importer: Importer) -> None:
         self._importer, self._core, self._report = importer, importer.core, importer.report
         self._project, self._checkout = self._core.require_project()
-        self._said: dict[str, dict[str, Memory]] = {}
+        self.said: Said = {}
         self._successors: dict[str, Path | int] = {}
         #: Statements that this import has stored or found, for files that repeat each other.
         self._met: set[tuple[str, ...]] = set()
+        #: What became of the user's pins, guards and edits.
+        self.news: list[News] = []
 
     def _origin(self, path: Path) -> str:
-        inside = self._checkout.relative(os.path.realpath(path))
-        return FROM_FILE + inside if inside else _OUTSIDE + path.resolve().as_posix()
+        return origin_of(self._checkout, path)
 
-    def read(self, document: Document) -> int:
-        """Read one file for `store`, and return how many entries it has. A bad file raises, and none of it is kept."""
+    def memories_in(self, document: Document) -> dict[str, Memory]:
+        """By id, what one file says. A bad file raises."""
         origin, said = self._origin(document.path), dict[str, Memory]()
         for entry in (item for item in document.read() if isinstance(item, Entry)):
             memory = self._importer.memory(document, entry, origin)
@@ -55,7 +51,11 @@ class Sources:
             said.setdefault(memory.id, memory)
             if entry.successor is not None:
                 self._successors[memory.id] = entry.successor
-        self._said[origin] = said
+        return said
+
+    def read(self, document: Document) -> int:
+        """Read one file for `store`, and return how many entries it has. A bad file raises, and none of it is kept."""
+        said = self.said[self._origin(document.path)] = self.memories_in(document)
         return len(said)
 
     def store(self, folders: Sequence[Path]) -> None:
@@ -68,26 +68,14 @@ class Sources:
             + (":" if folder.resolve() == self._checkout.root else "/")
             for folder in folders
         )
-        with self._core.store.read() as tx:
+        with self._importer.transaction() as tx:
             known = tx.memories.origins(self._project)
-            for said in self._said.values():
-                for memory in said.values():
-                    if memory.id in self._successors:
-                        memory.replaced_by = self._successor(tx, memory, known)
-            deleted = [
-                o
-                for o in known
-                if o.startswith(searched) and not (self._checkout.root / o.partition(":")[2]).exists()
-            ]
-        everything = {origin: dict[str, Memory]() for origin in deleted} | self._said
-        # All that went is retired before anything is added: a rule may have moved from one file to another.
-        added = {}
-        for origin, said in everything.items():
+            missing = [origin for origin in known if not path_of(self._checkout, origin).exists()]
+            deleted: Said = {origin: {} for origin in missing if origin.startswith(searched)}
+            fresh = self.apply(tx, find_changes(self._core, tx, deleted | self.said, missing=missing))
+        for batch in batches(fresh, _BATCH):
             with self._importer.transaction() as tx:
-                added[origin] = self._follow(tx, origin, said)
-        for new in filter(None, added.values()):
-            with self._importer.transaction() as tx:
-                self._add(tx, new)
+                self.add(tx, batch)
 
     def _successor(self, tx: Transaction, memory: Memory, known: list[str]) -> str | None:
         wanted, folder = self._successors[memory.id], (memory.origin or "").rpartition("/")[0]
@@ -95,96 +83,103 @@ class Sources:
             origin: str | None = self._origin(wanted)
         else:
             numbered = re.compile(rf"{re.escape(folder)}/(?i:adr[-_]?)?0*{wanted}\D[^/]*")
-            origin = next(filter(numbered.fullmatch, [*self._said, *known]), None)
-        if origin in self._said:
-            return next(iter(self._said[origin]), None)
+            origin = next(filter(numbered.fullmatch, [*self.said, *known]), None)
+        if origin in self.said:
+            return next(iter(self.said[origin]), None)
         stored = tx.memories.having("origin", [origin or ""], [self._project])
         return stored[-1].id if stored else None
 
-    def _follow(self, tx: Transaction, origin: str, said: dict[str, Memory]) -> list[Memory]:
-        """Bring the memories from one file in step with what it says, which is `said`, by id.
+    def apply(self, tx: Transaction, changes: Changes) -> list[Memory]:
+        """Bring the stored memories in step. Returns those that are new, for `add`.
 
-        Returns the memories that are new. The caller adds them once every file has been followed.
+        All that went is retired before those are added, since they may repeat it.
         """
-        stored = {memory.id: memory for memory in tx.memories.having("origin", [origin], [self._project])}
-        stored |= tx.memories.get(said.keys() - stored.keys())
-        went = [old for old in stored.values() if old.id not in said and old.status == "active"]
-        arrived = [m for m in said.values() if m.id not in stored or stored[m.id].status_code in _MAY_RETURN]
-        is_decision_record = [memory.kind for memory in said.values()] == ["decision"]
-        edits = _pair_up(went, arrived, lone=is_decision_record)
-
-        reworded = {old.id for old, _ in edits}
-        for old in went:
-            if old.id not in reworded:
-                self._archive_removed(tx, old)
-
-        old_wordings = {new.id: old for old, new in edits}
-        fresh = []
-        for memory in said.values():
-            old_wording = old_wordings.get(memory.id)
-            if old_wording:
-                memory = self._supersede(tx, old_wording, memory)
-            if memory.id in stored:
-                outcome = self._refresh(tx, stored[memory.id], memory, replaces=old_wording is not None)
-                self._report.count(outcome, memory.text)
-            elif old_wording:
-                self._importer.add(tx, [memory])
+        known, fresh = tx.memories.origins(self._project), []
+        for removed in changes.removed:
+            self._archive_removed(tx, removed)
+        for memory in changes.said:
+            if memory.id in self._successors:
+                memory.replaced_by = self._successor(tx, memory, known)
+            stored = changes.stored.get(memory.id)
+            if memory.id in changes.refused:
+                self._report.count("skipped", memory.text)
+            elif old := changes.predecessors.get(memory.id):
+                self._succeed(tx, old, memory, stored)
                 self._report.count("changed", memory.text)
+            elif memory.id in changes.repeats and stored:
+                self._report.count("unchanged", memory.text)
+            elif stored:
+                self._report.count(self._refresh(tx, stored, memory), memory.text)
             else:
                 fresh.append(memory)
         return fresh
+
+    def _tell(self, what: What, old: Memory, new: Memory | None = None) -> None:
+        news = News(what, name_of((new or old).origin), old.id, new.id if new else "")
+        self.news.append(news)
+        self._report.notices.append(news.sentence(old, new))
 
     def _archive_removed(self, tx: Transaction, old: Memory) -> None:
         """Archive a memory that was taken out of its file."""
         removed = replace(archived(old, "removed_from_file"), updated_at=self._importer.cause.at)
         self._importer.update(tx, old, removed, "archived")
         self._report.count("archived", old.text)
+        if old.pinned or old.guards:
+            self._tell("removed", old)
 
-    def _supersede(self, tx: Transaction, old: Memory, new: Memory) -> Memory:
-        """Retire a rule's old wording. Returns the new one, with any pin or guard that the user had added."""
-        retired = replace(superseded(old, "changed_in_file", new.id), updated_at=self._importer.cause.at)
-        self._importer.update(tx, old, retired, "replaced")
-        carried = ("pinned", *(GUARD_FIELDS if new.kind == "constraint" else ()))
-        return replace(new, **{name: getattr(old, name) for name in carried})
+    def _succeed(self, tx: Transaction, old: Edited, memory: Memory, stored: Memory | None) -> None:
+        """Put a rule's new wording or place in for the old, with what passes to it of the user's choices."""
+        at = self._importer.cause.at
+        retired = replace(superseded(old.stored, "changed_in_file", memory.id), updated_at=at)
+        self._importer.update(tx, old.stored, retired, "replaced")
+        if stored:
+            new = replace(_as_said(stored, memory), updated_at=at)
+            self._importer.update(tx, stored, new)
+        else:
+            self._importer.add(tx, [new := memory])
+        carried = carry(old, memory, unasked=self._importer.unasked, tree=self._core.tree)
+        if stored and carried.news == "rewritten":
+            del carried.values["pinned"]  # A wording that comes back keeps the pin that it had.
+        # As a change of its own, so that the history tells the user's choices from the file's words.
+        if (chosen := replace(new, **carried.values)) != new:
+            self._importer.update(tx, new, chosen, "edited")
+        if carried.news:
+            self._tell(carried.news, old.stored, None if carried.news == "removed" else memory)
 
-    def _refresh(self, tx: Transaction, old: Memory, memory: Memory, replaces: bool) -> str:
+    def _refresh(self, tx: Transaction, old: Memory, memory: Memory) -> str:
         """Update a stored memory that its file says again. Returns the outcome to count."""
-        if old.status != "active" and old.status_code not in (*_MAY_RETURN, "ended_by_record"):
-            return "skipped"
-        new = with_status_of(old, memory)
-        if new == old:
+        if with_status_of(old, memory) == old:
             outcome = "unchanged"
-        elif old.status_code in ("removed_from_file", "undone") and not replaces:
+        elif old.status_code in ("removed_from_file", "undone"):
             outcome = "added"
         else:
             outcome = "changed"
-        new = replace(_also_loaded(new, memory), source=memory.source, origin=memory.origin, stale=None)
-        if new != old:
+        if old.status == "active" != memory.status and (old.pinned or old.guards):
+            self._tell("removed", old)
+        new = _as_said(old, memory)
+        # An inserted line moves all below it. Unasked, that is not worth a change to each of them.
+        if (replace(new, source=old.source) if self._importer.unasked else new) != old:
             self._importer.update(tx, old, replace(new, updated_at=self._importer.cause.at))
         return outcome
 
-    def _add(self, tx: Transaction, fresh: list[Memory]) -> None:
+    def add(self, tx: Transaction, fresh: list[Memory]) -> None:
         """Add the memories, except those that were purged or that another file has already said."""
-
-        def key(memory: Memory) -> tuple[str, ...]:
-            return fingerprint(memory.text), memory.kind, memory.why or "", *memory.paths
-
         found = tx.memories.having("fingerprint", [fingerprint(m.text) for m in fresh], [self._project])
-        twins = {key(m): m for m in found if m.origin and m.status_code not in _MAY_RETURN}
+        twins = {statement(m): m for m in found if m.origin and m.status_code not in MAY_RETURN}
         purged, new = tx.tombstones.purged((self._project, m.id, [m.text]) for m in fresh), []
         for memory in fresh:
-            twin = twins.get(key(memory)) if memory.kind != "decision" else None
+            twin = twins.get(statement(memory)) if memory.kind != "decision" else None
             if memory.id in purged or (twin and twin.status != "active"):
                 outcome = "skipped"
-            elif twin or (memory.kind != "decision" and key(memory) in self._met):
+            elif twin or (memory.kind != "decision" and statement(memory) in self._met):
                 outcome = "unchanged"
                 if twin and (both := _also_loaded(twin, memory)) != twin:
                     self._importer.update(tx, twin, both)
-                    twins[key(memory)] = both
+                    twins[statement(memory)] = both
             else:
                 outcome = "added"
                 new.append(memory)
-            self._met.add(key(memory))
+            self._met.add(statement(memory))
             self._report.count(outcome, memory.text)
         self._importer.add(tx, new)
 
@@ -195,23 +190,7 @@ def _also_loaded(old: Memory, new: Memory) -> Memory:
     )
 
 
-def _pair_up(went: list[Memory], arrived: list[Memory], lone: bool) -> list[tuple[Memory, Memory]]:
-    """Which new wording is an edit of which old one. Words under a shared heading do not count."""
-    if lone:
-        return list(zip(went, arrived, strict=False))
-    if len(went) * len(arrived) > _MAX_PAIRS:
-        return []
-    words = {m.id: terms(m.text[:_COMPARED_CHARS]) for m in (*went, *arrived)}
-    likeness = []
-    for old in went:
-        for new in arrived:
-            lead = old.text[: old.text.find(": ", 0, _MAX_HEADING_CHARS) + 1]
-            heading = len(terms(lead)) if new.text.startswith(lead) else 0
-            one, other = set(words[old.id][heading:]), set(words[new.id][heading:])
-            likeness.append((len(one & other) / max(len(one | other), 1), old, new))
-    pairs, taken = [], set[str]()
-    for share, old, new in sorted(likeness, key=lambda item: -item[0]):
-        if share >= _SAME_RULE and taken.isdisjoint((old.id, new.id)):
-            pairs.append((old, new))
-            taken |= {old.id, new.id}
-    return pairs
+def _as_said(old: Memory, said: Memory) -> Memory:
+    """The stored memory, with the status and the place that its file gives it."""
+    new = _also_loaded(with_status_of(old, said), said)
+    return replace(new, source=said.source, origin=said.origin, stale=None)

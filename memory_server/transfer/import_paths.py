@@ -1,14 +1,17 @@
 """`import`: from paths to stored memories."""
 
 from collections.abc import Sequence
-from pathlib import Path
+from dataclasses import replace
+from pathlib import Path, PurePosixPath
 
 from memory_server.core import Core, Progress, no_progress
 from memory_server.errors import BadFile
+from memory_server.memory import FROM_FILE
 from memory_server.transfer.discover import Finder
 from memory_server.transfer.followed_files import Sources
 from memory_server.transfer.importer import Importer
-from memory_server.transfer.records import Imported
+from memory_server.transfer.records import Document, Imported
+from memory_server.transfer.watch import UNKNOWN, Followed, name_of, origin_of
 
 _OUR_CURSOR_RULE = "memory-server.mdc"
 
@@ -36,6 +39,7 @@ def import_paths(
     )
     report.errors, report.notices = list(dict.fromkeys(finder.errors)), list(dict.fromkeys(finder.notices))
     sources = Sources(importer) if (folders and core.project) or any(d.living for d in documents) else None
+    followed = _before_reading(core, documents) if core.project and not (dry_run or keep_projects) else None
     for document in documents:
         try:
             count = (
@@ -53,6 +57,34 @@ def import_paths(
             report.errors.append(str(error))
     if sources:
         sources.store(folders)
+    if followed:
+        _note_followed(importer, *followed, read=list(sources.said) if sources else [])
     if report.files and not dry_run:
         importer.embed(progress)
     return report
+
+
+def _before_reading(core: Core, documents: list[Document]) -> tuple[Followed, Followed]:
+    """The followed files as the store has them, and with these documents as they are here.
+
+    A file that changes while it is read is thus read again.
+    """
+    checkout = core.require_project()[1]
+    with core.store.read() as tx:
+        noted = Followed.load(core, tx)
+    return noted, noted.as_in(checkout, (origin_of(checkout, d.path) for d in documents if d.living))
+
+
+def _note_followed(importer: Importer, noted: Followed, here: Followed, read: list[str]) -> None:
+    """Have the files that were read followed from this checkout. Origins that an export names are not followed."""
+    noted.files |= {origin: here.files.get(origin, UNKNOWN) for origin in read}
+    # A folder that was not read may hold new files that have yet to come in.
+    folders = {FROM_FILE + PurePosixPath(name_of(origin)).parent.as_posix() for origin in read}
+    noted.folders |= {folder: names for folder, names in here.folders.items() if folder in folders}
+    is_from_project = any(origin.startswith(FROM_FILE) for origin in read)
+    if (is_from_project or (read and not noted.leader)) and noted.yields_to(
+        importer.core.require_project()[1]
+    ):
+        noted = replace(noted, leader=here.leader, place=here.place)
+    with importer.transaction() as tx:
+        noted.save(importer.core, tx)

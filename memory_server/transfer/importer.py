@@ -51,8 +51,12 @@ def _is_anonymous(record: Record) -> bool:
 class Importer:
     """One import, which is one run in the history."""
 
-    def __init__(self, core: Core, *, keep_projects: bool = False, dry_run: bool = False) -> None:
+    def __init__(
+        self, core: Core, *, keep_projects: bool = False, dry_run: bool = False, unasked: bool = False
+    ) -> None:
         self.core, self.keep_projects, self.dry_run = core, keep_projects, dry_run
+        #: No command was given: a followed file has changed.
+        self.unasked = unasked
         self.cause = core.cause()
         self.report = Imported(dry_run=dry_run)
         self._spaces: set[str] = set()

@@ -1,0 +1,111 @@
+"""What a change to an imported file did to the user's pins, guards and edits, kept until they have been told.
+
+Only ids and file names are kept, so no text outlives a purge here.
+"""
+
+import json
+from contextlib import suppress
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Literal
+
+from memory_server.core import Core
+from memory_server.errors import BadFile
+from memory_server.memory import Memory, digest
+from memory_server.system.files import private_folder, replace_file
+from memory_server.system.home import CACHE_FOLDER
+from memory_server.text.escape import one_line
+
+What = Literal["moved", "reworded", "reversed", "rewritten", "overwritten", "removed", "unreadable", "behind"]
+_SENTENCES: dict[What, str] = {
+    "moved": "[{old}] moved to {file} as [{new}], and keeps its {marks}.",
+    "reworded": "[{old}] was reworded in {file} as [{new}], and keeps its {marks}: {text}",
+    "reversed": "[{old}] was reversed in {file}, so its {marks} did not pass to [{new}]: {text} {restore}",
+    "rewritten": "[{old}] says new things in {file}, so its pin did not pass to [{new}]: {text} {restore}",
+    "overwritten": "[{old}] was reworded in {file}, and [{new}] takes the place of your wording. {restore}",
+    "removed": "[{old}] is gone from {file}, and its {marks} with it: {text} {restore}",
+    "unreadable": "{file} cannot be read, so its memories stay as they were. `memserver import` says why.",
+    "behind": "Imported files have changed, and there was no time to read them. `memserver import .` does so.",
+}
+#: After these the user has less than they set, so they are told first.
+_LOSSES = ("reversed", "removed", "rewritten", "overwritten")
+_TOLD_AT_ONCE, _TEXT_WIDTH = 3, 100
+
+
+@dataclass(frozen=True)
+class News:
+    what: What
+    file: str
+    old: str = ""
+    new: str = ""
+    #: The agent has had it from `briefing`. The next start still shows it to the user.
+    briefed: bool = False
+
+    def sentence(self, old: Memory | None = None, new: Memory | None = None) -> str:
+        """The news in words, given the two memories that it names."""
+        marks = [name for name, has in (("guard", old and old.guards), ("pin", old and old.pinned)) if has]
+        quoted = new or old
+        return _SENTENCES[self.what].format(
+            old=self.old,
+            new=self.new,
+            file=one_line(self.file, _TEXT_WIDTH),
+            marks=" and ".join(marks) or "edits",
+            text=f'"{one_line(quoted.text, _TEXT_WIDTH)}"' if quoted else "",
+            restore=f"`memserver restore {self.old}` brings it back.",
+        )
+
+
+#: A hook ran out of time before it had taken a change in.
+BEHIND = News("behind", "")
+
+
+def _file(core: Core) -> Path:
+    return core.settings.home / CACHE_FOLDER / f"news-{digest(core.store.engine.location, core.project)}.json"
+
+
+def _waiting(core: Core) -> list[News]:
+    try:
+        return [News(**each) for each in json.loads(_file(core).read_bytes())]
+    except (OSError, ValueError, TypeError):
+        return []
+
+
+def _save(core: Core, news: list[News]) -> None:
+    with suppress(OSError, BadFile):
+        private_folder(_file(core).parent)
+        replace_file(_file(core), json.dumps([asdict(each) for each in news]).encode(), private=True)
+
+
+def keep(core: Core, news: list[News]) -> None:
+    """Keep the news for the next start."""
+    if news:
+        _save(core, list(dict.fromkeys([*_waiting(core), *news])))
+
+
+def withdraw(core: Core, news: News) -> None:
+    """Take back news that has stopped being true, if it is still waiting."""
+    waiting = _waiting(core)
+    if (rest := [each for each in waiting if replace(each, briefed=False) != news]) != waiting:
+        _save(core, rest)
+
+
+def tell(core: Core, *, to_user: bool) -> list[str]:
+    """The waiting news as one notice, or none. The user and the agent are each told once."""
+    waiting = _waiting(core)
+    due = [news for news in waiting if to_user or not news.briefed]
+    if not due:
+        return []
+    with core.store.read() as tx:
+        memories = tx.memories.get(key for news in due for key in (news.old, news.new) if key)
+    # A rule that has come back with its file or its branch, or by `undo`, is no news.
+    retired = {key for key, memory in memories.items() if memory.status != "active"}
+    sentences = [
+        news.sentence(memories.get(news.old), memories.get(news.new))
+        for news in sorted(due, key=lambda news: news.what not in _LOSSES)
+        if not news.old or news.old in retired
+    ]
+    if not core.dry_run:
+        _save(core, [] if to_user else [replace(news, briefed=True) for news in waiting])
+    if (more := len(sentences) - _TOLD_AT_ONCE) > 0:
+        sentences[_TOLD_AT_ONCE:] = [f"`memserver history` shows {more} more."]
+    return [" ".join(sentences)] if sentences else []

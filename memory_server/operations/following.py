@@ -1,0 +1,117 @@
+"""Following imported files with no command, before an agent is told anything."""
+
+import logging
+import threading
+import time
+from contextlib import suppress
+from dataclasses import replace
+
+from memory_server.clients.events import Event
+from memory_server.core import Core
+from memory_server.errors import BadFile, MemoryServerError
+from memory_server.memories import file_news
+from memory_server.memory import digest
+from memory_server.operations.caller import Caller
+from memory_server.operations.pausing import current_pause
+from memory_server.system.fault_log import describe
+from memory_server.transfer.overlay import lay_over
+from memory_server.transfer.watch import ABSENT, Followed, Seen
+
+#: How long a call waits for the write lock. A hook lets only a write that is about to end go first.
+_CALL_LOCK_SECONDS, _HOOK_LOCK_SECONDS = 2, 0.05
+#: So long after an event arrived, its hook goes on with what the store has.
+_HOOK_SECONDS = 1.3
+_TELLING_MOMENTS = ("start", "prompt", "after_compact", "subagent")
+#: One thread of a server reads a change, and the others wait for its result.
+_reading = threading.Lock()
+log = logging.getLogger(__name__)
+
+
+def for_call(caller: Caller) -> None:
+    """Take in what changed, before a tool or a command answers. A dry run and a pause change nothing."""
+    core = caller.core
+    if not (core.project and core.checkout):
+        return
+    if _is_behind(core) and not (caller.dry_run or _is_paused(caller)):
+        _catch_up(core, _CALL_LOCK_SECONDS)
+    lay_over(core, Seen.load(core))
+
+
+def for_event(core: Core, event: Event, began: float, *, alone: bool) -> bool:
+    """Take in what changed, as far as the hook has time. Returns whether its rules may have changed.
+
+    A tool call never waits for this. `began` is when the event arrived, and `alone` means that no server runs.
+    """
+    if not (core.project and core.checkout):
+        return False
+    is_due = event.moment in _TELLING_MOMENTS or (event.moment == "after_tool" and not alone)
+    if behind := is_due and _is_behind(core):
+        # It writes in one transaction, so a process that ends meanwhile leaves nothing half done.
+        thread = threading.Thread(target=_catch_up_for_hook, args=[replace(core), alone], daemon=True)
+        thread.start()
+        thread.join(max(began + _HOOK_SECONDS - time.monotonic(), 0))
+        if thread.is_alive() and alone:
+            file_news.keep(core, [file_news.BEHIND])
+    return lay_over(core, Seen.load(core)) or behind
+
+
+def _is_paused(caller: Caller) -> bool:
+    with suppress(BadFile):
+        return current_pause(caller) is not None
+    return False
+
+
+def _noted(core: Core) -> Followed:
+    with core.store.read() as tx:
+        return Followed.load(core, tx)
+
+
+def _is_behind(core: Core) -> bool:
+    """The quick check, which looks at the times and sizes of files and opens none."""
+    noted = _noted(core)
+    return bool(noted.files) and noted.stamp(core.require_project()[1]) != Seen.load(core).stamp
+
+
+def _catch_up_for_hook(core: Core, alone: bool) -> None:
+    try:
+        _catch_up(core, _HOOK_LOCK_SECONDS, embeds=not alone)
+    except Exception as error:  # noqa: BLE001 - the thread's edge
+        log.warning("hook: %s", describe(error))
+
+
+def _catch_up(core: Core, wait: float, *, embeds: bool = True) -> None:
+    """Compare the files' contents, and read those that differ. After a failure the next call tries again."""
+    try:
+        with _reading:
+            was_read = _compare(core, wait)
+    except MemoryServerError as error:
+        log.warning("following files: %s", error)
+        return
+    file_news.withdraw(core, file_news.BEHIND)
+    if was_read and embeds and core.embedder.wait(0):
+        from memory_server.memories import vectors
+
+        vectors.fill_after_write(core)
+
+
+def _compare(core: Core, wait: float) -> bool:
+    """Returns whether any file had to be parsed."""
+    checkout, noted, seen = core.require_project()[1], _noted(core), Seen.load(core)
+    # The stamp is taken first, so that a file that changes meanwhile is looked at again.
+    stamp, here = noted.stamp(checkout), noted.as_in(checkout)
+    contents = digest(vars(noted), vars(here))
+    had = sorted({*seen.had, *(origin for origin, held in here.files.items() if held != ABSENT)})
+    leads = noted.is_led_by(checkout)
+    is_same = here == noted if leads else (here.files, here.folders) == (noted.files, noted.folders)
+    if is_same or (not leads and contents == seen.contents):
+        replace(Seen() if is_same else seen, stamp=stamp, contents=contents, had=had).save(core)
+        return False
+    from memory_server.transfer import catching_up
+
+    if leads:
+        catching_up.take_in(core, noted, here, wait)
+        Seen(had=had).save(core)
+    else:
+        overlay = catching_up.work_out_overlay(core, noted, here, had, wait)
+        replace(overlay, stamp=stamp, contents=contents, had=had).save(core)
+    return True

@@ -1,0 +1,95 @@
+"""Whether a new wording of a rule says the opposite of the old one."""
+
+import re
+from dataclasses import dataclass, field
+
+from memory_server.text.terms import terms
+
+_SENTENCE_END = re.compile(r"[.!?](?:\s|$)|[;\n。；！]|\s[-–—]\s")
+#: What a word does to the sense of the words after it. The first pattern that matches decides.
+_CUES = re.compile(
+    r"(?P<turns>\b(?:without|skip\w*|omit\w*|forget|disabl\w+|exclud\w+|ignor\w+|remov\w+|deny|reject)\b)"
+    r"|(?P<forbids>\b(?:never|not|no|none|nor|neither|cannot|\w+n['’]?ts?(?<=['’]t)|don['’]?ts?|avoid\w*|stop|forbid"
+    r"|ban|disallow|prohibit|refrain|instead of|rather than|over)\b|禁止|不要|不得|不能|避免|❌)"
+    r"|(?P<obliges>\b(?:always|but|instead|prefer)\b|(?<=[,:] )(?:use|run)\b(?=.* instead\b)|(?<=, )use\b|必须|务必|✅)"
+)
+#: These forbid what stands before them too.
+_FORBIDS_ALL = re.compile(
+    r"\b(?:forbidden|prohibited|banned|disallowed|discouraged|deprecated|optional|off.limits"
+    r"|(?:not|never|no longer|\w+n['’]t) (?:be \w+|allowed|permitted|ok|okay|fine|required|needed|necessary))\b"
+    r"|ないで|しない"
+)
+_OPPOSITES = [
+    ("before", "after"),
+    ("above", "below"),
+    ("at least", "at most"),
+    ("more than", "less than|fewer than"),
+    ("inside", "outside"),
+    ("if|when", "unless"),
+    ("true", "false"),
+    ("on", "off"),
+    ("only", "except"),
+]
+#: Words that any rule may have, and that are not what it is about.
+_FILLERS = frozenset(terms("use run must always never need make sure ensure allowed fine ok may"))
+
+
+@dataclass
+class _Sense:
+    """The terms that a text asks for, and those that it rules out."""
+
+    wanted: set[str] = field(default_factory=set)
+    #: One set for each stretch of words that is ruled out.
+    bans: list[set[str]] = field(default_factory=list)
+
+    @property
+    def banned(self) -> set[str]:
+        return set().union(*self.bans)
+
+    def add(self, words: str, forbidden: bool) -> None:
+        found = set(terms(words)) - _FILLERS
+        if forbidden:
+            self.bans.append(found)
+        else:
+            self.wanted |= found
+
+
+def _sense(text: str) -> _Sense:
+    sense = _Sense()
+    for whole in _SENTENCE_END.split(text.lower().replace("*", "").replace(":\n", ": ")):
+        sentence, count = _FORBIDS_ALL.subn(" ", whole)
+        forbidden, start = bool(count), 0
+        for cue in _CUES.finditer(sentence):
+            sense.add(sentence[start : cue.start()], forbidden)
+            forbidden = not forbidden if cue["turns"] else bool(cue["forbids"])
+            start = cue.end()
+        sense.add(sentence[start:], forbidden)
+    return sense
+
+
+def _lifts_a_ban(one: _Sense, other: _Sense) -> bool:
+    """Whether `other` asks for most of what it repeats from one of the bans of `one`."""
+    asked = other.wanted - other.banned
+    return any(2 * len(ban & asked) > len(ban & (asked | other.banned)) for ban in one.bans)
+
+
+def _swaps_opposites(old: str, new: str) -> bool:
+    def more(words: str) -> int:
+        before, after = (len(re.findall(rf"(?i)\b(?:{words})\b", text)) for text in (old, new))
+        return after - before
+
+    return any(more(one) * more(other) < 0 for one, other in _OPPOSITES)
+
+
+def reverses(old: str, new: str, forbidden: str = "") -> bool:
+    """Whether `new` turns the sense of `old` round. `forbidden` is what a guard on the old rule denies.
+
+    A guard's rule is also reversed when it has come to ask for that thing, or to rule out another in its place.
+    """
+    before, after = _sense(old), _sense(new)
+    if _lifts_a_ban(before, after) or _lifts_a_ban(after, before) or _swaps_opposites(old, new):
+        return True
+    denied = set(terms(forbidden))
+    newly_asked = after.wanted - after.banned - before.wanted
+    is_replaced = denied & before.banned and not denied & after.banned and after.banned - before.banned
+    return bool(denied & newly_asked or is_replaced)
