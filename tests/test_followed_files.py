@@ -3,6 +3,8 @@
 import json
 import shutil
 import sqlite3
+import time
+from subprocess import PIPE
 
 import pytest
 from support.harness import ids_in
@@ -110,11 +112,21 @@ def test_a_hook_alone_reads_only_what_changed_and_passes_a_locked_store_by(box):
     run_hook(box, "SessionStart", source="startup")
     writer.close()
     assert "Use tabs" in box.texts()
-    answer = run_hook(box, "SessionStart", source="startup")[0]
-    # On a slow machine the hook says that it ran out of time.
-    assert "Write docs" in box.texts() or "no time to read" in answer
     start(box)
-    assert not run_hook(box, "SessionStart", source="startup")[1]
+    assert "Write docs" in box.texts() and not run_hook(box, "SessionStart", source="startup")[1]
+
+
+def test_a_hook_that_runs_out_of_time_says_so_and_the_change_is_still_taken_in(box):
+    imported(box, {"AGENTS.md": "- Use tabs"})
+    box.write("AGENTS.md", "- Write docs")
+    hurried = "import memory_server.operations.following as f, memory_server.hooks.client as c; f._HOOK_SECONDS = 0; c.main()"
+    event = json.dumps(box.event("SessionStart", source="startup")).encode()
+    assert b"still being read" in box.popen(hurried, stdin=PIPE, stdout=PIPE).communicate(event)[0]
+    for _ in range(600):
+        if box.texts() == ["Write docs"]:
+            break
+        time.sleep(0.1)
+    assert box.texts() == ["Write docs"]
 
 
 def test_a_pause_and_a_dry_run_follow_nothing(box):
@@ -254,6 +266,7 @@ def test_a_file_cannot_pin_its_own_words_or_widen_a_guard(box):
         ("Prefer pnpm over npm", "Prefer npm over pnpm", True),
         ("Never use npm here", "Never use pnpm here", True),
         ("Install with pnpm", "Install with npm", True),
+        ("Don't: never log tokens. Never log", "Don't: never log tokens. Always log", True),
         ("Lint before a commit", "Lint after a commit", True),
         ("Enable strict mode", "Disable strict mode", True),
         ("Never rebase. Never push to main.", "Never rebase. Push to main.", True),

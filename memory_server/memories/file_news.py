@@ -25,7 +25,7 @@ _SENTENCES: dict[What, str] = {
     "overwritten": "[{old}] was reworded in {file}, and [{new}] takes the place of your wording. {restore}",
     "removed": "[{old}] is gone from {file}, and its {marks} with it: {text} {restore}",
     "unreadable": "{file} cannot be read, so its memories stay as they were. `memserver import` says why.",
-    "behind": "Imported files have changed, and there was no time to read them. `memserver import .` does so.",
+    "behind": "Imported files are still being read, so what was remembered from them may be out of date.",
 }
 #: After these the user has less than they set, so they are told first.
 _LOSSES = ("reversed", "removed", "rewritten", "overwritten")

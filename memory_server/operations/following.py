@@ -1,11 +1,14 @@
 """Following imported files with no command, before an agent is told anything."""
 
 import logging
+import subprocess
+import sys
 import threading
 import time
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import replace
 
+from memory_server.app import App
 from memory_server.clients.events import Event
 from memory_server.core import Core
 from memory_server.errors import BadFile, MemoryServerError
@@ -13,7 +16,8 @@ from memory_server.memories import file_news
 from memory_server.memory import digest
 from memory_server.operations.caller import Caller
 from memory_server.operations.pausing import current_pause
-from memory_server.system.fault_log import describe
+from memory_server.settings import load_settings
+from memory_server.system.fault_log import FaultHandler, describe
 from memory_server.transfer.overlay import lay_over
 from memory_server.transfer.watch import ABSENT, Followed, Seen
 
@@ -52,7 +56,30 @@ def for_event(core: Core, event: Event, began: float, *, alone: bool) -> bool:
         thread.join(max(began + _HOOK_SECONDS - time.monotonic(), 0))
         if thread.is_alive() and alone:
             file_news.keep(core, [file_news.BEHIND])
+            _hand_over(core)
     return lay_over(core, Seen.load(core)) or behind
+
+
+def _hand_over(core: Core) -> None:
+    """Start a process that takes this one change in and ends. On a busy machine no hook would ever finish it."""
+    command = [sys.executable, "-P", "-c", f"from {__name__} import finish; finish()"]
+    with suppress(OSError):
+        subprocess.Popen(
+            [*command, str(core.require_project()[1].root)],
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,
+        )
+
+
+def finish() -> None:
+    """All that the process of `_hand_over` does. Its argument is the checkout's root."""
+    app = App(load_settings(), wait_for_download=False)
+    logging.getLogger("memory_server").addHandler(FaultHandler(app.settings.home))
+    with closing(app), app.store.engine.lease("following") as ours:
+        if ours:
+            for_call(Caller(app, app.checkout(sys.argv[1], chosen=True), "hook"))
 
 
 def _is_paused(caller: Caller) -> bool:

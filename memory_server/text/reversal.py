@@ -81,13 +81,25 @@ def _swaps_opposites(old: str, new: str) -> bool:
     return any(more(one) * more(other) < 0 for one, other in _OPPOSITES)
 
 
+def _differs_by_a_negation(old: str, new: str) -> bool:
+    """Whether the two have the same words in the same order, but for an odd number of negations."""
+    words, negations = [], 0
+    for text in (old.lower(), new.lower()):
+        rest, count = _FORBIDS_ALL.subn(" ", text)
+        negations += count + sum(not cue["obliges"] for cue in _CUES.finditer(rest))
+        words.append([term for term in terms(_CUES.sub(" ", rest)) if term not in _FILLERS])
+    return words[0] == words[1] and negations % 2 == 1
+
+
 def reverses(old: str, new: str, forbidden: str = "") -> bool:
     """Whether `new` turns the sense of `old` round. `forbidden` is what a guard on the old rule denies.
 
     A guard's rule is also reversed when it has come to ask for that thing, or to rule out another in its place.
     """
     before, after = _sense(old), _sense(new)
-    if _lifts_a_ban(before, after) or _lifts_a_ban(after, before) or _swaps_opposites(old, new):
+    if _lifts_a_ban(before, after) or _lifts_a_ban(after, before):
+        return True
+    if _differs_by_a_negation(old, new) or _swaps_opposites(old, new):
         return True
     denied = set(terms(forbidden))
     newly_asked = after.wanted - after.banned - before.wanted
