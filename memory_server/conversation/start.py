@@ -7,6 +7,7 @@ from functools import partial
 from memory_server.clients.events import Answer, Event
 from memory_server.conversation import quote_past
 from memory_server.conversation.hook_context import HookContext
+from memory_server.conversation.rule_change import with_doubts
 from memory_server.conversation.state import View
 from memory_server.core import Core
 from memory_server.errors import BadFile
@@ -14,8 +15,10 @@ from memory_server.memories import file_news
 from memory_server.memory import BYTES_PER_TOKEN, size
 from memory_server.past import switch
 from memory_server.past.pauses import Pause
+from memory_server.past.unread import is_reminder_due
 from memory_server.render.briefing import add_rest, warning_room
 from memory_server.render.budget import BudgetedText
+from memory_server.render.learn import HOW_TO_LEARN
 from memory_server.search.briefing import Briefing, brief, warnings_for
 from memory_server.store.schema import PREDATES_THE_PAST
 from memory_server.text.prompts import BANNER
@@ -24,6 +27,7 @@ _NEWS = (
     "This version can keep earlier conversations and commits on this machine, and quote them when they matter. "
     "That is off until you run `memserver install` again; `memserver learn` then adds earlier work."
 )
+_MUCH_UNREAD = f"Much of what you typed has not been read for lasting rules. To have it read, {HOW_TO_LEARN}"
 # All sizes are in bytes.
 _USUAL_ROOM = 1500 * BYTES_PER_TOKEN
 #: What the rules must leave for a handoff, or without one for the notices.
@@ -34,7 +38,8 @@ def current_briefing(hook: HookContext) -> Briefing:
     """The briefing, without what the client loads itself. If the store is out of reach, the pinned rules."""
     if not hook.settings.briefing:
         return Briefing([])
-    return hook.ask(lambda core: brief(core, skip=hook.loaded_by_client)) or Briefing(hook.pinned)
+    briefing = hook.ask(lambda core: brief(core, skip=hook.loaded_by_client)) or Briefing(hook.pinned)
+    return replace(briefing, rules=with_doubts(hook, briefing.rules))
 
 
 def begin_context(hook: HookContext) -> BudgetedText:
@@ -62,6 +67,8 @@ def at_start(hook: HookContext) -> Answer:
         warnings = [*warnings, _NEWS]
         if not hook.event.client.abilities.shows_notices:
             reply.add(f"For the user: {_NEWS}")
+    if hook.event.client.abilities.shows_notices and hook.ask_past(is_reminder_due):
+        warnings = [*warnings, _MUCH_UNREAD]
     return Answer(hook.show(reply), notice="\n".join(f"{BANNER} {warning}" for warning in warnings))
 
 

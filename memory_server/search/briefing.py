@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from memory_server.core import Core
+from memory_server.memories.conflicts import with_conflicts
 from memory_server.memories.fading import with_salience
 from memory_server.memories.handoff import latest_handoff
 from memory_server.memory import LEARNED, RECURRING, Memory
@@ -54,11 +55,12 @@ def brief(core: Core, task: str | None = None, skip: Callable[[Memory], bool] = 
     rules = [memory for memory in relevant.pinned_or_guarding(core) if memory.pinned]
     pointers = {m.id: m for m in _candidates(core, task, lambda m: not _is_shown_anyway(m) and not skip(m))}
     with core.read() as tx:
+        marked = with_conflicts(core, tx, list(pointers.values())[:_POINTERS])
         has_rule_files = bool(not pointers and core.project and tx.memories.origins(core.project))
     return Briefing(
         rules,
         latest_handoff(core),
-        list(pointers.values())[:_POINTERS],
+        marked,
         _notices(core, rules),
         warnings_for(core),
         has_rule_files,
