@@ -6,7 +6,7 @@ from memory_server.cli import output
 from memory_server.cli.base import Id, Json, KindFilter, Paths, Project, Tags, cli, items, open_caller, option
 from memory_server.cli.episodes import list_past, show_episode
 from memory_server.errors import InvalidInput, NotFound
-from memory_server.text.escape import indented, one_line
+from memory_server.text.escape import indented, one_line, plural
 
 _TABLE_ROWS = 50
 
@@ -132,14 +132,25 @@ def describe_change(reason: str | None, changes: dict[str, list[Any]]) -> str:
 
 @cli.command()
 def stats(project: Project = None, as_json: Json = False) -> None:
-    """Count what is stored."""
+    """Count what is stored, and what it has done for this project lately."""
     from memory_server.operations import browsing
 
     figures = browsing.stats(open_caller(project))
     if as_json:
         output.show_json(figures)
         return
+    lately = figures.pop("lately")
     figures["store"] += f" ({figures.pop('store_bytes') / 1e6:.1f} MB)"
     for name, value in figures.items():
         text = ", ".join(f"{n:,} {key}" for key, n in value.items()) if isinstance(value, dict) else value
         output.say(f"{name.replace('_', ' '):<17}{'none' if text is None else text}")
+    if lately is None:
+        output.say("\nThe conversation records cannot be read. Run `memserver doctor`.")
+        return
+    days, count = lately.pop("days"), lately.pop("conversations")
+    output.say(f"\nIn the last {plural(days, 'day')}: {plural(count, 'conversation')}")
+    if count:
+        spent = lately.pop("tokens")
+        for name, value in lately.items():
+            output.say(f"{name.replace('_', ' '):<17}{value:,}")
+        output.say(f"{'tokens added':<17}{spent:,} ({round(spent / count):,} a conversation)")

@@ -11,7 +11,7 @@ from memory_server.errors import BadFile, InvalidInput
 from memory_server.text.escape import one_line, plural
 
 if TYPE_CHECKING:
-    from memory_server.operations.conversations import Audit
+    from memory_server.operations.conversations import Audit, Recurrences
 
 _COLUMNS, _ROWS = 64, 5
 
@@ -36,7 +36,7 @@ def audit(
         Path | None, typer.Argument(metavar="[TRANSCRIPT]", help="Default: the latest.")
     ] = None,
     everything: Annotated[
-        bool, option("--all", help="A table of all of this project's transcripts.")
+        bool, option("--all", help="All of this project's transcripts, and what recurs in them.")
     ] = False,
     store: Annotated[
         bool, option("--remember", help="Go through the offered memories, asking for each.")
@@ -58,13 +58,13 @@ def audit(
         else conversations.transcripts_around(Path(settings(project).project or Path.cwd()))
     )
     if everything:
-        reports = []
+        reports, recurrences = [], conversations.Recurrences()
         for path in paths:
             try:
-                reports.append(conversations.audit(path))
+                reports.append(conversations.audit(path, recurrences))
             except BadFile as error:
                 output.tell(f"Skipped {error}")
-        _table(reports, as_json)
+        _table(reports, recurrences, as_json)
         return
     report = conversations.audit(paths[0])
     if as_json:
@@ -77,11 +77,13 @@ def audit(
         output.say("Nothing was stored. Run this again with --remember to choose.")
 
 
-def _table(reports: list["Audit"], as_json: bool) -> None:
+def _table(reports: list["Audit"], recurrences: "Recurrences", as_json: bool) -> None:
     from dataclasses import asdict
 
+    errors, instructions = recurrences.errors(), recurrences.instructions()
     if as_json:
-        output.show_json({"transcripts": list(map(asdict, reports))})
+        recurring = {"recurring_errors": errors, "recurring_instructions": instructions}
+        output.show_json({"transcripts": list(map(asdict, reports))} | recurring)
         return
     counts = ("turns", "peak_context", "total_tokens", "tool_calls", "tool_errors", "compactions")
     rows = [
@@ -89,6 +91,23 @@ def _table(reports: list["Audit"], as_json: bool) -> None:
         for r in reports
     ]
     output.table(["SESSION", "TURNS", "PEAK", "TOKENS", "CALLS", "ERRORS", "COMPACTED", "OPENING"], rows)
+    if errors:
+        output.say("")
+        lines = [f"{one_line(each['error'], 160)}\n$ {one_line(each['command'], 100)}" for each in errors]
+        output.table(
+            ["CONVERSATIONS", "RECURRING ERROR"],
+            ([each["conversations"], line] for each, line in zip(errors, lines, strict=True)),
+        )
+    if instructions:
+        output.say("")
+        output.table(
+            ["CONVERSATIONS", "REPEATED INSTRUCTION"],
+            ([each["conversations"], one_line(each["text"], 300)] for each in instructions),
+        )
+    if errors or instructions:
+        output.say(
+            "\n`memserver learn` keeps the fixes that worked; `memserver review` then offers the instructions as rules."
+        )
 
 
 def _chart(series: list[int]) -> list[str]:

@@ -129,6 +129,7 @@ def _command(hook: HookContext, reply: BudgetedText) -> None:
             reply.section(
                 "This error is known:", (shortened(memory, hook.now, _FAILURE_ROOM) for memory in known)
             )
+            hook.conversation.count("fixes_offered", any(memory.fix for memory in known))
             reply.shown += [memory.id for memory in known]
             hook.ask(lambda core: mark_used(core, reply.shown, wait=MARK_USED_SECONDS))
     elif settings.failure_fixes and failure.count <= LOOP:
@@ -141,4 +142,5 @@ def _command(hook: HookContext, reply: BudgetedText) -> None:
 def _earlier_cure(hook: HookContext, reply: BudgetedText, seen: Signature) -> None:
     if found := hook.ask_past(lambda core: earlier_cure(core, seen, hook.event.conversation)):
         cure, is_same = found
-        reply.add(excerpts_text(_SAME_ERROR if is_same else _SIMILAR_ERROR, [cure.excerpt]))
+        if reply.add(excerpts_text(_SAME_ERROR if is_same else _SIMILAR_ERROR, [cure.excerpt])):
+            hook.conversation.count("fixes_offered")

@@ -3,12 +3,14 @@
 import heapq
 import re
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from memory_server.clients.protocol import Row, ToolCall, TranscriptListener
 from memory_server.conversation.failures import Failure
 from memory_server.conversation.jobs import jobs_in
+from memory_server.conversation.recurring import Met
 from memory_server.conversation.state import Conversation
 from memory_server.conversation.stated_rules import lifted_by, outlasts_the_task, rules_in
 from memory_server.guard.shell.parse import calls
@@ -18,11 +20,12 @@ from memory_server.memory import digest, tokens
 from memory_server.past.turns import error_in, without_output
 from memory_server.text.escape import one_line, plural
 from memory_server.text.excerpt import redacted_start
+from memory_server.text.instructions import OWN_WORDS, Instruction, instructions
 from memory_server.text.prompts import BANNER, users_text, worth_keeping
 from memory_server.text.speakers import Passage
 from memory_server.text.terms import terms
 
-_TOP, _MAX_RULES = 5, 200
+_TOP, _MAX_RULES, _MAX_RECURRING = 5, 200, 5000
 _LARGE_OUTPUT, _LARGE_CONTEXT = 2000, 100_000
 _MAX_TARGET, _MAX_SUMMARY = 2000, 200_000
 #: In tokens, how much must have been read again for that to be worth a word.
@@ -79,6 +82,9 @@ class Auditor(TranscriptListener):
     def __init__(self, name: str) -> None:
         super().__init__()
         self.report = Audit(name)
+        #: What may recur in other transcripts, each with the id of its row.
+        self.may_recur: list[tuple[str, Met | Instruction]] = []
+        self._row = ""
         self._work = Conversation()
         self._pending: dict[str, ToolCall] = {}
         self._seen: set[int] = set()
@@ -95,7 +101,7 @@ class Auditor(TranscriptListener):
         self._hooks_ran = False
 
     def entered(self, row: Row) -> None:
-        self._in_subagent = row.of_subagent
+        self._row, self._in_subagent = row.id, row.of_subagent
 
     def skipped_row(self) -> None:
         self.report.skipped_rows += 1
@@ -111,6 +117,8 @@ class Auditor(TranscriptListener):
             self.report.opening = self.report.opening or one_line(typed, 100)
         # An answer is mostly an option that the agent worded, and "No, skip it" is no rule.
         for passage in (each for each in passages if each.speaker == "user"):
+            if passage.kind in OWN_WORDS:
+                self._keep(instructions(redacted_start(passage.text, _MAX_SUMMARY)))
             for rule in lifted_by(passage.text, list(self._rules)):
                 del self._rules[rule]
             for rule in rules_in(passage.text):
@@ -155,12 +163,17 @@ class Auditor(TranscriptListener):
             failure = self._work.failed(
                 command, seen if seen.lines else without_output(command, "without a message")
             )
+            if seen.states_error and failure.count == 1 and BANNER not in seen.headline:
+                self._keep([Met(seen.key, failure.headline, failure.command)])
             if failure.count > 1:
                 self._failures[id(failure)] = failure
         else:
             before = dict(self._work.failures)
             self._work.passed(command)
             self._offer_fix([failure for key, failure in before.items() if key not in self._work.failures])
+
+    def _keep(self, found: Iterable[Met | Instruction]) -> None:
+        self.may_recur += [(self._row, each) for each in found][: _MAX_RECURRING - len(self.may_recur)]
 
     def _offer_fix(self, ended: list[Failure]) -> None:
         """The last failure of a command that now passes, with what was done since."""

@@ -3,7 +3,6 @@
 Context given before a call would arrive only after it has run, so the one way to warn in time is to deny.
 """
 
-import os
 from contextlib import suppress
 from itertools import pairwise
 
@@ -117,11 +116,7 @@ def _ask_user(hook: HookContext, question: str) -> Answer:
 
 def _unseen_rules(hook: HookContext) -> Answer | None:
     # Without a record of having refused, the retry would be refused too.
-    paths = (
-        [c.path for c in hook.writes if not os.path.isabs(c.path)][:_MAX_PATHS_CHECKED]
-        if hook.records_tx
-        else []
-    )
+    paths = [c.path for c in hook.writes_inside[:_MAX_PATHS_CHECKED]] if hook.records_tx else []
     found = hook.ask(
         lambda core: {m.id: m for p in paths for m in relevant.about_file(core, p, "constraint")}
     )

@@ -19,7 +19,7 @@ _MAX_FILE = 1_000_000
 
 def before_edit(hook: HookContext) -> None:
     """Note which of the definitions that a call is about to write are in their file already."""
-    for change in _inside(hook):
+    for change in hook.writes_inside[:_MAX_WRITES]:
         if hook.checkout and (written := _written_whole(change)):
             held = definitions(_read(hook.checkout.root / change.path) or "")
             hook.conversation.overwritten[change.path] = [name for name in written if name in held]
@@ -29,7 +29,7 @@ def after_edit(hook: HookContext) -> None:
     """Note the files that a call has changed, moved or deleted."""
     if not hook.checkout:
         return
-    state, root, changes = hook.conversation, hook.checkout.root, _inside(hook)
+    state, root, changes = hook.conversation, hook.checkout.root, hook.writes_inside[:_MAX_WRITES]
     for change in changes:
         if change.deletes:
             _follow_move(hook, root, change.path, [each.path for each in changes if not each.deletes])
@@ -58,10 +58,6 @@ def _still_defined(names: list[str], file: Path) -> list[str]:
         text = text.replace('"', "\n").replace("\\n", "\n")
     held = definitions(text)
     return [name for name in names if name in held]
-
-
-def _inside(hook: HookContext) -> list[Write]:
-    return [change for change in hook.writes[:_MAX_WRITES] if not os.path.isabs(change.path)]
 
 
 def _written_whole(change: Write) -> list[str]:

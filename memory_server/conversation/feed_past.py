@@ -1,6 +1,5 @@
 """Adding to the past as a conversation goes on, so that nothing depends on how its client ends."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -35,11 +34,7 @@ def keep_event(hook: HookContext, said: Sequence[Passage]) -> None:
         query, since = str(event.arguments.get("query")), hook.conversation.compacted_at
         hook.ask_past(lambda core: note_asker(core, query, event.conversation, since))
     edits = event.moment == "after_tool" and not event.failed
-    edited = (
-        [c.path for c in hook.writes[:_MAX_FILES] if not os.path.isabs(c.path)]
-        if edits and event.writes
-        else []
-    )
+    edited = [c.path for c in hook.writes_inside[:_MAX_FILES]] if edits and event.writes else []
 
     def keep(core: Core) -> None:
         branch = core.require_project()[1].branch

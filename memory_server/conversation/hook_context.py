@@ -1,6 +1,7 @@
 """All that is known while one event is answered."""
 
 import logging
+import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime
@@ -76,6 +77,11 @@ class HookContext:
         return guard.locate(self.event.writes, cwd, self.checkout) + guard.shell_writes(
             self.calls, cwd, self.checkout
         )
+
+    @property
+    def writes_inside(self) -> list[Write]:
+        """Those of the changes that are in this checkout. Their paths count from its root."""
+        return [change for change in self.writes if not os.path.isabs(change.path)]
 
     @cached_property
     def error(self) -> Signature:

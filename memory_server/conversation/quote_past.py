@@ -46,7 +46,8 @@ def add_last_conversation(hook: HookContext, reply: BudgetedText, handoff: Memor
         if last := hook.ask_past(
             lambda core: unasked.last_conversation(core, hook.event.conversation, handoff, room)
         ):
-            reply.add(excerpts_text(LAST_CONVERSATION, [last]))
+            if reply.add(excerpts_text(LAST_CONVERSATION, [last])):
+                hook.conversation.count("episodes_quoted")
 
 
 def _is_opening(hook: HookContext, prompt: str) -> bool:
@@ -59,12 +60,9 @@ def wants_quotation(hook: HookContext, prompt: str) -> bool:
     # Until a fork's transcript exists, nothing tells which earlier turns it has in its context.
     if not hook.event.conversation or hook.event.agent or (state.forked_at and not state.inherited):
         return False
-    may_quote = _is_opening(hook, prompt) or state.later_quotations < _LATER_QUOTATIONS
-    return (
-        may_quote
-        and hook.keeps_past
-        and (_is_opening(hook, prompt) or has_substance(prompt) or looks_back(prompt))
-    )
+    has_ration = state.later_quotations < _LATER_QUOTATIONS
+    is_due = _is_opening(hook, prompt) or (has_ration and (has_substance(prompt) or looks_back(prompt)))
+    return is_due and hook.keeps_past
 
 
 def find_quotation(hook: HookContext, prompt: str, query: SearchQuery) -> Quotation:
@@ -125,5 +123,6 @@ def add_quotation(hook: HookContext, reply: BudgetedText, quotation: Quotation) 
     state = hook.conversation
     if quotation.excerpts and reply.add(excerpts_text(QUOTED, quotation.excerpts)):
         reply.shown += [each.episode.id for each in quotation.excerpts]
+        state.count("episodes_quoted", len(quotation.excerpts))
         state.later_quotations += not quotation.is_opening
     state.opened = state.opened or quotation.is_opening

@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from memory_server.conversation.failures import Failure
 from memory_server.conversation.jobs import Job, counts_no_failure, failed_jobs, jobs_in, mentioned_in
@@ -26,6 +26,7 @@ _STEP_WIDTH, _HEADLINE_WIDTH, _COMMAND_WIDTH = 100, 240, 300
 _SAME_DELIVERY_SECONDS = 5
 #: This many identical failures are a loop.
 LOOP = 3
+Help = Literal["rules_restored", "fixes_offered", "episodes_quoted"]
 
 
 @dataclass
@@ -102,6 +103,8 @@ class Conversation:
     #: Its first prompt of substance has come; and how often the past was quoted for other prompts.
     opened: bool = False
     later_quotations: int = 0
+    #: How often memory has helped, by the names in `Help`.
+    helped: dict[str, int] = field(default_factory=dict)
 
     @classmethod
     def load(cls, saved: dict[str, Any]) -> Self:
@@ -155,6 +158,10 @@ class Conversation:
             return True
         self.deliveries[delivery] = now.timestamp()
         return False
+
+    def count(self, what: Help, times: int = 1) -> None:
+        """Note that memory has helped."""
+        self.helped[what] = self.helped.get(what, 0) + times
 
     def called(self) -> None:
         """Count a tool call of the main agent."""

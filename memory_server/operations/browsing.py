@@ -1,15 +1,19 @@
 """Looking at memories as a person does. Nothing here counts as a use."""
 
+import logging
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
+from memory_server.errors import StoreError
 from memory_server.memories import browse, trends
 from memory_server.memories.fading import with_salience
 from memory_server.memories.notices import not_in_force
 from memory_server.memory import Memory
 from memory_server.operations.caller import Caller
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -93,8 +97,15 @@ def tags(caller: Caller) -> list[str]:
 
 
 def stats(caller: Caller) -> dict[str, Any]:
-    """Counts of what is stored, and facts about the store."""
-    return browse.stats(caller.core)
+    """Counts of what is stored, facts about the store, and under `lately` what the hooks have done."""
+    from memory_server.conversation.gain import gain
+
+    try:
+        lately = asdict(gain(caller.core))
+    except StoreError as error:
+        log.warning("stats: %s", error)
+        lately = None
+    return browse.stats(caller.core) | {"lately": lately}
 
 
 def over_time(caller: Caller) -> Trends:

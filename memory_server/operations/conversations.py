@@ -8,6 +8,7 @@ from memory_server.clients.install import has_hooks
 from memory_server.clients.registry import CLIENTS, replay
 from memory_server.conversation.audit import Audit as Audit
 from memory_server.conversation.audit import Auditor
+from memory_server.conversation.recurring import Recurrences as Recurrences
 from memory_server.errors import NotFound
 from memory_server.system.checkout import find_checkout
 
@@ -53,9 +54,14 @@ def transcripts_around(folder: Path) -> list[Path]:
     )
 
 
-def audit(transcript: Path) -> Audit:
-    """Measure the context rot in a transcript. Raises `BadFile` if no client can read it."""
+def audit(transcript: Path, recurrences: Recurrences | None = None) -> Audit:
+    """Measure the context rot in a transcript. Raises `BadFile` if no client can read it.
+
+    Its errors and instructions are added to `recurrences`.
+    """
     client, auditor = replay(transcript, lambda: Auditor(str(transcript)))
+    if recurrences:
+        recurrences.add(str(transcript), auditor.may_recur)
     began_in = client.transcripts.folder_of(transcript) if client.transcripts else ""
     # A transcript from another machine is taken to be of the project that the user is in.
     folder = Path(began_in) if os.path.isdir(began_in) else Path.cwd()

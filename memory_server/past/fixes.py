@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from memory_server.core import Core
 from memory_server.episode import Episode, Excerpt, Fix, Turn
 from memory_server.memory import LEARNED, new_id
-from memory_server.past.scope import project_filter
+from memory_server.projects.writers import writers_of
 from memory_server.text.escape import one_line
 from memory_server.text.signature import Signature, shapes
 
@@ -48,7 +48,7 @@ class Cure:
 def cures(core: Core, but: str = "") -> list[Cure]:
     """The project's cures, apart from those in the conversation `but` and those whose memory the user has ended."""
     with core.past.read() as tx:
-        turns = tx.episodes.with_fix(project_filter(core).writers, _LATEST)
+        turns = tx.episodes.with_fix(writers_of(core), _LATEST)
         episodes = tx.episodes.get({turn.episode for turn in turns})
     groups: dict[tuple[frozenset[str], str], list[tuple[Fix, Turn]]] = defaultdict(list)
     for turn in turns:

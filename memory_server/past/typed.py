@@ -8,17 +8,15 @@ from memory_server.past.scope import project_filter
 from memory_server.projects.writers import writers_of
 from memory_server.search.ranking import rarity
 from memory_server.store.past import PastTransaction
-from memory_server.text.instructions import Instruction, instructions
+from memory_server.text.instructions import OWN_WORDS, Instruction, instructions
 from memory_server.text.repeats import Typed
 
 #: So many of the user's latest turns are read for repeats, and so many turns that share words with one instruction.
 _LATEST, _CANDIDATES = 5000, 300
-#: An answer is mostly an option that the agent worded.
-_OWN_WORDS = ("prompt", "rejection")
 
 
 def _typed_in(tx: PastTransaction, turns: Iterable[Turn]) -> list[Typed]:
-    own = [turn for turn in turns if turn.kind in _OWN_WORDS]
+    own = [turn for turn in turns if turn.kind in OWN_WORDS]
     episodes = tx.episodes.get({turn.episode for turn in own})
     return [
         Typed(instruction, episodes[turn.episode].origin, turn.episode, turn.at)

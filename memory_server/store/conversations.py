@@ -198,7 +198,7 @@ class ConversationTransaction:
         conversations = conversation_tables.conversations
         self._execute(conversations.update().where(conversations.c.writer == writer).values(project=project))
 
-    def overviews(self, project: str | None, limit: int = _MAX_OVERVIEWS) -> list[Overview]:
+    def overviews(self, project: str | None, limit: int | None = _MAX_OVERVIEWS) -> list[Overview]:
         """The project's conversations, the most recently active first."""
         records, conversations = conversation_tables.records, conversation_tables.conversations
         c, kind, prompts = conversations.c, records.c.kind, records.alias().c
@@ -216,6 +216,13 @@ class ConversationTransaction:
             .limit(limit)
         )
         return [Overview(*row[:4], *map(int, row[4:])) for row in self._execute(query)]
+
+    def state_values(self, project: str | None, name: str) -> dict[str, Any]:
+        """For each conversation of the project whose state has an object under this name, that object."""
+        c = conversation_tables.conversations.c
+        query = sa.select(c.id, sa.func.json_extract(c.state, f"$.{name}"))
+        rows = self._execute(query.where(c.project.is_not_distinct_from(project)))
+        return {key: json.loads(value) for key, value in rows if value}
 
     def _stored_rules(self, place: str) -> str | None:
         return self._value(hot.LAST_KNOWN_RULES, place)

@@ -57,10 +57,6 @@ IDS_STARTING_WITH = "SELECT id FROM memories WHERE substr(id, 1, CAST(:length AS
 MEMORIES_BY_ID_IN_SPACES = f"{MEMORIES_BY_ID} AND space || '' IN :spaces LIMIT :limit"
 MEMORIES_BY_SEQ = f"{_MEMORIES} WHERE seq IN :seqs"
 PINNED_OR_GUARDING = f"{_MEMORIES} WHERE space IN :spaces AND standing"
-MOST_SALIENT = (
-    f"{_MEMORIES} WHERE space = :space AND status = 'active' AND kind = :kind "
-    "ORDER BY salience DESC, seq DESC LIMIT :limit"
-)
 ANY_SHARED = "SELECT 1 FROM memories WHERE space = :space AND shared IS NOT NULL LIMIT 1"
 ORIGINS = "SELECT DISTINCT origin FROM memories WHERE space = :space AND origin IS NOT NULL"
 LABELS = "SELECT DISTINCT value FROM labels WHERE space IN :spaces AND kind = :kind"

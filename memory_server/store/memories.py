@@ -103,12 +103,6 @@ class MemoryTable(Queries):
         found = self.at(seqs)
         return [found[seq] for seq in seqs]
 
-    def most_salient(self, space: str, kind: str, limit: int) -> list[Memory]:
-        """The active memories of one kind with the highest stored salience."""
-        return [
-            self._memory(row) for row in self._run_hot(hot.MOST_SALIENT, space=space, kind=kind, limit=limit)
-        ]
-
     def seqs(self, wanted: Filter, among: Iterable[int] | None = None) -> list[int]:
         """The seqs of the memories that pass the filter, out of `among` if that is given."""
         filtered = hot.Filtered(wanted, self.view.statuses)

@@ -16,6 +16,9 @@ from memory_server.text.terms import terms
 #: Why a statement may be a lasting rule, the surest first.
 Cue = Literal["asks to remember", "lasting", "corrects", "forbids", "prefers"]
 
+#: The kinds of turn that can hold an instruction. An answer is mostly an option that the agent worded.
+OWN_WORDS = ("prompt", "rejection")
+
 #: What a clause may open with before it says anything.
 _FILLER = (
     r"(?:(?:yes|yeah|yep|ok(?:ay)?|oh|hm+|well|so|now|and|also|but|then|plus|please|pls|just|sorry|btw|again"
