@@ -164,7 +164,7 @@ class Auditor(TranscriptListener):
                 command, seen if seen.lines else without_output(command, "without a message")
             )
             if seen.states_error and failure.count == 1 and BANNER not in seen.headline:
-                self._keep([Met(seen.key, failure.headline, failure.command)])
+                self._keep([Met(failure.headline, failure.command)])
             if failure.count > 1:
                 self._failures[id(failure)] = failure
         else:

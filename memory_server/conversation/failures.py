@@ -17,7 +17,7 @@ class Patience:
 
 
 #: For a job, such as the tests or a build, which stays failed until it is run again.
-_FOR_A_JOB = Patience(calls=40, commands=8, prompts=2)
+_FOR_A_JOB = Patience(calls=40, commands=4, prompts=2)
 #: For a job whose exit code a pipe hid. What reads as its error may be the log of a test that
 #: passed, or an old failure that the agent passes over.
 _FOR_A_HIDDEN_FAILURE = Patience(calls=20, commands=2, prompts=1)

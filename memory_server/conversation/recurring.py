@@ -6,6 +6,7 @@ from typing import Any
 
 from memory_server.text.instructions import Instruction
 from memory_server.text.repeats import Typed, find_repeats
+from memory_server.text.signature import steady
 
 _MOST_LISTED = 20
 
@@ -14,7 +15,6 @@ _MOST_LISTED = 20
 class Met:
     """One time that a command failed with a stated error."""
 
-    signature: str
     error: str
     command: str
 
@@ -33,7 +33,7 @@ class Recurrences:
             if row and self._first_seen_in.setdefault(row, transcript) != transcript:
                 continue
             if isinstance(what, Met):
-                self._errors[what.signature].setdefault(transcript, what)
+                self._errors[steady(what.error)].setdefault(transcript, what)
             else:
                 self._typed.append(Typed(what, transcript))
 
