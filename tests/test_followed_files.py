@@ -90,6 +90,39 @@ def test_an_import_that_was_undone_is_not_followed(box):
     assert box.texts() == []
 
 
+def test_nor_one_that_has_been_followed_in_between(box):
+    imported(box, {"AGENTS.md": "- Use tabs"})
+    run = box.json("history")["runs"][0]["id"]
+    box.write("AGENTS.md", "- Use tabs\n- Use types")
+    start(box)
+    box.cli("undo", run)
+    box.write("AGENTS.md", "- Use tabs\n- Use types\n- Write docs")
+    start(box)
+    assert box.texts() == ["Use types"]
+
+
+def test_a_guard_outlasts_its_file_until_the_user_says_so(box):
+    key = guarded(box)
+    (box.project / "AGENTS.md").unlink()
+    assert f"`memserver forget {key}` ends it" in start(box)[1] and denies(box)
+    assert box.texts() == [NPM]
+    box.cli("import", ".")
+    assert not denies(box)
+
+
+def test_another_clones_untracked_file_is_not_stored(box, tmp_path):
+    imported(box, {"CLAUDE.local.md": "- Use tabs"})
+    box.git("clone", "-q", ".", str(other := tmp_path / "other"))
+    (other / "CLAUDE.local.md").write_text("- Call me captain")
+    assert box.texts("recall", "tabs", cwd=other) == ["Use tabs"]
+    assert [memory["text"] for memory in box.exported()] == ["Use tabs"]
+
+
+def test_a_purge_names_the_file_that_still_says_it(box):
+    imported(box, {"AGENTS.md": "- Deploy through host zebra"})
+    assert "Still in AGENTS.md" in "".join(vars(box.cli("purge", key_of(box, "zebra"), "--yes")).values())
+
+
 def test_a_client_without_hooks_is_served_the_present_files(box):
     guarded(box)
     with box.agent() as agent:
@@ -97,7 +130,7 @@ def test_a_client_without_hooks_is_served_the_present_files(box):
         box.write("AGENTS.md", "- Write docs in French\n")
         found = agent("recall", query="write docs")
         assert "French" in found and "English" not in found
-        assert ["its guard with it" in agent("briefing") for _ in range(2)] == [True, False]
+        assert ["stays in force" in agent("briefing") for _ in range(2)] == [True, False]
     assert "its guard with it" in start(box)[1]
 
 
@@ -143,13 +176,19 @@ def test_a_pause_and_a_dry_run_follow_nothing(box):
     assert box.texts() == ["Write docs"]
 
 
-def test_files_of_a_store_that_noted_none_are_followed(box):
-    guarded(box)
+def test_files_of_a_store_that_noted_none_are_followed_and_a_missing_one_is_no_loss(box):
+    box.write("CLAUDE.md", "- Sign your commits")
+    box.cli("import", "CLAUDE.md")
+    box.write("AGENTS.md", f"- {NPM}")
+    box.cli("import", "AGENTS.md")
+    box.cli("edit", key_of(box, "npm"), "--forbid-command", "npm install")
+    (box.project / "CLAUDE.md").unlink()
     with sqlite3.connect(box.home / "memory.db") as database:
         assert database.execute("DELETE FROM meta WHERE key LIKE 'followed:%'").rowcount == 1
     database.close()
     (box.project / "AGENTS.md").rename(box.project / "GEMINI.md")
     assert "moved to GEMINI.md" in start(box)[1] and denies(box)
+    assert "Sign your commits" in box.texts()
 
 
 @pytest.mark.parametrize("by_command", [True, False])
@@ -276,9 +315,12 @@ def test_a_file_cannot_pin_its_own_words_or_widen_a_guard(box):
         ("Never use npm", "Never use npm; it does not read the lockfile", False),
         ("Never use npm, use pnpm", "Use pnpm instead of npm", False),
         ("Never use npm for installs", "For installs, never use npm", False),
+        ("Never use npm", "Never use npm. Run `pnpm install`.", False),
+        ("Use pnpm", "Use pnpm to install packages", False),
+        ("Use pnpm for dependencies", "Use pnpm to install packages", False),
         ("Never skip the tests", "Always run the tests", False),
         ("Keep lines under 80 columns", "Keep lines under 100 columns", False),
     ],
 )
 def test_a_reversal_is_told_from_a_rewording(old, new, expected):
-    assert reverses(old, new, "npm") is expected
+    assert reverses(old, new, ["npm install"]) is expected

@@ -75,7 +75,12 @@ def purge(
         delete_backups = confirmed(question, False)
     if delete_backups:
         erasing.delete_backups(purged)
-    report = {"purged": purged.ids, "shared_files": purged.shared_files, "backups": purged.backups}
+    report = {
+        "purged": purged.ids,
+        "shared_files": purged.shared_files,
+        "rule_files": purged.rule_files,
+        "backups": purged.backups,
+    }
     report |= {"backups_deleted": delete_backups, "traces": vars(purged.traces)}
     report |= {"memories_elsewhere": purged.memories_elsewhere} | _left_as_json(plan)
     output.result(as_json, report, "\n".join(_result_lines(purged, delete_backups) + _left_lines(plan)))
@@ -163,6 +168,10 @@ def _result_lines(purged: "Purged", backups_deleted: bool) -> list[str]:
             f"Still in {plural(traces.records_elsewhere, 'record')} of other projects' conversations, until they expire."
         )
     lines += [f"Still in the shared file {path}, and in its git history." for path in purged.shared_files]
+    lines += [
+        f"Still in {name}. Take it out there, or an edit of that line brings it back."
+        for name in purged.rule_files
+    ]
     lines += [f"{'Deleted' if backups_deleted else 'Still in'} the backup {path}" for path in purged.backups]
     if purged.backups and not backups_deleted:
         lines.append("Delete those files to be rid of it, as --delete-backups would have.")

@@ -16,7 +16,9 @@ from memory_server.system.files import private_folder, replace_file
 from memory_server.system.home import CACHE_FOLDER
 from memory_server.text.escape import one_line
 
-What = Literal["moved", "reworded", "reversed", "rewritten", "overwritten", "removed", "unreadable", "behind"]
+What = Literal[
+    "moved", "reworded", "reversed", "rewritten", "overwritten", "removed", "kept", "unreadable", "behind"
+]
 _SENTENCES: dict[What, str] = {
     "moved": "[{old}] moved to {file} as [{new}], and keeps its {marks}.",
     "reworded": "[{old}] was reworded in {file} as [{new}], and keeps its {marks}: {text}",
@@ -24,6 +26,7 @@ _SENTENCES: dict[What, str] = {
     "rewritten": "[{old}] says new things in {file}, so its pin did not pass to [{new}]: {text} {restore}",
     "overwritten": "[{old}] was reworded in {file}, and [{new}] takes the place of your wording. {restore}",
     "removed": "[{old}] is gone from {file}, and its {marks} with it: {text} {restore}",
+    "kept": "[{old}] is gone from {file}, but stays in force because it guards: {text} `memserver forget {old}` ends it.",
     "unreadable": "{file} cannot be read, so its memories stay as they were. `memserver import` says why.",
     "behind": "Imported files are still being read, so what was remembered from them may be out of date.",
 }
@@ -82,10 +85,10 @@ def keep(core: Core, news: list[News]) -> None:
         _save(core, list(dict.fromkeys([*_waiting(core), *news])))
 
 
-def withdraw(core: Core, news: News) -> None:
+def withdraw(core: Core, *news: News) -> None:
     """Take back news that has stopped being true, if it is still waiting."""
     waiting = _waiting(core)
-    if (rest := [each for each in waiting if replace(each, briefed=False) != news]) != waiting:
+    if (rest := [each for each in waiting if replace(each, briefed=False) not in news]) != waiting:
         _save(core, rest)
 
 
@@ -102,7 +105,7 @@ def tell(core: Core, *, to_user: bool) -> list[str]:
     sentences = [
         news.sentence(memories.get(news.old), memories.get(news.new))
         for news in sorted(due, key=lambda news: news.what not in _LOSSES)
-        if not news.old or news.old in retired
+        if not news.old or (news.old in retired) != (news.what == "kept")
     ]
     if not core.dry_run:
         _save(core, [] if to_user else [replace(news, briefed=True) for news in waiting])

@@ -16,6 +16,7 @@ from memory_server.text.quotes import Quotes, is_distinct
 from memory_server.text.sameness import fingerprint
 
 _DETAILS = ("why", "error", "fix")
+_LEFT_ITS_FILE = ("removed_from_file", "changed_in_file")
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,8 @@ class Purged:
     shared_files: list[Path]
     #: How many memories of other projects have the same text.
     memories_elsewhere: int = 0
+    #: The project's files that still say it. From there another wording would be imported as new.
+    rule_files: list[str] = field(default_factory=list)
 
 
 def plan_purge(core: Core, keys: Sequence[str], *, archived: bool = False) -> Plan:
@@ -164,7 +167,11 @@ def purge(core: Core, plan: Plan) -> Purged:
     shutil.rmtree(core.settings.home / CACHE_FOLDER, ignore_errors=True)
     copies = backups.backups(core.settings.home) + sorted((core.settings.home / "set-aside").glob("*.db"))
     holding = [path for path in copies if backups.holds(path, ids)]
-    return Purged(ids, traces, holding, list(filter(None, map(core.shared_file, ids))), len(elsewhere))
+    shared_files = list(filter(None, map(core.shared_file, ids)))
+    rule_files = sorted(
+        {m.rule_file for m in memories if m.rule_file and m.status_code not in _LEFT_ITS_FILE}
+    )
+    return Purged(ids, traces, holding, shared_files, len(elsewhere), rule_files)
 
 
 def delete_backups(purged: Purged) -> None:

@@ -5,6 +5,7 @@ from memory_server.memories.undo import Undone
 from memory_server.memory import Memory
 from memory_server.operations.caller import Caller
 from memory_server.store.history import Change, Run
+from memory_server.transfer.watch import stop_following
 
 
 def runs(caller: Caller, limit: int = 20) -> list[tuple[Run, dict[str, int]]]:
@@ -19,7 +20,10 @@ def changes(caller: Caller, run: str | None, limit: int) -> list[tuple[Change, M
 
 def undo(caller: Caller, run: str | None = None) -> Undone:
     """Revert the named run, or the latest upkeep or import."""
-    return undoing.undo(caller.core, run)
+    undone = undoing.undo(caller.core, run)
+    if undone.kind == "import" and caller.checkout:
+        stop_following(caller.core, undone.run)
+    return undone
 
 
 def kept_memories(caller: Caller, undone: Undone) -> list[Memory]:

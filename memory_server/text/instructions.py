@@ -22,9 +22,9 @@ OWN_WORDS = ("prompt", "rejection")
 #: What a clause may open with before it says anything.
 _FILLER = (
     r"(?:(?:yes|yeah|yep|ok(?:ay)?|oh|hm+|well|so|now|and|also|but|then|plus|please|pls|just|sorry|btw|again"
-    r"|i think|let['’]?s|(?:can|could|would|will) (?:you|we)|i (?:want|need|['’]d like|would like) you to)\b\W*)*"
+    r"|i think|let['’]?s|(?:can|could|would|will) (?:you|we)|i (?:want|need|['’]d like|would like) you to)\b\W{0,8}+){0,6}"
 )
-_START = rf"(?:^|[,;:(]|\.\.|\s[-–—]+\s|\b(?:and|but|so|also|please|just)\b)\W*{_FILLER}"
+_START = rf"(?:^|[,;:(]|\.\.|\s[-–—]+\s|\b(?:and|but|so|also|please|just)\b)\W{{0,8}}+{_FILLER}"
 _NOT_ABOUT_ONESELF = r"(?<!\bi )(?<!\bthey )(?<!\bif you )(?<!\bif we )(?<!\bwhy )"
 _STATES_OF_MIND = (
     r"(?:know|think|see|understand|get|have|remember|worry|care|mind|believe|seem|work|exist|bother)\b"
@@ -181,7 +181,7 @@ def is_for_now(text: str) -> bool:
 def cue_in(statement: str) -> Cue | None:
     """Why the statement may be a lasting rule, if it may."""
     is_question = statement.endswith(("?", "？"))
-    found = [cue for cue, pattern in _CUES.items() if pattern.search(statement)]
+    found = [cue for cue, pattern in _CUES.items() if pattern.search(statement[:_MAX_TYPED_CHARS])]
     if "asks to remember" in found:
         return "asks to remember"
     if is_lasting_rule(statement):

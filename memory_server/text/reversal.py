@@ -1,6 +1,7 @@
 """Whether a new wording of a rule says the opposite of the old one."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from memory_server.text.terms import terms
@@ -91,7 +92,7 @@ def _differs_by_a_negation(old: str, new: str) -> bool:
     return words[0] == words[1] and negations % 2 == 1
 
 
-def reverses(old: str, new: str, forbidden: str = "") -> bool:
+def reverses(old: str, new: str, forbidden: Sequence[str] = ()) -> bool:
     """Whether `new` turns the sense of `old` round. `forbidden` is what a guard on the old rule denies.
 
     A guard's rule is also reversed when it has come to ask for that thing, or to rule out another in its place.
@@ -101,7 +102,11 @@ def reverses(old: str, new: str, forbidden: str = "") -> bool:
         return True
     if _differs_by_a_negation(old, new) or _swaps_opposites(old, new):
         return True
-    denied = set(terms(forbidden))
-    newly_asked = after.wanted - after.banned - before.wanted
-    is_replaced = denied & before.banned and not denied & after.banned and after.banned - before.banned
-    return bool(denied & newly_asked or is_replaced)
+    denied = set(terms(" ".join(forbidden)))
+    still_stands = before.banned <= after.banned and before.wanted <= after.wanted
+    if still_stands or denied & after.banned:
+        return False
+    # A command is known by its program. "To install packages" does not ask for `npm install`.
+    named = {term for item in forbidden for term in terms(item)[:1]}
+    is_replaced = denied & before.banned and after.banned - before.banned
+    return bool(named & (after.wanted - before.wanted) or is_replaced)

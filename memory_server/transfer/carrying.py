@@ -68,7 +68,7 @@ def with_edits(tx: Transaction, memories: Sequence[Memory]) -> dict[str, Edited]
 
 def is_reversed(old: Edited, new: Memory) -> bool:
     """Whether the file has come to say the opposite."""
-    forbidden = " ".join([*old.stored.forbid_commands, *old.stored.forbid_content])
+    forbidden = [*old.stored.forbid_commands, *old.stored.forbid_content]
     return reverses(old.as_imported.text, new.text, forbidden)
 
 

@@ -7,6 +7,7 @@ from memory_server.memories import file_news
 from memory_server.memories.file_news import News
 from memory_server.memories.status import archived
 from memory_server.memory import FROM_FILE
+from memory_server.system.git import git
 from memory_server.transfer.carrying import is_reversed, says_new_things
 from memory_server.transfer.changes import find_changes
 from memory_server.transfer.importer import Importer
@@ -30,12 +31,17 @@ def take_in(core: Core, noted: Followed, here: Followed, wait: float) -> None:
         if Followed.load(core, tx) != noted:
             return  # Another process has done it meanwhile.
         changes = find_changes(core, tx, said, unchanged=reading.unchanged_rules, unasked=True)
+        # An earlier version noted no files. One that is missing may have been a download, or another checkout's.
+        never_seen = {o for o in changed if (noted.files[o], here.files[o]) == (UNKNOWN, ABSENT)}
+        changes = replace(changes, removed=[m for m in changes.removed if m.origin not in never_seen])
         reading.sources.add(tx, reading.sources.apply(tx, changes))
         after.save(core, tx)
-    for origin in said:
-        file_news.withdraw(core, News("unreadable", name_of(origin)))
-    unreadable = [News("unreadable", name_of(origin)) for origin in reading.unreadable]
-    file_news.keep(core, reading.sources.news + unreadable)
+        # Before the commit, which a hook's process may not outlive. News of a change that was not made is dropped.
+        file_news.withdraw(core, *(News("unreadable", name_of(origin)) for origin in said))
+        back = (m for m in changes.said if m.id in changes.stored)
+        file_news.withdraw(core, *(News("kept", name_of(m.origin), m.id) for m in back))
+        unreadable = [News("unreadable", name_of(origin)) for origin in reading.unreadable]
+        file_news.keep(core, reading.sources.news + unreadable)
 
 
 def work_out_overlay(core: Core, noted: Followed, here: Followed, had: list[str], wait: float) -> Seen:
@@ -43,7 +49,12 @@ def work_out_overlay(core: Core, noted: Followed, here: Followed, had: list[str]
     importer = Importer(core, unasked=True)
     reading = Rereading(importer, noted, here)
     differing = [o for o, was in noted.files.items() if o.startswith(FROM_FILE) and here.files[o] != was]
-    said = reading.read(differing)
+    # What git does not track is this checkout's own business, and must not reach a store that others share.
+    tracked = set(git(core.require_project()[1].root, "ls-files", "-z").split("\0"))
+    differing = [o for o in differing if here.files[o] == ABSENT or name_of(o) in tracked]
+    said = {
+        o: found for o, found in reading.read(differing).items() if o in differing or name_of(o) in tracked
+    }
     with core.store.read() as tx:
         changes = find_changes(core, tx, said, unchanged=reading.unchanged_rules, unasked=True)
     passed_over = changes.refused | changes.repeats

@@ -120,7 +120,10 @@ class Sources:
         self._report.notices.append(news.sentence(old, new))
 
     def _archive_removed(self, tx: Transaction, old: Memory) -> None:
-        """Archive a memory that was taken out of its file."""
+        """Archive a memory that was taken out of its file. Unasked, an edit or a branch must not lift a guard."""
+        if old.guards and self._importer.unasked:
+            self._tell("kept", old)
+            return
         removed = replace(archived(old, "removed_from_file"), updated_at=self._importer.cause.at)
         self._importer.update(tx, old, removed, "archived")
         self._report.count("archived", old.text)

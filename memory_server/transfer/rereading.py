@@ -26,7 +26,7 @@ from memory_server.transfer.watch import (
     path_of,
 )
 
-_CONFLICT = re.compile(r"(?ms)^<{7} .*?^={7}$.*?^>{7} ")
+_CONFLICT_MARK = re.compile(r"(?m)^(?:<{7}(?= )|={7}$|>{7}(?= ))")
 #: The share of statements that a file must have in common with another to count as its successor.
 _TAKEN_OVER = 0.5
 
@@ -110,7 +110,8 @@ class Rereading:
             self._take(document)
 
     def _take(self, document: Document) -> None:
-        if _CONFLICT.search(markdown.load(document.path)[1]):
+        marks = iter(_CONFLICT_MARK.findall(markdown.load(document.path)[1]))
+        if all(sign * 7 in marks for sign in "<=>"):  # In this order, since the search uses the marks up.
             raise BadFile(document.path, "a merge conflict.")
         self.sources.read(document)
 

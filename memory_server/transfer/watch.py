@@ -8,7 +8,7 @@ import json
 import os
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path, PurePosixPath
 
 from memory_server.clients.registry import CLIENTS, OTHER_RULE_FILES
@@ -135,6 +135,18 @@ class Followed:
             except OSError:
                 facts.append(None)
         return digest(vars(self), facts, self.is_led_by(checkout))
+
+
+def stop_following(core: Core, run: str) -> None:
+    """Stop following the files that this run was the first to import, and those that only repeated others."""
+    with core.store.write(core.spaces) as tx:
+        noted = Followed.load(core, tx)
+        created = {change.memory for change in tx.history.of_run(run) if change.action == "imported"}
+        oldest_last = reversed(tx.memories.having("origin", noted.files, [core.require_project()[0]]))
+        first = {memory.origin: memory.id for memory in oldest_last}
+        if not created.isdisjoint(first.values()):
+            staying = {origin for origin, key in first.items() if key not in created}
+            replace(noted, files={o: held for o, held in noted.files.items() if o in staying}).save(core, tx)
 
 
 def _folders(origins: Iterable[str]) -> list[str]:
