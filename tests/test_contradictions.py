@@ -7,6 +7,11 @@ from memory_server.memories.conflicts import contradiction
 from memory_server.memory import Memory
 
 OPPOSED = [
+    ("Indent with tabs, not spaces", "Indent with spaces, not tabs"),
+    ("Prefer rebase over merge", "Prefer merge over rebase"),
+    ("Always run the linter before committing", "no need to run the linter anymore"),
+    ("Always run the linter before committing", "stop running the linter"),
+    ("Always run the linter before committing", "we dropped the linter rule"),
     ("No mocks in tests.", "actually mocks are fine for the HTTP layer"),
     ("No pip install.", "pip install is fine now"),
     ("Never push to main.", "You can push to main now."),
@@ -21,6 +26,11 @@ OPPOSED = [
     ("No mocks in tests.", "Forget the rule about mocks."),
 ]
 COMPATIBLE = [
+    ("Never push directly to main", "you pushed directly to main again!"),
+    ("Never push directly to main", "why did you push to main?!"),
+    ("Never push directly to main", "I pushed to main myself, continue"),
+    ("No mocks in tests", "You used mocks in the tests again."),
+    ("Always run the linter before committing", "you didn't run the linter"),
     ("No mocks in tests.", "Remove the mocks from the billing tests, please."),
     ("No mocks in tests.", "Are mocks fine here?"),
     ("No mocks in tests.", "Mocks are not fine."),

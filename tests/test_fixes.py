@@ -188,3 +188,18 @@ def test_output_that_states_no_error_is_not_kept_with_a_cure(box):
     fail(box, "one", "python x.py", "Exit code 1\nJane Quokka lives at 12 Elm Street")
     box.bash("PostToolUse", "python3 x.py", session="one")
     assert b"Quokka" not in b"".join(path.read_bytes() for path in box.home.glob("past.db*"))
+
+
+def test_a_remembered_fix_is_shown_as_similar_for_another_operand(box):
+    error = "AttributeError: Can't pickle local object '{}.<locals>.<lambda>'"
+    box.add(
+        "Workers cannot take a lambda.",
+        "-k",
+        "failure",
+        "--error",
+        error.format("a"),
+        "--fix",
+        "Use partial.",
+    )
+    told = fail(box, "s", "python b.py", error.format("b"))
+    assert "similar error, not the same one" in told and "Use partial." in told

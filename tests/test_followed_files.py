@@ -101,6 +101,15 @@ def test_nor_one_that_has_been_followed_in_between(box):
     assert box.texts() == ["Use types"]
 
 
+def test_a_reversal_in_the_middle_of_a_conversation_is_told_at_the_next_prompt(box):
+    guarded(box)
+    start(box)
+    box.write("AGENTS.md", "- Always install packages with npm")
+    answer = json.loads(box.hook("UserPromptSubmit", prompt="Go on."))
+    assert "was reversed" in answer["systemMessage"]
+    assert "Always install" in answer["hookSpecificOutput"]["additionalContext"]
+
+
 def test_a_guard_outlasts_its_file_until_the_user_says_so(box):
     key = guarded(box)
     (box.project / "AGENTS.md").unlink()
@@ -131,7 +140,7 @@ def test_a_client_without_hooks_is_served_the_present_files(box):
         found = agent("recall", query="write docs")
         assert "French" in found and "English" not in found
         assert ["stays in force" in agent("briefing") for _ in range(2)] == [True, False]
-    assert "its guard with it" in start(box)[1]
+    assert "stays in force" in start(box)[1]
 
 
 def test_a_hook_alone_reads_only_what_changed_and_passes_a_locked_store_by(box):
@@ -307,6 +316,7 @@ def test_a_file_cannot_pin_its_own_words_or_widen_a_guard(box):
         ("Install with pnpm", "Install with npm", True),
         ("Don't: never log tokens. Never log", "Don't: never log tokens. Always log", True),
         ("Lint before a commit", "Lint after a commit", True),
+        ("Never deploy on Fridays", "~~Never deploy on Fridays~~ (lifted)", True),
         ("Enable strict mode", "Disable strict mode", True),
         ("Never rebase. Never push to main.", "Never rebase. Push to main.", True),
         ("不要使用 npm", "必须使用 npm", True),

@@ -26,6 +26,7 @@ _SAME_ERROR = "This error came up in an earlier conversation. A dated record of 
 _SIMILAR_ERROR = (
     "A similar error, not the same one, came up in an earlier conversation. A dated record of it:"
 )
+_SIMILAR_FAILURE = "A similar error, not the same one, is remembered:"
 # These may act, but exit 1 from them is as often an answer as a failure.
 _READERS = READERS | {"git", "gh"}
 _WHOLE_RULE = re.compile(r"\[([\w.-]{4,64})\](?![^\n]{0,120}too long)")
@@ -140,7 +141,16 @@ def _command(hook: HookContext, reply: BudgetedText) -> None:
 
 
 def _earlier_cure(hook: HookContext, reply: BudgetedText, seen: Signature) -> None:
-    if found := hook.ask_past(lambda core: earlier_cure(core, seen, hook.event.conversation)):
-        cure, is_same = found
-        if reply.add(excerpts_text(_SAME_ERROR if is_same else _SIMILAR_ERROR, [cure.excerpt])):
-            hook.conversation.count("fixes_offered")
+    """The past's cure of this very error; else a remembered fix of a similar one; else the past's cure of one."""
+    cure, is_same = hook.ask_past(lambda core: earlier_cure(core, seen, hook.event.conversation)) or (
+        None,
+        False,
+    )
+    similar = None if is_same else hook.ask(lambda core: relevant.similar_failures(core, seen))
+    if similar:
+        offered = reply.add(_SIMILAR_FAILURE, shortened(similar[0], hook.now, _FAILURE_ROOM))
+    else:
+        offered = bool(
+            cure and reply.add(excerpts_text(_SAME_ERROR if is_same else _SIMILAR_ERROR, [cure.excerpt]))
+        )
+    hook.conversation.count("fixes_offered", offered)

@@ -33,6 +33,8 @@ _ERRANDS = READERS | _names(
 _GIT_JOBS = _names("commit push pull merge rebase cherry-pick")
 #: These fail when the checks on a server have.
 _CI_JOBS = (["gh", "pr", "checks"], ["gh", "run", "watch"])
+#: The usual names of the script that runs a program.
+_SAME_JOB = {"typecheck": "tsc", "type-check": "tsc", "check-types": "tsc"}
 _FORMATTERS = _names("fmt format prettier black isort gofmt rustfmt")
 _ONLY_TELLS = _names("--version --help --collect-only --co --list --listTests --dry-run")
 _RUNS_TESTS = re.compile(r"\b(?:\w*tests?|jest|mocha|rspec|phpunit|tox|e2e|playwright)\b")
@@ -125,6 +127,7 @@ def _job(call: Call) -> Job | None:
         return Job(call.family, (), place) if call.family in ("make", "just", "task", "yarn") else None
     # The script `test:unit` is a part of `test`, and `lint:fix` checks all that `lint` does.
     name, *parts = posixpath.basename(words[0]).split(":")
+    name = _SAME_JOB.get(name, name)
     if name == "git" and _GIT_JOBS.intersection(words[1:2]):
         return Job(name, (words[1],))
     if words[:3] in _CI_JOBS:

@@ -56,6 +56,9 @@ _BINDING = re.compile(
 _ONE_OFF = re.compile(
     r"(?i)\b(?:yet|for now|right now|just now|at the moment|this time|this once|today|tonight|for the moment)\b|暂时|先不"
 )
+_REPORTS_A_FAULT = re.compile(
+    r"(?i)\b(?:(?:error|message|warning|it|log|output) (?:says|said|reads)|but (?:i|we) (?:get|got|see)|but it (?:\w+s|\w+n['’]t))\b"
+)
 #: A rule with these words holds for the task at hand, and is wrong in another conversation.
 _OF_THIS_TASK = re.compile(
     r"(?i)\b(?:(?:this|the current|that) (?:task|pr|pull request|session|conversation|chat|ticket|issue|branch|change|fix"
@@ -76,7 +79,11 @@ def rules_in(prompt: str) -> Iterator[str]:
         instructs = is_short and (_STANDING.search(bare) or _BINDING.search(bare))
         if (
             instructs
-            and not (_ONE_OFF.search(bare) or bare.rstrip(". ").endswith(("?", "？")))
+            and not (
+                _ONE_OFF.search(bare)
+                or _REPORTS_A_FAULT.search(bare)
+                or bare.rstrip(". ").endswith(("?", "？"))
+            )
             and terms(said)
         ):
             yield said

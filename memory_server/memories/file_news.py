@@ -80,7 +80,7 @@ def _save(core: Core, news: list[News]) -> None:
 
 
 def keep(core: Core, news: list[News]) -> None:
-    """Keep the news for the next start."""
+    """Keep the news for the next prompt or start."""
     if news:
         _save(core, list(dict.fromkeys([*_waiting(core), *news])))
 

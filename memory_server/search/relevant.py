@@ -10,7 +10,7 @@ from memory_server.search.candidates import SearchQuery, keyword_query
 from memory_server.search.pipeline import Options, search
 from memory_server.search.ranking import Evidence
 from memory_server.text.globs import covers
-from memory_server.text.signature import Signature, signature
+from memory_server.text.signature import Signature, shapes, signature
 from memory_server.text.terms import terms
 
 # A prompt of these alone is close to every failure and about none.
@@ -110,3 +110,15 @@ def known_failures(core: Core, seen: Signature) -> list[Memory]:
     alike = by_keywords(core, "\n".join([*seen.lines, *seen.runners]), "failure", has_this_error)
     matching = {m.id: m for m in (*filter(has_this_error, reversed(same)), *alike)}
     return sorted(matching.values(), key=lambda memory: not memory.fix)[:_KNOWN_FAILURES]
+
+
+def similar_failures(core: Core, seen: Signature) -> list[Memory]:
+    """The closest stored failure with a fix whose error differs from this one only in a file or another operand."""
+    if not (own := shapes(seen.lines)):
+        return []
+    return by_keywords(
+        core,
+        "\n".join(seen.lines),
+        "failure",
+        lambda m: m.fix and own & shapes(signature(m.error or "").lines),
+    )[:1]

@@ -11,8 +11,12 @@ _DEFINITION = re.compile(
     r"|^[ \t]{0,16}(?:public|private|protected) (?:[\w<>\[\],?]{1,60} ){1,4}(\w+)\(",
     re.MULTILINE,
 )
+#: A block comment or a docstring, where it opens a line.
+_NOT_CODE = re.compile(r'(?ms)^[ \t]{0,16}(?:/\*(?:(?!/\*).)*?\*/|"""(?=\S)(?:(?!""").)*+""")')
 
 
 def definitions(text: str) -> list[str]:
     """The functions, classes and types that the text defines, in order."""
-    return list(dict.fromkeys("".join(groups) for groups in _DEFINITION.findall(text[:_READ])))
+    return list(
+        dict.fromkeys("".join(groups) for groups in _DEFINITION.findall(_NOT_CODE.sub("", text[:_READ])))
+    )

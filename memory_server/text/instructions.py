@@ -217,7 +217,8 @@ def instructions(text: str) -> tuple[Instruction, ...]:
 def _instructions(text: str) -> Iterator[Instruction]:
     for statement in statements(text) if seems_typed(text) else ():
         is_question = statement.endswith(("?", "？")) and not _REQUEST.search(statement)
-        if is_question or is_for_now(statement):
+        is_log_line = statement.startswith("[")
+        if is_question or is_log_line or is_for_now(statement):
             continue
         for part in _CLAUSE_END.split(statement):
             clause = without_opening(part).rstrip(",")

@@ -20,6 +20,7 @@ _FORBIDS_ALL = re.compile(
     r"|(?:not|never|no longer|\w+n['’]t) (?:be \w+|allowed|permitted|ok|okay|fine|required|needed|necessary))\b"
     r"|ないで|しない"
 )
+_STRUCK_OUT = re.compile(r"~~[^~]+~~")
 _OPPOSITES = [
     ("before", "after"),
     ("above", "below"),
@@ -92,11 +93,19 @@ def _differs_by_a_negation(old: str, new: str) -> bool:
     return words[0] == words[1] and negations % 2 == 1
 
 
+def _is_struck_out(old: str, new: str) -> bool:
+    """Whether most of the old words now stand between Markdown's marks for deleted text."""
+    words, struck = set(terms(_STRUCK_OUT.sub("", old))), terms(" ".join(_STRUCK_OUT.findall(new)))
+    return 2 * len(words.intersection(struck)) > len(words)
+
+
 def reverses(old: str, new: str, forbidden: Sequence[str] = ()) -> bool:
     """Whether `new` turns the sense of `old` round. `forbidden` is what a guard on the old rule denies.
 
     A guard's rule is also reversed when it has come to ask for that thing, or to rule out another in its place.
     """
+    if _is_struck_out(old, new):
+        return True
     before, after = _sense(old), _sense(new)
     if _lifts_a_ban(before, after) or _lifts_a_ban(after, before):
         return True

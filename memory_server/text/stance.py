@@ -31,8 +31,18 @@ _ALLOWS = re.compile(
     r"|^actually\W+(?:you|we) can\b(?!['’]t| not)"
 )
 _LIFTS = re.compile(
-    r"(?i)\b(?:forget|ignore|drop|lift|scrap|relax)\b.*\b(?:rule|ban|restriction|policy|what i said)\b"
+    r"(?i)\b(?:forget|ignore|drop(?:ped)?|lift(?:ed)?|scrap(?:ped)?|relax(?:ed)?)\b.*\b(?:rule|ban|restriction|policy|what i said)\b"
     r"|\b(?:rule|ban|restriction|policy)\b.*\b(?:no longer|(?:does not|doesn['’]?t) apply|is (?:gone|lifted|obsolete))"
+)
+#: A complaint, or an account of what happened, asks for nothing. A choice that was made still counts.
+_REPORTS = re.compile(
+    r"(?i)(?:why\b|(?:you|i|it|someone|somebody)(?: have|['’]ve| has| just| again| still| already)* "
+    r"(?!need|switched|moved|migrated|decided|adopted)(?:\w+ed|ran|made|wrote|broke|forgot|keep|kept|were|are \w+ing"
+    r"|did(?:n['’]?t)?|haven['’]?t)\b)"
+)
+#: With these, to rule a thing out is to release the agent from a duty.
+_RELEASES = re.compile(
+    r"(?i)\b(?:no need|no longer|any ?more|stop \w+ing|(?:not|n['’]t) (?:have|need) to|can skip)\b"
 )
 _RULED_OUT_BEFORE = re.compile(
     r"(?i)(.*?)\b(?:is|are) (?:now )?(?:forbidden|banned|prohibited|off.limits|optional"
@@ -43,6 +53,7 @@ _RULES_OUT = re.compile(
     r"stop(?= \w+ing)|instead of|rather than|without(?= using)|(?<=^)(?:skip|drop|ditch)|(?<=can )skip"
     r"|(?:switch|mov|migrat)\w* (?:away from|off|from))\b"
 )
+_PREFERS_OVER = re.compile(r"(?i)^((?:\w+ )?(?<!never )prefer \S+) over (?=\S+$)")
 _ADOPTS = re.compile(
     r"(?i)\b(?:uses?|using|prefer|adopt\w*|choose|chose|go(?:ing)? with"
     r"|(?:switch|mov|migrat)\w*(?: \S+){0,4}? (?:back )?to|go back to)\b"
@@ -93,6 +104,8 @@ class Stance:
     #: The clauses that permit something, and those that speak of ending a rule.
     allowed: list[Terms] = field(default_factory=list)
     lifted: list[Terms] = field(default_factory=list)
+    #: What it says need not be done any more.
+    released: list[Terms] = field(default_factory=list)
     #: What it says to use.
     adopted: list[Phrase] = field(default_factory=list)
     #: Every clause that is not negated.
@@ -114,7 +127,7 @@ def stance(text: str) -> Stance:
     """The stance of a text. A question takes none."""
     found = Stance()
     for sentence in _SENTENCE_END.split(text[:_READ_CHARS]):
-        if not sentence.rstrip().endswith("?"):
+        if not sentence.rstrip("! ").endswith("?"):
             is_negated = False
             for clause in _CLAUSE_END.split(_ASIDE.split(sentence)[0]):
                 is_negated = _read_clause(without_opening(clause), found, is_negated)
@@ -126,9 +139,12 @@ def _read_clause(clause: str, found: Stance, follows_negation: bool) -> bool:
     if _LIFTS.search(clause):
         found.lifted.append(_terms(clause))
         return False
+    if _REPORTS.match(clause):
+        return False
     if before := _RULED_OUT_BEFORE.match(clause):
         found.ruled_out.append(phrase(before[1]))
         return False
+    clause = _PREFERS_OVER.sub(r"\1 rather than ", clause)
     negation = _RULES_OUT.search(clause)
     if _ALLOWS.search(clause) and not (negation and re.search(r"(?i)\b(?:not|skip|never)\b", negation[0])):
         found.allowed.append(_terms(clause))
@@ -142,6 +158,8 @@ def _read_clause(clause: str, found: Stance, follows_negation: bool) -> bool:
         affirmed = f"use {chosen}"
     found.ruled_out += [phrase(part) for part in re.split(r"(?i) n?or ", denied) if part]
     found.affirmed.append(_terms(affirmed))
+    if _RELEASES.search(clause):
+        found.released.append(phrase(denied).head - _COMMON)
     if adopting := _ADOPTS.search(affirmed):
         found.adopted.append(phrase(affirmed[adopting.end() :]))
     return bool(negation)
@@ -165,11 +183,21 @@ def _asks_for(text: Stance, forbidden: Phrase) -> bool:
     return len(whole) > 1 and any(_ONLY_MENTIONS.isdisjoint(each - whole) for each in naming)
 
 
+def _affirms_what_is_ruled_out(one: Stance, other: Stance) -> bool:
+    """Alone this is weak evidence. If it holds both ways, the two have swapped sides."""
+    ruled_out = [each.whole for each in other.ruled_out if each.whole and each not in one.ruled_out]
+    return any(whole <= clause for whole in ruled_out for clause in one.affirmed)
+
+
 def goes_against(text: str, rule: str, commands: Iterable[str] = ()) -> bool:
     """Whether the text allows or asks for what the rule, with the commands that it forbids, rules out."""
     own, other = stance(text), stance(rule)
     stated = _terms(rule[:_READ_CHARS])
     if any(len(lift & stated - _COMMON) >= min(2, len(stated - _COMMON) / 2) > 0 for lift in own.lifted):
+        return True
+    if any(duty and duty <= each for duty in own.released for each in other.affirmed):
+        return True
+    if _affirms_what_is_ruled_out(own, other) and _affirms_what_is_ruled_out(other, own):
         return True
     # To repeat a rule's own exception is not to change it.
     allowed = [each for each in own.allowed if not (each <= stated and _EXCEPTION.search(rule))]

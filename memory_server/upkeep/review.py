@@ -171,13 +171,13 @@ def _heir(winner: Memory, loser: Memory, at: str) -> Memory:
 
 def settle(core: Core, item: Item, choice: str) -> list[str]:
     """Carry out the user's choice. Gives the notices about it."""
-    kind = item.question.kind
+    kind, notices = item.question.kind, item.warnings.get(choice, [])
     if choice not in CHOICES[kind]:
         raise InvalidInput(f"The choices for this item are {', '.join(CHOICES[kind])}.")
     if kind == "typed" and choice == "accept":
-        remember(
-            core, Draft.read({"text": item.text, "kind": "constraint"}), source=linked("review", item.episode)
-        )
+        draft = Draft.read({"text": item.text, "kind": "constraint"})
+        key = remember(core, draft, source=linked("review", item.episode)).memory.id
+        notices = [f"Stored as the pinned rule [{key}]. `memserver edit {key}` changes its wording."]
     elif choice == "forget":
         lifecycle.forget(core, item.memories[0].id, f"stale: {item.reason}")
     with core.write() as tx:
@@ -195,4 +195,4 @@ def settle(core: Core, item: Item, choice: str) -> list[str]:
             tx.memories.update(stored[0], with_references(own, core.tree), cause, "reviewed")
         elif choice != "forget":
             tx.reviews.answer(item.question, choice)
-    return item.warnings.get(choice, [])
+    return notices

@@ -27,7 +27,7 @@ _READING = {
 }
 _PLAINLY_FAILED = re.compile(
     r"^(?:Traceback \(|FAILED |FAIL\b|npm (?:ERR!|error)|error(?:\[\w+\])?: |[\w.]{0,80}(?:Error|Exception): |\*\* \("
-    r"|\S{1,200}: error\b)"
+    r"|\S{1,200}: error\b|(?i:exit(?:[ _]?code)?|rc) ?[=:] ?[1-9]\d{0,2}$)"
     r"|\b[1-9]\d{0,5} (?:failed|failures?)\b",
     re.MULTILINE,
 )
