@@ -7,6 +7,7 @@ from memory_server.memories.conflicts import contradiction
 from memory_server.memory import Memory
 
 OPPOSED = [
+    ("Never use Redis", "I changed the queue to use Redis"),
     ("Indent with tabs, not spaces", "Indent with spaces, not tabs"),
     ("Prefer rebase over merge", "Prefer merge over rebase"),
     ("Always run the linter before committing", "no need to run the linter anymore"),
@@ -26,6 +27,8 @@ OPPOSED = [
     ("No mocks in tests.", "Forget the rule about mocks."),
 ]
 COMPATIBLE = [
+    ("All tests must pass before merging", "tests don't pass anymore"),
+    ("Always run the linter before committing", "you don't run the linter anymore!"),
     ("Never push directly to main", "you pushed directly to main again!"),
     ("Never push directly to main", "why did you push to main?!"),
     ("Never push directly to main", "I pushed to main myself, continue"),

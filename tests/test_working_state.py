@@ -9,6 +9,7 @@ from support.conversation import compact, say
 from support.past import called, hooks_in_process, said, transcript, turns_of
 
 from memory_server.store.conversations import ConversationStore
+from memory_server.text.definitions import definitions_in_file
 
 LINT = "src/cart.py:3:1: F401 `os` imported but unused"
 TEST = "FAILED tests/test_cart.py::test_total - AssertionError: 3 != 4\n1 failed, 8 passed"
@@ -245,3 +246,8 @@ def test_the_clients_own_background_payloads(box, shared):
         payload = json.loads((shared / "clients/hook_payloads" / f"{name}.json").read_text())
         box.hook(payload["hook_event_name"], **payload | {"session_id": "s1", "cwd": str(box.project)})
     assert "nosuchmod_zz" in open_errors(box)[0]
+
+
+def test_a_definition_in_a_comment_or_a_long_string_is_none():
+    code = 'q = f("""\nclass Gone:\n""")\nclass Real:\n    """doc"""\n/*\nclass Old {}\n*/\n'
+    assert definitions_in_file(code) == ["Real"]

@@ -10,7 +10,7 @@ from memory_server.errors import BadFile
 from memory_server.guard.shell.writes import Write
 from memory_server.system.files import read_source
 from memory_server.system.git import git
-from memory_server.text.definitions import definitions
+from memory_server.text.definitions import definitions, definitions_in_file
 
 _MAX_WRITES = 20
 #: In bytes. A larger file is not checked.
@@ -56,7 +56,7 @@ def _still_defined(names: list[str], file: Path) -> list[str]:
         return names
     if file.suffix == ".ipynb":  # A notebook holds its lines as JSON strings.
         text = text.replace('"', "\n").replace("\\n", "\n")
-    held = definitions(text)
+    held = definitions_in_file(text)
     return [name for name in names if name in held]
 
 

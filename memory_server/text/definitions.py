@@ -11,12 +11,15 @@ _DEFINITION = re.compile(
     r"|^[ \t]{0,16}(?:public|private|protected) (?:[\w<>\[\],?]{1,60} ){1,4}(\w+)\(",
     re.MULTILINE,
 )
-#: A block comment or a docstring, where it opens a line.
-_NOT_CODE = re.compile(r'(?ms)^[ \t]{0,16}(?:/\*(?:(?!/\*).)*?\*/|"""(?=\S)(?:(?!""").)*+""")')
+#: A block comment that opens a line, and a text in triple quotes.
+_NOT_CODE = re.compile(r"""(?ms)^[ \t]{0,16}/\*(?:(?!/\*).)*?\*/|(?<![\\"'])("{3}|'{3})(?:(?!\1).)*+\1""")
 
 
 def definitions(text: str) -> list[str]:
     """The functions, classes and types that the text defines, in order."""
-    return list(
-        dict.fromkeys("".join(groups) for groups in _DEFINITION.findall(_NOT_CODE.sub("", text[:_READ])))
-    )
+    return list(dict.fromkeys("".join(groups) for groups in _DEFINITION.findall(text[:_READ])))
+
+
+def definitions_in_file(text: str) -> list[str]:
+    """Likewise, without those in comments and long strings. Only in a whole file is it known where those end."""
+    return definitions(_NOT_CODE.sub("", text[:_READ]))

@@ -93,19 +93,15 @@ def _differs_by_a_negation(old: str, new: str) -> bool:
     return words[0] == words[1] and negations % 2 == 1
 
 
-def _is_struck_out(old: str, new: str) -> bool:
-    """Whether most of the old words now stand between Markdown's marks for deleted text."""
-    words, struck = set(terms(_STRUCK_OUT.sub("", old))), terms(" ".join(_STRUCK_OUT.findall(new)))
-    return 2 * len(words.intersection(struck)) > len(words)
-
-
 def reverses(old: str, new: str, forbidden: Sequence[str] = ()) -> bool:
     """Whether `new` turns the sense of `old` round. `forbidden` is what a guard on the old rule denies.
 
     A guard's rule is also reversed when it has come to ask for that thing, or to rule out another in its place.
     """
-    if _is_struck_out(old, new):
+    had_words, (new, struck) = set(terms(_STRUCK_OUT.sub("", old))), _STRUCK_OUT.subn("", new)
+    if struck and 2 * len(had_words.intersection(terms(new))) < len(had_words):
         return True
+    old = _STRUCK_OUT.sub("", old)
     before, after = _sense(old), _sense(new)
     if _lifts_a_ban(before, after) or _lifts_a_ban(after, before):
         return True
@@ -113,9 +109,9 @@ def reverses(old: str, new: str, forbidden: Sequence[str] = ()) -> bool:
         return True
     denied = set(terms(" ".join(forbidden)))
     still_stands = before.banned <= after.banned and before.wanted <= after.wanted
-    if still_stands or denied & after.banned:
+    if still_stands or set() < denied & before.banned <= after.banned:
         return False
     # A command is known by its program. "To install packages" does not ask for `npm install`.
     named = {term for item in forbidden for term in terms(item)[:1]}
-    is_replaced = denied & before.banned and after.banned - before.banned
+    is_replaced = denied & before.banned and not denied & after.banned and after.banned - before.banned
     return bool(named & (after.wanted - before.wanted) or is_replaced)

@@ -37,12 +37,13 @@ _LIFTS = re.compile(
 #: A complaint, or an account of what happened, asks for nothing. A choice that was made still counts.
 _REPORTS = re.compile(
     r"(?i)(?:why\b|(?:you|i|it|someone|somebody)(?: have|['’]ve| has| just| again| still| already)* "
-    r"(?!need|switched|moved|migrated|decided|adopted)(?:\w+ed|ran|made|wrote|broke|forgot|keep|kept|were|are \w+ing"
+    r"(?!need|switched|moved|migrated|decided|adopted|changed|replaced|picked)"
+    r"(?:\w+ed|ran|made|wrote|broke|forgot|keep|kept|were|are \w+ing"
     r"|did(?:n['’]?t)?|haven['’]?t)\b)"
 )
 #: With these, to rule a thing out is to release the agent from a duty.
 _RELEASES = re.compile(
-    r"(?i)\b(?:no need|no longer|any ?more|stop \w+ing|(?:not|n['’]t) (?:have|need) to|can skip)\b"
+    r"(?i)(?:\bno need|(?:no longer|not|n['’]t) (?:have to|need)|^(?:do not|don['’]?t)\b.* any ?more|^stop \w+ing|can skip)\b"
 )
 _RULED_OUT_BEFORE = re.compile(
     r"(?i)(.*?)\b(?:is|are) (?:now )?(?:forbidden|banned|prohibited|off.limits|optional"

@@ -138,15 +138,18 @@ class Followed:
 
 
 def stop_following(core: Core, run: str) -> None:
-    """Stop following the files that this run was the first to import, and those that only repeated others."""
+    """Stop following the files that this run was the first to import."""
     with core.store.write(core.spaces) as tx:
         noted = Followed.load(core, tx)
         created = {change.memory for change in tx.history.of_run(run) if change.action == "imported"}
         oldest_last = reversed(tx.memories.having("origin", noted.files, [core.require_project()[0]]))
         first = {memory.origin: memory.id for memory in oldest_last}
-        if not created.isdisjoint(first.values()):
-            staying = {origin for origin, key in first.items() if key not in created}
-            replace(noted, files={o: held for o, held in noted.files.items() if o in staying}).save(core, tx)
+        if undone := {origin for origin, key in first.items() if key in created}:
+            # A file that only repeats others has no memory, and goes with the last of those.
+            staying = {
+                o: held for o, held in noted.files.items() if o not in undone and first.keys() - undone
+            }
+            replace(noted, files=staying).save(core, tx)
 
 
 def _folders(origins: Iterable[str]) -> list[str]:
