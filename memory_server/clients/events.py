@@ -1,10 +1,12 @@
 """One form of event and of answer, whatever the client."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from memory_server.clients.background import Ending
+from memory_server.guard.shell.parse import Call, calls
 from memory_server.guard.shell.writes import Write
 from memory_server.text.speakers import Passage
 
@@ -77,6 +79,11 @@ class Event:
     #: A prompt that the call schedules, and whether that outlasts the client's process.
     schedules: str = ""
     durable: bool = False
+
+    @cached_property
+    def calls(self) -> list[Call]:
+        """The programs that the event's shell command runs."""
+        return calls(self.command) if self.command else []
 
     @property
     def is_about_tool(self) -> bool:

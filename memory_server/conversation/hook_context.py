@@ -14,7 +14,7 @@ from memory_server.core import Core
 from memory_server.episode import Fix
 from memory_server.errors import BadFile, StoreError
 from memory_server.guard import rules as guard
-from memory_server.guard.shell.parse import Call, calls
+from memory_server.guard.shell.parse import Call
 from memory_server.guard.shell.writes import Write
 from memory_server.memories.fading import LOADED_BY
 from memory_server.memory import Memory, stamp
@@ -65,10 +65,10 @@ class HookContext:
     def pinned(self) -> list[Memory]:
         return [memory for memory in self.rules if memory.pinned]
 
-    @cached_property
+    @property
     def calls(self) -> list[Call]:
         """The programs that the event's shell command runs."""
-        return calls(self.event.command) if self.event.command else []
+        return self.event.calls
 
     @cached_property
     def writes(self) -> list[Write]:

@@ -1,0 +1,28 @@
+"""Whether a memory's `only_on` and `only_in` let it apply on a branch and in a folder. An empty list is no limit."""
+
+import os
+from collections.abc import Sequence
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from memory_server.text.globs import covers, is_exception, split_exception
+
+
+def on_branch(only_on: Sequence[str], branch: str | None) -> bool:
+    """The last glob that matches decides. A list that opens with an exception is about every other branch."""
+    for mark, glob in map(split_exception, reversed(only_on)):
+        if branch is not None and fnmatchcase(branch, glob):
+            return not mark
+    return not only_on or is_exception(only_on[0])
+
+
+def in_folders(only_in: Sequence[str], place: Path, root: Path | None) -> bool:
+    """Whether the absolute `place`, a file or a folder, is in one of the folders. Relative ones count from `root`."""
+    for mark, folder in map(split_exception, reversed(only_in)):
+        expanded = Path(os.path.expanduser(folder))
+        base = Path(expanded.anchor) if expanded.is_absolute() else root
+        if base and place.is_relative_to(base):
+            pattern = (expanded.relative_to(base) if expanded.is_absolute() else expanded).as_posix()
+            if pattern == "." or covers([f"/{pattern}"], place.relative_to(base).as_posix()):
+                return not mark
+    return not only_in or is_exception(only_in[0])
