@@ -57,6 +57,8 @@ class Call:
     fed: str = ""
     #: It is run by another call of the same list, such as sudo.
     wrapped: bool = False
+    #: It stands for the part of a command that lay beyond a limit of size, nesting or time.
+    unread: bool = False
 
     @property
     def program(self) -> str:
