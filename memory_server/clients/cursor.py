@@ -35,6 +35,7 @@ _VOCABULARY = Vocabulary(
     moments={**_BORROWED.moments, **_INSTALLED_EVENTS, "beforeShellExecution": "before_tool"},
     ignored_events=(*_BORROWED.ignored_events, "beforeReadFile", "after", "workspaceOpen"),
     shell_tools=(*_BORROWED.shell_tools, "Shell"),
+    watch_tools=_BORROWED.watch_tools,
     read_tools=_BORROWED.read_tools,
     write_tools=(*_BORROWED.write_tools, "StrReplace"),
     delete_tools=("Delete",),

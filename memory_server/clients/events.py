@@ -63,6 +63,9 @@ class Event:
     #: The client's id for the tool call.
     call: str = ""
     command: str = ""
+    #: The command's language, and the folder that the tool is told to run it in.
+    language: str = "bash"
+    command_folder: str = "."
     #: The id of the task that the command goes on as. It has no result yet.
     task: str = ""
     #: The tasks whose end a prompt announces.
@@ -83,7 +86,7 @@ class Event:
     @cached_property
     def calls(self) -> list[Call]:
         """The programs that the event's shell command runs."""
-        return calls(self.command) if self.command else []
+        return calls(self.command, self.command_folder, self.language) if self.command else []
 
     @property
     def is_about_tool(self) -> bool:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from memory_server.clients import other_tools
 from memory_server.clients.background import task_started
 from memory_server.clients.events import Event, Moment
 from memory_server.clients.protocol import Client, JsonObject
@@ -27,6 +28,8 @@ class Vocabulary:
     #: How the names of the events that need no answer begin.
     ignored_events: tuple[str, ...] = ()
     shell_tools: tuple[str, ...] = ()
+    #: These run a command too, but their result says nothing of how it ended.
+    watch_tools: tuple[str, ...] = ()
     read_tools: tuple[str, ...] = ()
     write_tools: tuple[str, ...] = ()
     delete_tools: tuple[str, ...] = ()
@@ -97,7 +100,9 @@ def with_mcp_call(event: Event, payload: JsonObject) -> Event:
     """The event, with its tool read as an MCP server's."""
     bare_name = text_in(payload, "tool_name").rpartition("__")[2].rpartition(":")[2]
     arguments = object_in(payload.get("tool_input"))
-    return replace(event, tool=bare_name, arguments=arguments, text=str(tool_response(payload)))
+    event = replace(event, tool=bare_name, arguments=arguments, text=str(tool_response(payload)))
+    # Their results have no common form, so other servers' tools are read only for the guard.
+    return other_tools.with_effects(event) if event.moment == "before_tool" else event
 
 
 def with_delivery(event: Event, turn_id: object) -> Event:
@@ -119,7 +124,13 @@ def _with_tool(event: Event, vocabulary: Vocabulary, payload: JsonObject) -> Eve
         return with_mcp_call(event, payload)
     if tool in vocabulary.shell_tools:
         task = "" if event.failed else task_started(given, result, output)[:MAX_ID_LENGTH]
-        return replace(event, command=text_in(given, "command"), task=task)
+        language = "powershell" if tool == "PowerShell" else "bash"
+        folder = text_in(given, "working_directory") or "."
+        return replace(
+            event, command=text_in(given, "command"), language=language, command_folder=folder, task=task
+        )
+    if tool in vocabulary.watch_tools and event.moment == "before_tool":
+        return replace(event, command=text_in(given, "command"))
     if tool in vocabulary.read_tools:
         return replace(event, read=path)
     if tool in (*vocabulary.write_tools, *vocabulary.delete_tools) and path:

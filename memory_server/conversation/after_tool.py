@@ -8,6 +8,7 @@ from memory_server.conversation import compaction, edited_files, feed_past, remi
 from memory_server.conversation.failures import Failure
 from memory_server.conversation.hook_context import MARK_USED_SECONDS, HookContext
 from memory_server.conversation.state import LOOP
+from memory_server.guard.shell.parse import steps
 from memory_server.guard.shell.purpose import HEAD, READERS, TAIL, plainly_failed
 from memory_server.memories.fading import mark_used
 from memory_server.past.fix_finder import FixFinder
@@ -101,9 +102,10 @@ def _about(hook: HookContext, reply: BudgetedText, path: str) -> None:
 
 def _command(hook: HookContext, reply: BudgetedText) -> None:
     event, settings = hook.event, hook.settings
-    only_reads = all(call.program in _READERS or "logs" in call.words[1:3] for call in hook.calls)
+    found = steps(event.command)
+    only_reads = all(call.program in _READERS or "logs" in call.words[1:3] for call in found)
     # `failing | tail` exits with 0.
-    hidden = len(hook.calls) > 1 and not only_reads
+    hidden = len(found) > 1 and not only_reads
     if hidden and not (event.failed or plainly_failed(event.text)):
         hidden = bool(hook.conversation.failures) and hook.error.key in hook.conversation.failures
     finder = FixFinder(hook.conversation.waiting if hook.keeps_past and not event.agent else [])

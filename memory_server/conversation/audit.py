@@ -13,7 +13,7 @@ from memory_server.conversation.jobs import jobs_in
 from memory_server.conversation.recurring import Met
 from memory_server.conversation.state import Conversation
 from memory_server.conversation.stated_rules import lifted_by, outlasts_the_task, rules_in
-from memory_server.guard.shell.parse import calls
+from memory_server.guard.shell.parse import steps
 from memory_server.guard.shell.purpose import only_reads, plainly_failed
 from memory_server.guard.shell.writes import Write
 from memory_server.memory import digest, tokens
@@ -152,7 +152,7 @@ class Auditor(TranscriptListener):
             self._contents[target + part] = content
         elif call.kind == "write" and not failed:
             self._work.edited(Write(target.replace("\\", "/").rpartition("/")[2]))
-        elif call.kind == "shell" and not rejected and not only_reads(found := calls(target)):
+        elif call.kind == "shell" and not rejected and not only_reads(found := steps(target)):
             # `failing | tail` exits with 0.
             self._ran(target, text, failed=failed or (len(found) > 1 and plainly_failed(text)))
         self._work.forget_oldest()

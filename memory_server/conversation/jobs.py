@@ -5,7 +5,7 @@ import re
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
-from memory_server.guard.shell.parse import Call, calls
+from memory_server.guard.shell.parse import Call, steps
 from memory_server.guard.shell.purpose import READERS
 from memory_server.text.signature import Signature
 
@@ -96,7 +96,7 @@ def _holds(target: str, other: str) -> bool:
 
 def jobs_in(command: str) -> list[Job]:
     """The jobs of a command, in order. Errands have none."""
-    found = [call for call in calls(command) if call.words][:_MAX_CALLS]
+    found = [call for call in steps(command) if call.words][:_MAX_CALLS]
     # A wrapped call is read as part of its wrapper, unless that has it as a script.
     return list(dict.fromkeys(filter(None, map(_job, _outermost(found)))))
 

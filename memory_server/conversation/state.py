@@ -8,7 +8,7 @@ from typing import Any, Literal, Self
 
 from memory_server.conversation.failures import Failure
 from memory_server.conversation.jobs import Job, counts_no_failure, failed_jobs, jobs_in, mentioned_in
-from memory_server.guard.shell.parse import calls
+from memory_server.guard.shell.parse import steps
 from memory_server.guard.shell.purpose import only_reads
 from memory_server.guard.shell.writes import Write
 from memory_server.past.fix_finder import Waiting
@@ -209,7 +209,7 @@ class Conversation:
         failure.jobs, failure.mentions = list(map(str, jobs)), mentioned_in(seen)
         failure.hidden, failure.at, failure.call = hidden and not again, at, self.calls
         # A file that was not there when looked for is no open error.
-        failure.open = not (only_logged or only_reads(calls(command)))
+        failure.open = not (only_logged or only_reads(steps(command)))
         failure.renew()
         self.failures[seen.key] = failure
         return failure
@@ -242,7 +242,7 @@ class Conversation:
         return next((failure for failure in ended if failure.count >= LOOP), None)
 
     def _ran(self, command: str, failures: list[Failure], jobs: list[Job], *, passed: bool) -> None:
-        essence, acts = _essence(command), not only_reads(calls(command))
+        essence, acts = _essence(command), not only_reads(steps(command))
         for failure in failures:
             failure.open = failure.open and failure.command != essence
             if acts and failure.open:

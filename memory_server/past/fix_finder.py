@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 from difflib import SequenceMatcher
 
 from memory_server.episode import Fix
-from memory_server.guard.shell.parse import Call, calls
+from memory_server.guard.shell.parse import Call
+from memory_server.guard.shell.parse import steps as typed_calls
 from memory_server.guard.shell.purpose import only_reads, plainly_failed
 from memory_server.past.turns import error_in
 from memory_server.text.escape import one_line
@@ -72,9 +73,9 @@ class Waiting:
 
 def _acting(command: str) -> list[Call]:
     """The calls of a command that do its work: not those that only print, move about or wrap."""
-    return [call for call in calls(command) if call.words and not call.wrapped and not only_reads([call])][
-        :_MAX_CALLS
-    ]
+    return [
+        call for call in typed_calls(command) if call.words and not call.wrapped and not only_reads([call])
+    ][:_MAX_CALLS]
 
 
 def _edits_a_file(call: Call) -> bool:
@@ -205,7 +206,7 @@ class FixFinder:
         if not self.waiting:
             return None
         command = redacted_start(command, _COMMAND_CHARS)
-        if any(map(_edits_a_file, calls(command))):
+        if any(map(_edits_a_file, typed_calls(command))):
             self.give_up()
         if _IGNORES_FAILURE.search(command) or plainly_failed(output) or not _acting(command):
             self._age()

@@ -6,15 +6,13 @@ alternatives, and square brackets also match themselves, as in the folder app/[i
 
 import re
 from collections.abc import Iterable, Sequence
+from fnmatch import fnmatchcase
 from functools import lru_cache
 from itertools import islice, product, takewhile
 
-from pathspec import PathSpec
-
-_BRACES = re.compile(r"\{([^{}]*,[^{}]*)\}")
-_BRACKETS = re.compile(r"(\[\[?[^\[\]/]+\]\]?)")
+_BRACES = r"\{([^{},]*,[^{}]*)\}"
+_BRACKETS = r"(\[\[?[^\[\]/]+\]\]?)"
 _MAX_ALTERNATIVES = 64
-_MAX_WILDCARDS = 6
 
 
 def is_glob(path: str) -> bool:
@@ -48,7 +46,7 @@ def alternatives(pattern: str) -> list[str]:
     waiting = [pattern]
     while waiting and len(done) < _MAX_ALTERNATIVES:
         current = waiting.pop()
-        if found := _BRACES.search(current):
+        if "{" in current and (found := re.search(_BRACES, current)):
             before, after = current[: found.start()], current[found.end() :]
             waiting += [before + option.strip() + after for option in found[1].split(",")]
         else:
@@ -56,44 +54,90 @@ def alternatives(pattern: str) -> list[str]:
     return done
 
 
-def _bracket_readings(pattern: str) -> Iterable[str]:
-    """The pattern with each pair of brackets read as part of a name, and as a class of characters."""
-    pieces = _BRACKETS.split(pattern)
-    readings = [
-        (re.sub(r"[\[\]]", r"\\\g<0>", piece), *[piece] * (not piece.startswith("[["))) if n % 2 else (piece,)
-        for n, piece in enumerate(pieces)
-    ]
-    return map("".join, islice(product(*readings), _MAX_ALTERNATIVES))
-
-
 @lru_cache(maxsize=4096)
-def _compiled(pattern: str) -> tuple[PathSpec, ...]:  # type: ignore[type-arg]
-    # Matching backtracks once per wildcard, so a pattern with very many only matches itself.
-    if len(re.findall(r"\*+", pattern)) > _MAX_WILDCARDS:
-        return ()
-    specs = []
-    for reading in _bracket_readings(pattern):
-        try:
-            specs.append(PathSpec.from_lines("gitignore", alternatives(reading), backend="simple"))
-        except (ValueError, re.error):
-            continue  # [user-id] is a fine name, but no range of characters.
-    return tuple(specs)
+def _readings(name: str) -> tuple[str, ...]:
+    """One name of a glob in fnmatch's terms, with each pair of brackets as text and as a class of characters."""
+    if "\\" in name:
+        return (re.sub(r"\\(.)", lambda found: f"[{found[1]}]" if found[1] in "*?[" else found[1], name),)
+    if "[" not in name:
+        return (name,)
+    readings = [
+        (piece.replace("[", "[[]"), *[piece.replace("[^", "[!")] * _is_class(piece)) if n % 2 else (piece,)
+        for n, piece in enumerate(re.split(_BRACKETS, name))
+    ]
+    return tuple(map("".join, islice(product(*readings), _MAX_ALTERNATIVES)))
+
+
+def _is_class(brackets: str) -> bool:
+    """[user-id] is a fine name, but no range of characters."""
+    return not brackets.startswith("[[") and all(
+        low <= high for low, high in re.findall(r"(.)-(.)", brackets[1:-1])
+    )
+
+
+def _fits(name: str, glob: str) -> bool:
+    # fnmatch does not backtrack from one star to another, as the expressions of gitignore libraries do.
+    if glob.startswith("*") and not is_glob(glob[1:]) and "\\" not in glob:
+        return name.endswith(glob[1:])
+    return name == glob or any(
+        fnmatchcase(name, reading) if is_glob(reading) else name == reading for reading in _readings(glob)
+    )
+
+
+def _walks(pattern: str, path: str) -> bool:
+    """Whether a glob without braces matches the path or a folder above it."""
+    globs, names = pattern.strip("/").split("/"), path.removeprefix("./").lstrip("/").split("/")
+    if "/" not in pattern.rstrip("/"):
+        globs.insert(0, "**")
+    needs_more = pattern.endswith("/") or globs[-1] == "**"
+    # How many names of the path may have been used up.
+    reached = {0}
+    for glob in globs:
+        if glob == "**":
+            reached = set(range(min(reached), len(names) + 1))
+        else:
+            reached = {n + 1 for n in reached if n < len(names) and names[n] and _fits(names[n], glob)}
+        if not reached:
+            return False
+    return not needs_more or min(reached) < len(names)
+
+
+def _lacks_a_piece(pattern: str, path: str) -> bool:
+    """Whether the path lacks text that the glob spells out. This settles most globs at little cost."""
+    if "\\" in pattern:
+        return False
+    for opening, closing in ("{}", "[]") if "{" in pattern or "[" in pattern else ():
+        if opening in pattern:
+            pattern = f"{pattern.partition(opening)[0]}*{pattern.rpartition(closing)[2]}"
+    for piece in pattern.replace("*", "/").replace("?", "/").split("/"):  # noqa: SIM110 - any() is slower
+        if piece not in path:
+            return True
+    return False
 
 
 def _matches(pattern: str, path: str) -> bool:
-    if pattern == "." or f"{path}/".startswith(pattern.rstrip("/") + "/"):
+    if pattern == ".":
         return True
-    return any(spec.match_file(path) for spec in _compiled(pattern))
+    if _lacks_a_piece(pattern, path):
+        return False
+    if f"{path}/".startswith(pattern.rstrip("/") + "/"):
+        return True
+    return any(
+        each and not _lacks_a_piece(each, path) and _walks(each, path) for each in alternatives(pattern)
+    )
 
 
-def covers(patterns: Sequence[str], path: str) -> bool:
+def covers(patterns: Sequence[str], path: str, *, ignore_case: bool = False) -> bool:
     """Whether the list covers the path or a folder above it. The last item that matches decides."""
-    # Exceptions that open the list have nothing before them, so they can only be meant for what follows.
-    leading = list(takewhile(is_exception, patterns))
-    for pattern in reversed([*patterns[len(leading) :], *leading]):
-        mark, glob = split_exception(pattern)
-        if _matches(glob, path):
-            return not mark
+    if ignore_case:
+        patterns, path = [pattern.lower() for pattern in patterns], path.lower()
+    if patterns and is_exception(patterns[0]):
+        # Exceptions that open the list have nothing before them, so they can only be meant for what follows.
+        leading = list(takewhile(is_exception, patterns))
+        patterns = [*patterns[len(leading) :], *leading]
+    for pattern in reversed(patterns):
+        if _matches(pattern.removeprefix("!"), path):
+            return not is_exception(pattern)
     return False
 
 

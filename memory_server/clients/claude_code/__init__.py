@@ -47,6 +47,7 @@ VOCABULARY = Vocabulary(
     moments=_INSTALLED_EVENTS,
     ignored_events=("StopFailure", "SubagentStop", "SessionEnd", "Notification"),
     shell_tools=("Bash", "PowerShell"),
+    watch_tools=("Monitor",),
     read_tools=("Read",),
     write_tools=("Edit", "Write", "MultiEdit", "NotebookEdit"),
     mcp_prefixes=("mcp__",),

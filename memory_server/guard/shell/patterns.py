@@ -1,51 +1,178 @@
 """Matching a `forbid_commands` pattern against calls."""
 
+import posixpath
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 from functools import lru_cache
 
-from memory_server.guard.shell.parse import Call, calls
+from memory_server.guard.shell import bash, tools
+from memory_server.guard.shell.arguments import (
+    OPERAND,
+    UNSURE,
+    VALUE,
+    Arguments,
+    arguments,
+    pairs,
+    sorted_words,
+)
+from memory_server.guard.shell.call import Call, is_assignment
+from memory_server.guard.shell.session import Session
+from memory_server.guard.shell.vocabulary import could_match
+from memory_server.guard.shell.wrappers import INTERPRETERS, SHELLS, inside, runs_its_input
 
-# Other spellings of the same thing, for the tools that rules most often name.
-_VERBS = {"npm": {"i": "install", "in": "install", "add": "install"}, "pnpm": {"i": "install"}}
-_FLAGS = {
-    "rm": {"--recursive": "-r", "-R": "-r", "--force": "-f"},
-    "git": {"--force": "-f"},
-    "npm": {"--global": "-g"},
-}
-_MESSAGE = re.compile(r"--message|-[a-z]?m")
-_CLUSTER = re.compile(r"-[A-Za-z]{2,4}")
+_NO_SUBCOMMAND = frozenset(tools.NO_SUBCOMMAND.split())
+_DATABASE_CLIENTS = frozenset(tools.DATABASE_CLIENTS.split())
+_STATEMENTS = frozenset(tools.STATEMENTS.split())
+#: At the end of a pipe, any of these is as good as another.
+_RUN_SCRIPTS = SHELLS | {"eval", "source", "."}
+#: After an unknown option, these are taken for the subcommand and not for the option's value.
+_COMMON_VERBS = frozenset(
+    {"run", "exec", "get", "list", "ls", "show", "view", "help", "logs", "describe", "plan"}
+)
+#: For these a lone star is the shell's, and means every file.
+_TAKE_FILES = frozenset({"rm", "cp", "mv", "chmod", "chown", "git add"})
 
 
-@dataclass(frozen=True)
-class _Shape:
-    flags: frozenset[str]
-    #: Each operand, and whether it follows a flag, whose value it then may be.
-    operands: tuple[tuple[str, bool], ...]
+def forbids(pattern: str, found: Sequence[Call]) -> bool:
+    """Whether the calls match the pattern. One of several commands needs them all, and `a | b` needs the pipe."""
+    pattern = bare(pattern)
+    if not could_match(pattern, found):
+        return False
+    wanted = parts(pattern)
+    return bool(wanted) and all(any(_matches(part, call) for call in found) for part in wanted)
 
 
-@lru_cache(maxsize=256)
-def _shape(family: str, arguments: tuple[str, ...]) -> _Shape:
-    flags: set[str] = set()
-    operands, previous, ended = [], "", False
-    for word in arguments:
-        if family == "git" and _MESSAGE.fullmatch(previous):
-            word = ""
-        elif word == "--" and not ended:
-            ended = True
-        elif word.startswith("-") and len(word) > 1 and not ended:
-            cluster = _CLUSTER.fullmatch(word) and family != "find"
-            flags |= {f"-{letter}" for letter in word[1:]} if cluster else {word, word.partition("=")[0]}
-        else:
-            after_flag = previous.startswith("-") and "=" not in previous
-            flags |= {f"{previous}={word}"} if after_flag and previous.startswith("--") else set()
-            operands.append((_VERBS.get(family, {}).get(word, word), after_flag))
-        previous = word
-    if family == "git" and operands[:1] == [("commit", False)] and "-n" in flags:
-        flags = flags - {"-n"} | {"--no-verify"}
-    return _Shape(frozenset(_FLAGS.get(family, {}).get(flag, flag) for flag in flags), tuple(operands))
+def bare(pattern: str) -> str:
+    """The pattern without the trimmings of a client's permission rule, such as `Bash(npm publish:*)`."""
+    if pattern.endswith(")") and pattern.startswith(("Bash(", "PowerShell(", "Shell(")):
+        pattern = pattern.partition("(")[2][:-1]
+    return pattern.removesuffix(":*").removeprefix("$ ")
+
+
+@lru_cache(maxsize=1024)
+def parts(pattern: str) -> tuple[Call, ...]:
+    """The calls that a bare pattern names."""
+    if (words := pattern.split()) and all(map(is_assignment, words)):
+        return (Call((), environment=tuple(word.replace('"', "").replace("'", "") for word in words)),)
+    if pattern.startswith((".\\", "..\\")):
+        pattern = pattern.replace("\\", "/")
+    session = Session(Call(()), lambda call: [call], thorough=False)
+    bash.read(f"command {pattern}" if words[:1] == ["export"] else pattern, session)
+    if words[:1] == ["export"]:
+        return tuple(Call(call.words[1:]) for call in session.calls[:1])
+    return tuple(call for call in session.calls if call.words)
+
+
+def is_statement(part: Call) -> bool:
+    """Whether this part of a pattern is a statement for a database, such as DROP TABLE."""
+    return part.program.lower() in _STATEMENTS
+
+
+def _matches(part: Call, call: Call) -> bool:
+    if not call.words:
+        return False
+    if not all(any(_same(set_, wanted) for set_ in call.environment) for wanted in part.environment):
+        return False
+    if not part.words:
+        return True
+    if part.upstream:
+        source = part.upstream[-1]
+        if not any(_matches(source, earlier) for earlier in call.upstream if _same_call(source, earlier)):
+            return False
+        wanted, actual = arguments(part).program, arguments(call).program
+        if wanted in INTERPRETERS and len(part.words) == 1:
+            return (actual == wanted or {wanted, actual} <= _RUN_SCRIPTS) and runs_its_input(call)
+    return _same_call(part, call) or any(_same_call(script, call) for script in _scripts(part))
+
+
+def _scripts(part: Call) -> Iterator[Call]:
+    """The script that a pattern such as `bash deploy.sh` names, which may also be run by itself."""
+    if part.family in INTERPRETERS and "-m" not in part.words:
+        yield from (call for call, text in inside(part) if not text and "." in call.program)
+
+
+def _same_call(part: Call, call: Call) -> bool:
+    if not (part.words and call.words):
+        return False
+    actual = arguments(call)
+    if actual.program in _DATABASE_CLIENTS and is_statement(part):
+        return _states(call, part.words)
+    wanted = arguments(part)
+    # A rule against `docker-compose` itself, or against `python3`, is about that name.
+    by_name = _same(call.program, part.program) or call.family == part.program
+    by_meaning = wanted.program == actual.program and len(part.words) > 1 and part.program == part.family
+    if not (by_name or by_meaning or (part.program == actual.program == "curl")) or not _same_file(
+        part, call
+    ):
+        return False
+    if actual.program in _DATABASE_CLIENTS and (said := [word for word, _ in wanted.operands]):
+        if said[0].partition(" ")[0].lower() in _STATEMENTS and actual.program not in ("prisma", "supabase"):
+            return _states(call, said)
+    if _only_reads(actual) - _only_reads(wanted) and (
+        len(part.words) > 1 or actual.program not in tools.GROUPS
+    ):
+        return False
+    return any(_fits(wanted, meaning) for meaning in _meanings(actual))
+
+
+def _states(call: Call, words: Sequence[str]) -> bool:
+    """Whether a database's client is given a statement that opens with these words."""
+    phrase = r"\s+".join(
+        r"\S{1,200}" if w == "*" else re.escape(w) for w in " ".join(words).rstrip(";* ").split()
+    )
+    opening = re.compile(rf"(?:^|[;=]|\n)[ \t]{{0,80}}{phrase}(?!\w)", re.IGNORECASE)
+    given = arguments(call)
+    texts = [
+        call.fed,
+        " ".join(given.plain),
+        *(word for word, kind in given.operands if kind == VALUE or " " in word),
+    ]
+    return "--help" not in given.options and any(
+        map(opening.search, [*texts, *given.values("-c", "-e", "--execute")])
+    )
+
+
+def _same_file(part: Call, call: Call) -> bool:
+    """Whether two scripts of one name may be the same file, by the folders that are spelt out."""
+    if "/" not in part.words[0] or part.words[0].startswith(("/", "~")) or "*" in part.words[0]:
+        return True
+    ours = reversed(posixpath.normpath(part.words[0]).split("/")[:-1])
+    theirs = reversed(posixpath.normpath(posixpath.join(call.folder, call.words[0])).split("/")[:-1])
+    return "/" not in call.words[0] or all(
+        a == b or ".." in (a, b) or not {"$", ")"}.isdisjoint(b) for a, b in zip(ours, theirs, strict=False)
+    )
+
+
+def _only_reads(given: Arguments) -> set[str]:
+    """The options and the subcommand that make the call a dry run."""
+    depth = given.syntax.path.count(" ")
+    verb = given.plain[depth : depth + 1]
+    own = tools.ONLY_READS.get(given.syntax.path, "").split()
+    found = (given.options & given.syntax.reading) | {word for word in verb if word in own}
+    return {word.partition("=")[0] for word in found}
+
+
+def _meanings(given: Arguments) -> Iterator[tuple[set[str], list[tuple[str, int]]]]:
+    """The call's options and operands, and those of other calls that it amounts to."""
+    options, operands, path = given.options, given.operands, given.syntax.path
+    yield options, operands
+    plain = [(word, kind) for word, kind in operands if kind != VALUE]
+    if path in tools.DEFAULT_VERB and all(kind == UNSURE for _, kind in plain[path.count(" ") :]):
+        yield options, [*plain[: path.count(" ")], (tools.DEFAULT_VERB[path], OPERAND)]
+    if given.program in tools.OWN_VERBS and plain:
+        # `pnpm build` is `pnpm run build`.
+        script = plain[1:] if plain[0][0] == "run" else plain
+        if script and script[0][0] not in tools.OWN_VERBS[given.program].split():
+            yield from ((options, script), (options, [("run", OPERAND), *script]))
+    for left, right in pairs(tools.ALSO_MEANS.get(given.program, ""), ">"):
+        verbs = [word for word in left.split() if not word.startswith("-")]
+        is_same = len(plain) >= len(verbs) and all(
+            v in ("*", w) for v, (w, _) in zip(verbs, plain, strict=False)
+        )
+        if is_same and options.issuperset(word for word in left.split() if word.startswith("-")):
+            meant = sorted_words((given.program, *right.split()))
+            yield options | meant.options, meant.operands + plain[len(verbs) :]
 
 
 def _same(word: str, wanted: str) -> bool:
@@ -54,34 +181,42 @@ def _same(word: str, wanted: str) -> bool:
     return (word.removeprefix("./").rstrip("/") or word) == (wanted.removeprefix("./").rstrip("/") or wanted)
 
 
-def _matches(pattern: Call, call: Call) -> bool:
-    if not (_same(call.program, pattern.program) or call.family == pattern.program):
+def _has_option(options: set[str], wanted: str) -> bool:
+    if wanted in options or f"{wanted}?" in options:
+        return True
+    return "*" in wanted and any(fnmatchcase(option.removesuffix("?"), wanted) for option in options)
+
+
+def _fits(wanted: Arguments, meaning: tuple[set[str], list[tuple[str, int]]]) -> bool:
+    options, operands = meaning
+    if not all(_has_option(options, option) for option in wanted.options if not option.endswith("?")):
         return False
+    # An operand after an unknown option may be its value, which the call may give as `--name=value`.
+    spelt = {
+        option.partition("=")[2][:-1]
+        for option in wanted.options
+        if option[-1] == "?" and option[:-1] in options
+    }
     # `npm publish *` means any arguments, as it does in a client's permission rules.
-    arguments = (
-        pattern.words[1:-1] if pattern.words[-1] == "*" and pattern.program != "rm" else pattern.words[1:]
-    )
-    wanted, actual = _shape(pattern.family, arguments), _shape(call.family, call.words[1:])
-    spelt = {f"={word}" for word, _ in wanted.operands}
-    if any(flag not in actual.flags and flag[flag.find("=") :] not in spelt for flag in wanted.flags):
-        return False
-    remaining = [word for word, _ in reversed(wanted.operands)]
-    for word, after_flag in actual.operands:
-        if remaining and _same(word, remaining[-1]):
-            remaining.pop()
-        elif remaining and len(remaining) == len(wanted.operands) and not after_flag:
-            # A subcommand comes first: `npm run install` is not `npm install`.
-            if re.fullmatch(r"[a-z][a-z-]*", remaining[-1]) and pattern.program != "rm":
-                return False
-    return not remaining
+    any_words = wanted.syntax.path not in _TAKE_FILES
+    needed = [word for word, kind in wanted.operands if kind != VALUE and word not in spelt]
+    verbs = _count_verbs(wanted, needed)
+    needed = [word for word in needed if word != "*" or not any_words]
+    n = 0
+    for word, kind in operands:
+        if n == len(needed):
+            break
+        if _same(word, needed[n]) and not (n < verbs and kind == VALUE):
+            n += 1
+        elif n < verbs and (kind == OPERAND or (kind == UNSURE and word in _COMMON_VERBS)):
+            return False  # A subcommand comes first: `npm run install` is not `npm install`.
+    return n == len(needed)
 
 
-@lru_cache(maxsize=1024)
-def _parsed(pattern: str) -> tuple[Call, ...]:
-    return tuple(call for call in calls(pattern.removesuffix(":*")) if call.words and not call.wrapped)
-
-
-def forbids(pattern: str, found: Sequence[Call]) -> bool:
-    """Whether the calls match the pattern. One of several commands, such as `curl | sh`, needs them all."""
-    parts = _parsed(pattern)
-    return bool(parts) and all(any(call.words and _matches(part, call) for call in found) for part in parts)
+def _count_verbs(wanted: Arguments, needed: list[str]) -> int:
+    """How many of a pattern's first operands are subcommands."""
+    if not needed or wanted.program in _NO_SUBCOMMAND or "." in wanted.program:
+        return 0
+    if not (needed[0][:1].islower() and needed[0].replace("-", "").isalnum()):
+        return 0
+    return 2 if needed[0] in tools.GROUPS.get(wanted.program, "").split() and needed[1:2] != ["*"] else 1

@@ -2,16 +2,80 @@
 
 import posixpath
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from memory_server.guard.shell.parse import Call, printed
+from memory_server.guard.shell.arguments import Arguments, arguments
+from memory_server.guard.shell.call import Call, printed
+from memory_server.guard.shell.wrappers import files_listed_by, files_piped_to
 
-_REMOVERS = {"rm", "rmdir", "unlink", "shred"}
-_COPIERS = {"cp", "mv", "ln", "rsync"}
-_IN_PLACE = re.compile(r"-[nErsuzpl0w]{0,4}i.*|--in-place.*")
-_SUBSTITUTION = re.compile(r"\bs([/|#,@])((?:(?!\1)[^\\]|\\.){0,500})\1((?:(?!\1)[^\\]|\\.){0,500})\1")
+# Programs and subcommands that change the files that are their operands, under the way in which they do:
+#   deletes   the file goes, and with a folder all that is in it
+#   folders   so do the files in a folder
+#   a digit   so many operands come first, such as a mode
+#   -x        only with one of these options
+#   !-x       not with this option
+_HOW = {
+    "deletes": "rm, rmdir, unlink, shred, trash, rimraf, del, erase, rd",
+    "deletes !--cached": "git rm",
+    "": "tee, touch, truncate, sponge, dos2unix, unix2dos, ed, ex, vi, vim, nvim, nano, sudoedit",
+    "1": "chmod, chown, chgrp",
+    "2": "sd",
+    "1 -i --inplace": "yq",
+    "!-k !-c !-l !-t": "gzip, gunzip, bzip2, xz",
+    "folders -w": "prettier, gofmt, goimports, gofumpt, shfmt",
+    "folders --fix": "eslint, stylelint, ruff check, markdownlint",
+    "folders --write --fix --apply": "biome check, biome format, biome lint",
+    "folders -i --in-place": "clang-format, autopep8, yapf",
+    "folders -a -A --autocorrect": "rubocop",
+    "folders !--check !--diff !--check-only": "black, isort, ruff format, rustfmt, go fmt, deno fmt, dprint fmt",
+}
+_CHANGERS = {name: how.split() for how, names in _HOW.items() for name in names.split(", ")}
+#: Options whose value is a file that is written, and those whose value is a folder that is written into.
+_OUTPUT_OPTIONS = {
+    "curl": ("-o", ""),
+    "wget": ("-O", "-P"),
+    "sort": ("-o --output", ""),
+    "openssl": ("-out", ""),
+    "unzip": ("", "-d"),
+}
+#: PowerShell's commands: their parameters in the order in which they may go unnamed, and the POSIX likeness.
+_CMDLETS = {
+    "set-content": ("path value", "tee"),
+    "add-content": ("path value", "tee"),
+    "out-file": ("path encoding", "tee"),
+    "tee-object": ("path", "tee"),
+    "clear-content": ("path", "tee"),
+    "export-csv": ("path", "tee"),
+    "new-item": ("path", "tee"),
+    "remove-item": ("path", "rm"),
+    "copy-item": ("path destination", "cp"),
+    "move-item": ("path destination", "mv"),
+    "rename-item": ("path newname", "mv"),
+    "expand-archive": ("path destination", "unzip"),
+    "invoke-webrequest": ("uri", "tee"),
+    "invoke-restmethod": ("uri", "tee"),
+}
+_PARAMETERS = {"literalpath": "path", "filepath": "path", "outfile": "path", "inputobject": "value"}
+_PARAMETERS |= {"destinationpath": "destination", "dest": "destination"}
+_CMDLET_SWITCHES = (
+    "force",
+    "recurse",
+    "append",
+    "nonewline",
+    "passthru",
+    "noclobber",
+    "usebasicparsing",
+    "verbose",
+    "r",
+)
+_SUBSTITUTION = r"(?<![A-Za-z])s([/|#,@!:~])((?:(?!\1)[^\\]|\\.){0,500})\1((?:(?!\1)[^\\]|\\.){0,500})\1"
+#: What follows sed's commands to append, insert and change, and the print of awk and perl.
+_INSERTION = r"(?:(?:^|[\d$/])\s?[aic][\\ \n]|\bprint\b)((?s:.*))"
+_PATCHED = r"(?m)^(?:(?:\+\+\+|---) (?:[ab]/)?|\*\*\* (?:Add|Update|Delete) File: )([^\t\n]+)"
 _MAX_SCRIPT_CHARS = 4000
+#: Stands for any file in a folder.
+_SOME_FILE = "..."
 
 
 @dataclass(frozen=True)
@@ -26,37 +90,217 @@ class Write:
     deletes: bool = False
 
 
-def _operands(arguments: tuple[str, ...], valued: tuple[str, ...] = ()) -> list[str]:
-    pairs = zip(("", *arguments), arguments, strict=False)
-    return [word for before, word in pairs if word and not word.startswith("-") and before not in valued]
-
-
 def writes(call: Call) -> Iterator[Write]:
     """Yield the changes that the call makes to files. Paths are relative to `call.folder`, and may be globs."""
-    yield from (Write(path, printed(call)) for path in call.outputs)
-    program, arguments = call.program, call.words[1:]
-    if program == "git" and arguments[:1] in (("rm",), ("mv",)) and "--cached" not in arguments:
-        program, arguments = arguments[0], arguments[1:]
-    if program in _REMOVERS:
-        yield from (Write(path, deletes=True) for path in _operands(arguments))
-    elif program in ("tee", "touch", "truncate"):
-        yield from (Write(path, call.fed) for path in _operands(arguments, ("-s", "-r", "-d", "-t")))
-    elif program in _COPIERS and (paths := _operands(arguments, ("-t", "-m"))):
-        target = arguments[arguments.index("-t") + 1] if "-t" in arguments[:-1] else paths.pop()
-        yield Write(target)
-        for source in paths:
-            # Whether the target is a folder is not known here. A dot in its name says that it is not.
-            if len(paths) > 1 or "." not in posixpath.basename(target).strip("."):
-                yield Write(posixpath.join(target, posixpath.basename(source.rstrip("/"))))
-            if program == "mv":
-                yield Write(source, deletes=True)
-    elif program in ("sed", "gsed", "perl") and any(map(_IN_PLACE.fullmatch, arguments)):
-        scripted = ("-e", "-f", "--expression", "-pe", "-ne")
-        paths = _operands(arguments, scripted)[0 if set(scripted) & set(arguments) else 1 :]
-        changes = _SUBSTITUTION.findall(" ".join(arguments)[:_MAX_SCRIPT_CHARS])
-        removed, added = (" ".join(change[n].replace("\\", "") for change in changes) for n in (1, 2))
+    if call.remote:
+        return
+    given = arguments(call)
+    for path in call.outputs:
+        added, removed = _edits(_scripts(given)[0]) if given.program in ("sed", "awk") else ("", "")
+        yield Write(path, printed(call) + added, removed)
+    if not given.options.isdisjoint(given.syntax.reading):
+        return
+    subcommand = " ".join([given.program, *given.plain[:1]])
+    name = next(
+        (n for n in (call.family.lower(), subcommand) if n in _SPECIAL or n in _CHANGERS), given.program
+    )
+    if name in _SPECIAL:
+        found = _SPECIAL[name](call, given)
+    else:
+        found = _changed(call, given, name) if name in _CHANGERS else _output(call, given)
+    yield from (change for change in found if change.path not in ("", "-"))
+
+
+def _paths(given: Arguments) -> list[str]:
+    """The operands, without switches of cmd such as /s."""
+    is_cmd = given.program in ("del", "erase", "rd", "rmdir", "copy", "move", "xcopy")
+    return [word for word in given.plain if word and not (is_cmd and word[0] == "/" and len(word) == 2)]
+
+
+def _with_contents(path: str) -> Iterator[Write]:
+    """The path, which may be a folder whose files all change."""
+    yield Write(path)
+    if "." not in posixpath.basename(path)[1:]:
+        yield Write(posixpath.join(path, _SOME_FILE))
+
+
+def _changed(call: Call, given: Arguments, name: str) -> Iterator[Write]:
+    how = _CHANGERS[name]
+    needed = [word for word in how if word.startswith("-")]
+    if (needed and given.options.isdisjoint(needed)) or any(f"!{option}" in how for option in given.options):
+        return
+    for path in _paths(given)[name.count(" ") + sum(int(word) for word in how if word.isdigit()) :]:
+        if "folders" in how:
+            yield from _with_contents(path)
+        else:
+            yield Write(path, deletes=True) if "deletes" in how else Write(path, call.fed)
+
+
+def _output(_: Call, given: Arguments) -> Iterator[Write]:
+    files, folders = (names.split() for names in _OUTPUT_OPTIONS.get(given.program, ("", "")))
+    yield from map(Write, given.values(*files))
+    yield from (Write(posixpath.join(folder, _SOME_FILE)) for folder in given.values(*folders))
+    # A download is named after the end of its address.
+    if ("-O" in given.options) == (given.program == "curl") and given.program in ("curl", "wget"):
+        folder = "".join(given.values("--output-dir", "-P")[:1])
+        yield from (
+            Write(posixpath.join(folder, posixpath.basename(url))) for url in given.plain if "://" in url
+        )
+
+
+def _transfer(sources: list[str], target: str, *, moves: bool) -> Iterator[Write]:
+    yield Write(target)
+    for source in sources:
+        # Whether the target is a folder is not known here. A dot in its name says that it is not.
+        if len(sources) > 1 or "." not in posixpath.basename(target).strip("."):
+            yield Write(posixpath.join(target, posixpath.basename(source.rstrip("/.")) or _SOME_FILE))
+        if moves:
+            yield Write(source, deletes=True)
+
+
+def _copy(_: Call, given: Arguments) -> Iterator[Write]:
+    paths = _paths(given)[given.program == "git" :] + given.values("-t", "--target-directory")
+    if len(paths) > 1:
+        yield from _transfer(paths[:-1], paths[-1], moves=given.program in ("mv", "git", "move", "ren"))
+
+
+def _restore(_: Call, given: Arguments) -> Iterator[Write]:
+    """`git restore` and `git checkout`. Without `--`, the first operand of checkout may be a branch."""
+    paths = given.plain[1:]
+    if given.plain[0] == "restore":
+        paths = [] if "-S" in given.options and "-W" not in given.options else paths
+    elif given.dashes is not None:
+        paths = [word for word, _ in given.operands[given.dashes :]]
+    elif not given.options.isdisjoint(("-b", "-B", "--orphan", "--track", "-t")):
+        paths = []
+    elif len(paths) > 1 or "." not in "".join(paths):
+        paths = paths[1:]
+    for path in paths:
+        yield from _with_contents(path)
+
+
+def _scripts(given: Arguments) -> tuple[list[str], list[str]]:
+    """The scripts of sed, awk or perl, and the files that they are run on."""
+    scripts, paths = given.values("-e", "-E") if given.program != "sed" else given.values("-e"), _paths(given)
+    return (scripts, paths) if scripts or "-f" in given.options else (paths[:1], paths[1:])
+
+
+def _edits(scripts: list[str]) -> tuple[str, str]:
+    """The text that these scripts add, and the text that they remove."""
+    script = "\n".join(scripts)[:_MAX_SCRIPT_CHARS]
+    changes = re.findall(_SUBSTITUTION, script)
+    inserted = re.findall(_INSERTION, re.sub(_SUBSTITUTION, "", script))
+    added = " ".join([*(change[2] for change in changes), *inserted])
+    return added.replace("\\", ""), " ".join(change[1] for change in changes).replace("\\", "")
+
+
+def _in_place(call: Call, given: Arguments) -> Iterator[Write]:
+    if "-i" in given.options or any(word.startswith(("-0pi", "-0777pi")) for word in call.words):
+        scripts, paths = _scripts(given)
+        added, removed = _edits(scripts)
         yield from (Write(path, added, removed) for path in paths)
-    elif program == "dd":
-        yield from (Write(word[3:]) for word in arguments if word.startswith("of="))
-    elif program == "find" and ("-delete" in arguments or "rm" in arguments) and arguments[0][:1] != "-":
-        yield Write(arguments[0])
+    elif given.program == "ruby":
+        yield from _inline(call, given)
+
+
+def _inline(call: Call, given: Arguments) -> Iterator[Write]:
+    code = "\n".join(given.values("-c", "-e", "--eval", "-p", "-r")) or (
+        call.fed if given.plain[:1] in ([], ["-"]) else ""
+    )
+    marks = (
+        "write",
+        "open",
+        "append",
+        "unlink",
+        "remove",
+        "rm",
+        "shutil",
+        "rename",
+        "touch",
+        "file_put",
+        "delete",
+    )
+    if any(mark in code for mark in marks):
+        from memory_server.guard.shell import inline
+
+        yield from (Write(*change) for change in inline.changes(given.program, code))
+
+
+def patched(diff: str) -> Iterator[Write]:
+    """The changes in a unified diff, or in a patch in the form of `apply_patch`."""
+    pieces = re.split(_PATCHED, diff)
+    for path, body in zip(pieces[1::2], pieces[2::2], strict=True):
+        lines = body.splitlines()
+        added, removed = ("\n".join(line[1:] for line in lines if line.startswith(mark)) for mark in "+-")
+        if path != "/dev/null":
+            yield Write(path.strip(), added, removed)
+
+
+def _patch(call: Call, given: Arguments) -> Iterator[Write]:
+    if given.program == "patch":
+        yield from map(Write, given.values("-o", "--output") or given.plain[:1])
+    if "--cached" not in given.options:
+        yield from patched(call.fed or "\n".join(call.words[1:]))
+
+
+def _tar(call: Call, given: Arguments) -> Iterator[Write]:
+    letters = call.words[1] if call.words[1:] and call.words[1].isalpha() else ""
+    if "x" in letters or "-x" in given.options:
+        yield from (Write(posixpath.join(folder, _SOME_FILE)) for folder in given.values("-C"))
+    elif "c" in letters or "-c" in given.options:
+        yield from map(Write, call.words[2:3] if "f" in letters else given.values("-f"))
+
+
+def _dd(call: Call, _: Arguments) -> Iterator[Write]:
+    return (Write(word[3:], call.fed) for word in call.words if word.startswith("of="))
+
+
+def _find(call: Call, _: Arguments) -> Iterator[Write]:
+    return (Write(path, deletes=True) for path in files_listed_by(call) if "-delete" in call.words)
+
+
+def _cmdlet(call: Call, _: Arguments) -> Iterator[Write]:
+    order, likeness = _CMDLETS[call.family.lower()]
+    named, unnamed, waiting = dict[str, str](), [], ""
+    for word in call.words[1:]:
+        if waiting:
+            named[waiting], waiting = word, ""
+        elif word.startswith("-") and word[1:2].isalpha():
+            name, colon, value = word[1:].partition(":")
+            name = _PARAMETERS.get(name.lower(), name.lower())
+            named[name], waiting = value, "" if colon or name in _CMDLET_SWITCHES else name
+        else:
+            unnamed.append(word)
+    named |= zip((name for name in order.split() if name not in named), unnamed, strict=False)
+    paths = [
+        posixpath.join(p, named["name"]) if "name" in named else p for p in named.get("path", "").split(",")
+    ]
+    if likeness == "tee":
+        yield from (Write(path, named.get("value", call.fed)) for path in paths)
+        return
+    paths = list(filter(None, paths)) or files_piped_to(call)
+    if likeness == "rm":
+        yield from (Write(path, deletes=True) for path in paths)
+    elif likeness == "unzip":
+        yield Write(posixpath.join(named.get("destination", "."), _SOME_FILE))
+    elif paths:
+        renamed = posixpath.join(posixpath.dirname(paths[0]), named.get("newname", ""))
+        yield from _transfer(
+            paths, renamed if "newname" in named else named.get("destination", "."), moves=likeness == "mv"
+        )
+
+
+_Reader = Callable[[Call, Arguments], Iterator[Write]]
+_READERS: dict[str, _Reader] = {
+    "cp, mv, ln, rsync, scp, install, git mv, copy, move, xcopy, robocopy, ren": _copy,
+    "git restore, git checkout": _restore,
+    "sed, perl, awk, ruby": _in_place,
+    "python, node, tsx, php": _inline,
+    "patch, git apply, apply_patch": _patch,
+    "tar": _tar,
+    "dd": _dd,
+    "find": _find,
+    ", ".join(_CMDLETS): _cmdlet,
+}
+#: Programs whose arguments need more than a row of the table above.
+_SPECIAL = {name: reader for names, reader in _READERS.items() for name in names.split(", ")}
