@@ -143,6 +143,9 @@ class Fields(Arguments):
     forbid_content: Items = []
     scope: Annotated[Scope | None, BeforeValidator(_word)] = None
     expires_at: Time = None
+    ask: bool | None = None
+    only_on: Items = []
+    only_in: Items = []
 
 
 class _Dictated(Arguments):

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+from collections.abc import Iterable
 from dataclasses import dataclass, field, fields
 from datetime import UTC, datetime
 from typing import Any, Literal, get_args
@@ -41,7 +42,10 @@ FROM_FILE = "file:"
 LEARNED, RECURRING = "learned", "recurring"
 
 GUARD_FIELDS = ("forbid_commands", "forbid_paths", "forbid_content")
-LIST_FIELDS = ("tags", "paths", "rejected", *GUARD_FIELDS)
+LIMIT_FIELDS = ("only_on", "only_in")
+LIST_FIELDS = ("tags", "paths", "rejected", *GUARD_FIELDS, *LIMIT_FIELDS)
+#: Fields that the first release lacks. While unset, they stay out of hashes and files, which so remain its own.
+LATER_FIELDS = ("ask", *LIMIT_FIELDS)
 TIME_FIELDS = ("expires_at", "created_at", "updated_at", "last_used_at", "fades_from")
 
 _ID_LETTERS = "abcdefghjkmnpqrstvwxyz"
@@ -86,6 +90,9 @@ class Memory:
     shared: str | None = None
     # A new field goes last: the copy of the rules in conversations.db holds the values by position.
     status_code: StatusCode | None = None
+    ask: bool = False
+    only_on: list[str] = field(default_factory=list)
+    only_in: list[str] = field(default_factory=list)
     # Computed on reading, never stored.
     effective_salience: float | None = field(default=None, compare=False)
     damage: str | None = field(default=None, compare=False)
@@ -130,6 +137,13 @@ class Memory:
 
 
 STORED_FIELDS = tuple(f.name for f in fields(Memory) if f.compare)
+
+
+def values_to_hash(memory: Memory, names: Iterable[str]) -> list[Any]:
+    """The values of these fields, as ids and digests take them."""
+    named = [(name, getattr(memory, name)) for name in names]
+    later = [[name, value] for name, value in named if name in LATER_FIELDS and value]
+    return [value for name, value in named if name not in LATER_FIELDS] + later
 
 
 def digest(*values: object) -> str:

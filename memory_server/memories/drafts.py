@@ -34,7 +34,7 @@ def build(fields: Fields, checkout: Checkout | None, **given: Any) -> Memory:
         values["salience"] = DEFAULT_SALIENCE[values["kind"]]
     if values["pinned"] is None:
         values["pinned"] = values["kind"] == "constraint" and not values["paths"]
-    values["scope"] = values["scope"] or "project"
+    values["scope"], values["ask"] = values["scope"] or "project", bool(values["ask"])
     if values["scope"] == "global":
         values["project"] = values["branch"] = None
     return Memory(**values)

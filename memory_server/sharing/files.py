@@ -9,7 +9,7 @@ from memory_server.inputs import Fields, Record
 from memory_server.memories.drafts import as_redacted_in_format_0002, build, check_and_redact
 from memory_server.memories.questions import question
 from memory_server.memories.status import archived, superseded
-from memory_server.memory import GUARD_FIELDS, SHARED_FOLDER, Memory, digest, new_id
+from memory_server.memory import GUARD_FIELDS, SHARED_FOLDER, Memory, digest, new_id, values_to_hash
 from memory_server.sharing import shared_folder
 from memory_server.store import Transaction
 from memory_server.store.reviews import Question
@@ -22,7 +22,7 @@ NO_POWERS: dict[str, Any] = {"pinned": False} | {name: [] for name in GUARD_FIEL
 
 def content_digest(memory: Memory) -> str:
     """A hash of what a shared file says, whatever its line endings."""
-    values = (getattr(memory, name) for name in CONTENT)
+    values = values_to_hash(memory, CONTENT)
     return digest(
         [value.replace("\r\n", "\n").strip() if isinstance(value, str) else value for value in values]
     )

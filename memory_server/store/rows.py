@@ -18,7 +18,7 @@ from memory_server.text.signature import signature
 _JSON = dict.fromkeys(LIST_FIELDS, list) | {"handoff": dict, "refers_to": dict}
 # A field is redacted unless it is named here, so that a new one cannot be forgotten.
 _CODES = ("id", "kind", "scope", "project", "status", "status_code", "replaced_by", "shared")
-_FREE_TEXT = frozenset(STORED_FIELDS) - {*_CODES, *TIME_FIELDS, "salience", "pinned"}
+_FREE_TEXT = frozenset(STORED_FIELDS) - {*_CODES, *TIME_FIELDS, "salience", "pinned", "ask"}
 _EPOCH = "1970-01-01T00:00:00Z"
 
 
@@ -47,7 +47,7 @@ def to_row(engine: Engine, memory: Memory) -> dict[str, Any]:
 def from_row(row: Sequence[Any]) -> Memory:
     """The memory in a row. A malformed field gets its default and is named in `damage`, so the text stays readable."""
     values = dict(zip(STORED_FIELDS, row, strict=False))
-    values["pinned"], faults = bool(values["pinned"]), []
+    values["pinned"], values["ask"], faults = bool(values["pinned"]), bool(values["ask"]), []
     for name, shape in _JSON.items():
         if (raw := values.pop(name)) is not None:
             try:

@@ -14,7 +14,7 @@ class Schema(NamedTuple):
     head: str
 
 
-HEAD = "0005"
+HEAD = "0006"
 MEMORIES = Schema("memory.db", "versions", HEAD)
 PAST = Schema("past.db", "past/versions", "0002")
 

@@ -16,6 +16,7 @@ from sqlalchemy import (
     Table,
     Text,
     UniqueConstraint,
+    false,
     text,
 )
 
@@ -72,6 +73,9 @@ memories = Table(
     Column("fix", Text),
     Column("handoff", Text),
     Column("status_code", Text),
+    Column("ask", Boolean, nullable=False, server_default=false()),
+    Column("only_on", Text),
+    Column("only_in", Text),
     Index("memories_by_created_at", "space", "status", "created_at"),
     Index("memories_by_salience", "space", "status", "kind", "salience"),
     Index("memories_by_fingerprint", "fingerprint"),

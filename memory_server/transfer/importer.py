@@ -13,7 +13,7 @@ from memory_server.memories import vectors
 from memory_server.memories.drafts import as_redacted_in_format_0002, build, check_and_redact, guards
 from memory_server.memories.staleness import with_references
 from memory_server.memories.status import implied_code
-from memory_server.memory import LIST_FIELDS, Memory, new_id, parse_time
+from memory_server.memory import LIST_FIELDS, Memory, new_id, parse_time, values_to_hash
 from memory_server.store import Transaction
 from memory_server.store.history import Run
 from memory_server.text.sameness import fingerprint
@@ -39,7 +39,7 @@ def batches(items: Iterable[T], count: int) -> Iterator[list[T]]:
 def _content_id(space: str, memory: Memory, record: Record, origin: str | None) -> str:
     if origin:
         return new_id(space, origin, memory.kind, memory.parts, memory.paths)
-    said = memory.kind, memory.text.strip(), memory.parts[1:], [getattr(memory, n) for n in LIST_FIELDS]
+    said = memory.kind, memory.text.strip(), memory.parts[1:], values_to_hash(memory, (*LIST_FIELDS, "ask"))
     return new_id(space, said, record.source and memory.source)
 
 
