@@ -38,6 +38,8 @@ class Remembered:
     notices: list[str] = field(default_factory=list)
     #: The memories that it may contradict. Each pair is queued for review.
     conflicts: list[Memory] = field(default_factory=list)
+    #: A sentence that gives one call that its guard denies.
+    example: str | None = None
 
 
 #: Given a new memory and the vector of its opening, finds the memories that say nearly the same.

@@ -5,8 +5,9 @@ from dataclasses import replace
 from typing import Any, TypeVar
 
 from memory_server.episode import linked
-from memory_server.errors import Declined, EditConflict
-from memory_server.inputs import Draft, Forgetting, Handoff
+from memory_server.errors import Declined, EditConflict, InvalidInput
+from memory_server.guard import examples
+from memory_server.inputs import Draft, Fields, Forgetting, Handoff
 from memory_server.memories import browse, lifecycle
 from memory_server.memories import remember as storing
 from memory_server.memories.handoff import handoff_text, latest_handoff
@@ -48,14 +49,25 @@ def _without_private(given: Dictated) -> tuple[Dictated, bool]:
     return cleaned, cleaned != given
 
 
+def _refuse_unmatchable(given: Mapping[str, Any], kept: Memory | None = None) -> None:
+    if fault := next(examples.unmatchable(given, kept), None):
+        raise InvalidInput(f"Not stored. {fault}")
+
+
 def remember(caller: Caller, given: Mapping[str, Any]) -> Remembered:
     """Store a memory, or reinforce the one that it repeats, and name those that are similar or opposed."""
     draft, was_private = _without_private(Draft.read(given))
     _decline_if_paused(caller)
+    _refuse_unmatchable(dict(draft))
     source = linked(caller.source, draft.episode and episodes.find(caller, draft.episode).id)
     done = storing.remember(caller.core, draft, similar_to, source=source)
     conflicts = [] if done.reinforced else flag_conflicts(caller.core, done.memory, done.similar)
-    return replace(done, redacted=done.redacted or was_private, conflicts=conflicts)
+    return replace(
+        done,
+        redacted=done.redacted or was_private,
+        conflicts=conflicts,
+        example=examples.example(done.memory),
+    )
 
 
 def hand_off(caller: Caller, given: Mapping[str, Any]) -> Remembered:
@@ -69,6 +81,10 @@ def hand_off(caller: Caller, given: Mapping[str, Any]) -> Remembered:
 
 def edit(caller: Caller, key: str, changes: Mapping[str, Any], seen: Memory | None = None) -> Changed:
     """Change fields. If they or the status differ by now from those of `seen`, raise EditConflict."""
+    if patterns := {name: changes[name] for name in GUARD_FIELDS if changes.get(name)}:
+        _refuse_unmatchable(
+            dict(Fields.read({"text": "-", **patterns})), browse.show(caller.core, key).memory
+        )
     done = lifecycle.edit(caller.core, key, {**changes, **_private_parts_removed(changes)}, seen)
     rivals = flag_conflicts(caller.core, done.memory) if changes.keys() & _STANCE_FIELDS else []
     notices = [

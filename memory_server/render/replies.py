@@ -49,6 +49,7 @@ def remembered(
     if result.replaced:
         first += f" Replaces {', '.join(old.id for old in result.replaced)}."
     lines = [f"[{memory.id}] {first}", *([REDACTED] if result.redacted else [])]
+    lines += filter(None, [result.example])
     lines += [f"Note: {notice}" for notice in result.notices]
     if result.conflicts:
         lines.append(

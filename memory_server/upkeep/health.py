@@ -5,8 +5,9 @@ from typing import Literal
 
 from memory_server.core import Core
 from memory_server.errors import BadFile, ModelMismatch, ModelUnavailable
+from memory_server.guard.examples import unmatchable
 from memory_server.memories import vectors
-from memory_server.memory import SHARED_FOLDER
+from memory_server.memory import GUARD_FIELDS, SHARED_FOLDER
 from memory_server.sharing import shared_folder
 from memory_server.store.rows import without_secrets
 from memory_server.text.escape import plural
@@ -48,6 +49,9 @@ def check_store(core: Core, *, repair: bool = False) -> list[Finding]:
             elif without_secrets(memory) != memory:
                 message = f"[{memory.id}] seems to hold a secret. `memserver purge` erases it, and any edit redacts it."
                 findings.append(Finding("secrets", "warning", message))
+            if memory.guards and memory.status == "active":
+                faults = unmatchable({name: getattr(memory, name) for name in GUARD_FIELDS})
+                findings += [Finding("guards", "warning", f"[{memory.id}] {fault}") for fault in faults]
     return findings + _secrets_in_shared_files(core)
 
 

@@ -215,7 +215,7 @@ def _fits(wanted: Arguments, meaning: tuple[set[str], list[tuple[str, int]]]) ->
 
 def _count_verbs(wanted: Arguments, needed: list[str]) -> int:
     """How many of a pattern's first operands are subcommands."""
-    if not needed or wanted.program in _NO_SUBCOMMAND or "." in wanted.program:
+    if not needed or wanted.program in _NO_SUBCOMMAND or wanted.program.endswith(".sh"):
         return 0
     if not (needed[0][:1].islower() and needed[0].replace("-", "").isalnum()):
         return 0
