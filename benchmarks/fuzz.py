@@ -15,9 +15,10 @@ from memory_server.conversation.quote_words import recollect
 from memory_server.conversation.state import Conversation
 from memory_server.errors import MemoryServerError
 from memory_server.guard import rules as guard
+from memory_server.guard.examples import unmatchable
 from memory_server.guard.shell.parse import calls
-from memory_server.guard.shell.writes import Write
-from memory_server.memory import Memory
+from memory_server.guard.shell.writes import Write, writes
+from memory_server.memory import GUARD_FIELDS, MAX_ITEM, Memory
 from memory_server.operations import conversations, hook_events
 from memory_server.search.candidates import keyword_query
 from memory_server.text import prompts
@@ -162,6 +163,14 @@ def _shell(text):
     guard.violations([Memory(id="a", **RULE)], found, guard.shell_writes(found, folder, None), folder)
 
 
+def _powershell(text):
+    return [change for call in calls(text, language="powershell") for change in writes(call)]
+
+
+def _pattern(text):
+    return list(unmatchable(dict.fromkeys(GUARD_FIELDS, (text[:MAX_ITEM],))))
+
+
 def _prompt(text):
     words = prompts.own_words(text)
     recollect([words or ".", "Never."], 500)
@@ -182,6 +191,8 @@ def _peer_export(path):
 TARGETS = {
     "query": keyword_query,
     "shell": _shell,
+    "powershell": _powershell,
+    "pattern": _pattern,
     "redaction": redact,
     "signature": lambda text: signature(text).matches(signature(text + "x")),
     "sameness": fingerprint,

@@ -113,6 +113,9 @@ git push --force
 + podman run --rm -v .:/w alpine/git push -f
 + kubectl -n dev exec api -c app -- git push -f
 + ssh -p 22 dev@localhost 'cd app && git push -f'
++ su - dev -c 'git push -f'
++ ssh localhost bash -s <<< 'git push -f'
++ git rebase -x 'git push -f' main
 + git push origin +main
 + git push --mirror
 + git push -uf origin x
@@ -280,6 +283,9 @@ WRITES = r"""
 + grep -rl old db/migrations | xargs sed -i s/old/new/
 + find db/migrations -name '*.sql' -exec sed -i s/a/b/ {} +
 + for f in db/migrations/*.sql; do sed -i s/a/b/ "$f"; done
++ find db/migrations -type f | while read -r f; do rm "$f"; done
++ sed -i s/a/b/ $(grep -rl a db/migrations)
++ cd db/migrations && patch -p1 < ../a.diff
 + D=db/migrations; rm $D/1.sql
 + python3 -c "from pathlib import Path; p = Path('db') / 'migrations/1.sql'; p.write_text('')"
 + node -e "require('fs').writeFileSync('db/migrations/1.sql', '')"
@@ -309,6 +315,8 @@ POWERSHELL = r"""
 + iwr localhost/x -OutFile db\migrations\2.sql
 + Add-Content a.ts "// @ts-ignore"
 + (Get-Content a.ts) -replace 'x', '// @ts-ignore' | Set-Content a.ts
++ $c = (Get-Content a.ts).Replace('x', '// @ts-ignore'); Set-Content a.ts $c
++ rm -r -fo (Join-Path db migrations)
 + if ($ok) { & "C:\Program Files\nodejs\npm.cmd" install --registry=x @types/node }
 + git checkout -- a/b.txt; git push --force
 + Start-Process npm -ArgumentList 'install' -Wait

@@ -65,7 +65,7 @@ class Syntax:
         whole = name in self.valued or name in self.options or name in self.reading
         if whole or word.startswith("--") or not self.clusters or not word[1].isalpha():
             return [name], value if equals else None
-        names = []
+        names: list[str] = []
         for n, letter in enumerate(word[1 : _MAX_CLUSTER + 1], 2):
             if not letter.isalnum():
                 return names, word[n - 1 :]

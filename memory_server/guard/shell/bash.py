@@ -9,6 +9,7 @@ from tree_sitter import Node
 from memory_server.guard.shell.call import Call
 from memory_server.guard.shell.grammar import tree
 from memory_server.guard.shell.session import Session
+from memory_server.guard.shell.wrappers import files_listed_by
 
 _MAX_PIPES = 300
 _MAX_EXPANSION_CHARS = 1000
@@ -48,6 +49,7 @@ def read(script: str, session: Session) -> None:
             before = source[max(node.start_byte - _PIPE_LOOKBACK_BYTES, 0) : node.start_byte].rstrip(
                 b" \t\r\n({"
             )
+            before = before.removesuffix(b"while").rstrip()
             piped = before.endswith((b"|", b"|&")) and not before.endswith(b"||")
             session.run(_command(node, around, session), piped=piped)
             children = [part for child in children for part in _beyond_assignment(child)]
@@ -90,11 +92,22 @@ def _literal(node: Node) -> str:
 def _words(nodes: list[Node], session: Session) -> list[str]:
     words = []
     for node in nodes:
+        if node.type == "command_substitution" and session.thorough and (files := _listed(node)):
+            words += files
+            continue
         text = _literal(node)
         values = [text] if node.type == "raw_string" else session.expanded(text)
         is_split = values != [text] and _source(node).startswith("$")
         words += " ".join(values).split() if is_split else values
     return words
+
+
+def _listed(substitution: Node) -> list[str]:
+    """The files that a substitution such as `$(ls src)` stands for."""
+    node = substitution
+    while node.type != "command" and node.named_children:
+        node = node.named_children[0]
+    return files_listed_by(Call(tuple(map(_literal, node.named_children))))
 
 
 def _redirections(nodes: list[Node], session: Session) -> Call:
@@ -106,6 +119,8 @@ def _redirections(nodes: list[Node], session: Session) -> Call:
             destination = node.children_by_field_name("destination")
             words += _words(destination[1:], session)
             operator = next((child.type for child in node.children if not child.is_named), "")
+            if operator == "<" and destination and destination[0].type == "process_substitution":
+                words.append(_literal(destination[0]))  # `bash < <(a)` does what `bash <(a)` does.
             for target in _words(destination[:1], session) if ">" in operator else ():
                 if target and not (operator == ">&" and target.isdigit()):
                     outputs.append(target)

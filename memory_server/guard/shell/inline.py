@@ -40,10 +40,15 @@ class _Python:
         except (SyntaxError, ValueError, RecursionError, MemoryError):
             nodes = []
         self.calls = [node for node in nodes if isinstance(node, ast.Call)]
-        self.assigned: dict[str, list[ast.Assign]] = {}
+        self.sums = [node for node in nodes if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Add)]
+        #: The expressions that each name is given.
+        self.assigned: dict[str, list[ast.expr]] = {}
         for node in nodes:
             if isinstance(node, ast.Assign) and isinstance(node.targets[0], ast.Name):
-                self.assigned.setdefault(node.targets[0].id, []).append(node)
+                self.assigned.setdefault(node.targets[0].id, []).append(node.value)
+            elif isinstance(node, ast.For) and isinstance(node.target, ast.Name):
+                first = node.iter.elts[:1] if isinstance(node.iter, ast.List | ast.Tuple) else [node.iter]
+                self.assigned.setdefault(node.target.id, []).extend(first)
 
     def text(self, node: ast.expr | None, depth: int = 6) -> str:
         """The text or the path that an expression spells out, or nothing."""
@@ -53,10 +58,18 @@ class _Python:
             return ""
         if isinstance(node, ast.Name):
             earlier = [each for each in self.assigned.get(node.id, [])[:50] if each.lineno <= node.lineno]
-            return self.text(earlier[-1].value, depth - 1) if earlier else ""
+            return self.text(earlier[-1], depth - 1) if earlier else ""
         if isinstance(node, ast.Call) and _name(node).endswith(("Path", "path.join")):
             pieces = [self.text(argument, depth - 1) for argument in node.args[:4]]
             return "/".join(pieces) if all(pieces) else ""
+        if (
+            isinstance(node, ast.Call)
+            and isinstance(node.func, ast.Attribute)
+            and node.func.attr.endswith("glob")
+        ):
+            return "/".join(
+                filter(None, (self.text(part, depth - 1) for part in [node.func.value, *node.args[:1]]))
+            )
         if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Div):
             pieces = [self.text(node.left, depth - 1), self.text(node.right, depth - 1)]
             return "/".join(pieces) if all(pieces) else ""
@@ -69,19 +82,14 @@ class _Python:
         return self.text([owner, *call.args, None, None][n])
 
     def changes(self) -> Iterator[Change]:
-        added, removed = [], []
+        added, removed = [self.text(side, 2) for node in self.sums for side in (node.left, node.right)], []
         for call in self.calls:
             method = _name(call).rpartition(".")[2]
             if method in ("replace", "sub"):
                 removed.append(self.argument(call, 1).replace("\\", ""))
                 added.append(self.argument(call, 2))
             elif method in ("write", "write_text", "writelines", "insert") and call.args:
-                sums = [call.args[-1]]
-                while sums:
-                    if isinstance(node := sums.pop(), ast.BinOp):
-                        sums += [node.left, node.right]
-                    else:
-                        added.append(self.text(node))
+                added.append(self.text(call.args[-1]))
         new, old = "\n".join(added)[:_MAX_CODE_CHARS], "\n".join(removed)[:_MAX_CODE_CHARS]
         for call in self.calls:
             name = _name(call)

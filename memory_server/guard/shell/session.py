@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from memory_server.guard.shell.call import Call, entered, printed
+from memory_server.guard.shell.wrappers import files_piped_to
 
 _VARIABLE = r"\$(?:\{(\w{1,80})\}|(\w{1,80}))"
 _MAX_UPSTREAM, _MAX_VARIABLES, _MAX_VALUES, _MAX_VALUE_CHARS, _MAX_FED_CHARS = 24, 50, 8, 500, 200_000
@@ -35,7 +36,7 @@ class Session:
             call.words,
             self.folder,
             call.outputs,
-            call.fed or (printed(upstream[-1]) if piped and upstream else ""),
+            call.fed or (printed(upstream[-1]) if piped and upstream else self.outer.fed),
             self.outer.wrapped,
             environment=(self.exported + call.environment)[-_MAX_VARIABLES:],
             remote=self.outer.remote,
@@ -43,6 +44,8 @@ class Session:
         )
         if call.program in ("cd", "pushd", "popd"):
             self._move(call)
+        elif call.program == "read":
+            self.assign(call.words[-1], files_piped_to(call))
         found = self.opened(call)
         self.calls += found
         self.last = (*upstream, *found)

@@ -17,6 +17,14 @@ _STUMBLES = re.compile(
     rb"(?<=\s)(?:--?[A-Za-z][\w.-]{0,60}=|--(?=\s)|@(?=[\w-]{1,60}/)|@\{\w{1,10}\})|(?<![\w.])\.\.?/"
 )
 _QUOTED = re.compile(r"""'((?:[^']|'')*+)'|"((?:[^"`]|`.)*+)"|`(.)""", re.DOTALL)
+_REPLACED = re.compile(r"""(?i)(?:-[ci]?replace|\.replace\()\s{0,9}(?:'[^']{0,500}'|"[^"]{0,500}")""")
+#: Expressions that put texts together.
+_JOINING = (
+    "additive_expression",
+    "array_literal_expression",
+    "comparison_expression",
+    "invokation_expression",
+)
 _ESCAPES = {"n": "\n", "t": "\t", "r": "\r"}
 #: Short names, and the commands that the tables know under a POSIX name.
 _ALIASES = {
@@ -118,6 +126,8 @@ class _Reader:
         return self.source[node.start_byte : end].decode("utf-8", "replace").strip()
 
     def word(self, text: str) -> str:
+        if text.lower().startswith("(join-path "):
+            text = "/".join(part for part in text[1:-1].split()[1:] if not part.startswith("-"))
         word = self.session.expanded(_unquoted(text))[0]
         return word if "\n" in word else word.replace("\\", "/")
 
@@ -143,16 +153,16 @@ class _Reader:
             call = Call(tuple(words), outputs=self.outputs(elements))
             self.session.run(call, piped=piped.endswith(b"|") and not piped.endswith(b"||"))
 
+    def worth(self, node: Node) -> str:
+        """A text's value. Of a longer expression, its source without what it replaces."""
+        text, kind = self.text(node), _core(node).type
+        if "string" in kind or kind == "variable":
+            return self.word(text)
+        return _REPLACED.sub("", text).replace("$", "") if kind in _JOINING else ""
+
     def value(self, chain: Node, start: int) -> None:
         """An expression that opens a pipeline prints its value."""
-        value, text = _core(chain.named_children[0]), ""
-        if "string" in value.type or value.type in ("variable", "array_literal_expression"):
-            text = self.word(self.text(value))
-        elif value.type == "additive_expression":
-            text = self.text(value)
-        elif value.type == "comparison_expression" and "replace" in self.text(value.children[1]).lower():
-            old, *new = (self.text(c) for c in _core(value.children[-1]).named_children or [value])
-            text = "".join(new) if len("".join(new)) > len(old) or old[1:-1] not in "".join(new) else ""
+        text = self.worth(chain.named_children[0])
         self.session.end_group(start)
         self.session.last += (Call((), fed=text),)
         if outputs := self.outputs(chain.named_children[1:]):
@@ -164,9 +174,7 @@ class _Reader:
             self.session.export(assignment := f"{name[5:]}={self.word(value)}")
             self.session.run(Call(("export", assignment)))
         else:
-            self.session.assign(
-                name[1:], [self.word(value)] if value.startswith(("'", '"', "@'", '@"')) else []
-            )
+            self.session.assign(name[1:], list(filter(None, [self.worth(node.children[-1])])))
 
     def method(self, node: Node) -> None:
         parts = node.named_children

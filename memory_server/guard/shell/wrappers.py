@@ -29,24 +29,27 @@ INTERPRETERS = dict.fromkeys(SHELLS, "-n -s") | {
 #   remote    it runs in a container or on another machine
 #   image     the operand that comes first may itself name the program
 #   -x        the value of this option is a script
+#   only      it takes no command but that script
 _HOW = {
     "": "sudo, doas, nice, ionice, xargs, exec, time, command, builtin, nohup, setsid, stdbuf, busybox, unbuffer, "
     "caffeinate, chronic, strace, ltrace, valgrind, xvfb-run, winpty, call, noglob, proxychains, sshpass, "
     "rtk, rtk proxy, cross-env, env-cmd, corepack, bunx, uvx, bun x, bun run, pnpm exec, pnpm dlx, pnpm run, yarn exec, "
     "yarn dlx, yarn run, yarn workspaces foreach, npm run, uv run, uv tool run, poetry run, pipenv run, pdm run, hatch run, "
     "pipx run, rye run, pixi run, conda run, bundle exec, composer exec, rbenv exec, pyenv exec, asdf exec, volta run, "
-    "coverage run, lerna exec, wsl, start-process",
+    "coverage run, lerna exec, wsl, start-process, microk8s, k3s, minikube, screen, nix develop",
     "1": "timeout, chroot, taskset, gosu, su-exec, direnv exec, yarn workspace, nvm exec, rustup run",
     "dashes": "memserver run, memory_server run, dotenv, dotenv run, dotenvx run, doppler run, op run, infisical run, "
     "railway run, devbox run, fnm exec, teller run, bws run, vercel env run, nx exec, retry",
     "dashes 1": "aws-vault exec, chamber exec, envchain",
     "dashes -c --command": "mise exec",
     "-c --call": "npx, npm exec",
-    "-c --command": "su, runuser, script",
+    "-c --command": "runuser",
+    "only 1 -c --command": "su, script",
+    "only -x --exec": "git rebase",
     "1 -c": "flock",
     "-S": "env",
-    "--run --command": "nix-shell",
-    "joined": "eval, watch, parallel, cross-env-shell, git submodule foreach, git bisect run",
+    "only --run --command": "nix-shell",
+    "joined": "eval, watch, parallel, cross-env-shell, git submodule foreach, git bisect run, tmux new, tmux new-session",
     "each": "concurrently, hyperfine, trap",
     "remote 1": "docker exec, docker container exec, docker compose exec",
     "remote 1 image": "docker run, docker container run, docker compose run",
@@ -68,8 +71,8 @@ _IDLE = {"command": ("-v", "-V"), "sudo": ("-l", "-v", "-e"), "trap": ("-p", "-l
 #: Programs that print the names of files, each with the number of operands that come before its folders.
 _LISTERS = {"grep": 1, "rg": 1, "fd": 1, "ls": 0, "git ls-files": 1, "git grep": 2, "get-childitem": 0}
 #: Stands for a file whose name the command does not give.
-_SOME_FILE = "..."
-_MAX_LISTED = 20
+SOME_FILE = "(files)"
+_MAX_LISTED, _MAX_PATH_CHARS = 20, 500
 
 
 class Script:
@@ -119,7 +122,7 @@ def _shell(call: Call) -> Iterator[Inner]:
     elif rest and "s" not in letters:
         yield _inner(call, rest), None
     elif call.fed:
-        yield replace(_inner(call), upstream=()), Script(call.fed)
+        yield replace(_inner(call), upstream=(), fed=""), Script(call.fed)
 
 
 def _windows_shell(call: Call, program: str) -> Iterator[Inner]:
@@ -133,7 +136,7 @@ def _windows_shell(call: Call, program: str) -> Iterator[Inner]:
             yield _inner(call, rest if word.startswith("-") else call.words[n:]), None
             return
     if call.fed:
-        yield _inner(call), Script(call.fed, language)
+        yield replace(_inner(call), fed=""), Script(call.fed, language)
 
 
 def runs_its_input(call: Call) -> bool:
@@ -167,7 +170,9 @@ def _wrapped(call: Call, words: tuple[str, ...]) -> Iterator[Inner]:
     while n < len(words):
         word, how = words[n], _WRAPPERS.get(syntax.path, [])
         verb = syntax.verbs.get(word, word)
-        if word.startswith("-") and len(word) > 1:
+        if word == "-" and syntax.path not in INTERPRETERS:
+            pass  # To su and env, this is an option.
+        elif word.startswith("-") and len(word) > 1:
             names, value = syntax.option(word)
             if value is None and names[-1] in syntax.valued:
                 n, value = n + 1, "".join(words[n + 1 : n + 2])
@@ -219,7 +224,7 @@ def _command(around: Call, how: list[str], options: dict[str, str], rest: tuple[
         yield around, Script(scripts[0])
     elif "joined" in how:
         if text := " ".join(rest) or around.fed:
-            yield around, Script(text)
+            yield around if rest else replace(around, fed=""), Script(text)
     elif "each" in how:
         yield from ((around, Script(word)) for word in rest[:_MAX_LISTED] if " " in word)
     elif "image" in how and len(rest) > 1:
@@ -227,7 +232,7 @@ def _command(around: Call, how: list[str], options: dict[str, str], rest: tuple[
         if "--entrypoint" in options or program not in INTERPRETERS:
             yield replace(around, words=(program, *rest[1:])), None
         yield replace(around, words=rest[1:]), None
-    elif "image" not in how:
+    elif "image" not in how and "only" not in how:
         yield replace(around, words=rest), None
 
 
@@ -236,17 +241,23 @@ def _interpreted(call: Call, path: str, options: dict[str, str], rest: tuple[str
         yield _inner(call, (options["-m"], *rest)), None
     elif rest[:1] not in ((), ("-",)) and options.keys().isdisjoint(INTERPRETERS[path].split()):
         yield _inner(call, rest), None
+        if (package := rest[0].partition("node_modules/")[2].partition("/")[0]) not in ("", ".bin"):
+            yield _inner(call, (package, *rest[1:])), None
     elif any(
         mark in (code := " ".join(options.values()) + call.fed)
         for mark in ("subprocess", "os.system", "execSync")
     ):
         from memory_server.guard.shell import inline
 
-        yield from ((_inner(call), Script(text)) for text in inline.commands(path, code.strip()))
+        yield from (
+            (replace(_inner(call), fed=""), Script(text)) for text in inline.commands(path, code.strip())
+        )
 
 
 def _with_files(words: tuple[str, ...], placeholder: str, files: list[str]) -> tuple[str, ...]:
     if placeholder not in words:
+        if files and placeholder and any(placeholder in word for word in words):
+            return tuple(word.replace(placeholder, files[0][:_MAX_PATH_CHARS], _MAX_LISTED) for word in words)
         return (*words, *files) if words else ()
     return tuple(each for word in words for each in (files if word == placeholder and files else [word]))
 
@@ -258,7 +269,7 @@ def _find(call: Call) -> Iterator[Inner]:
             start = n + 1
         elif word in (";", "+") and start:
             words = call.words[start:n]
-            yield _inner(call, _with_files(words, "{}", files) if "{}" in words else words), None
+            yield _inner(call, _with_files(words, "{}", files) if "{}" in "".join(words) else words), None
             start = 0
 
 
@@ -274,7 +285,7 @@ def files_listed_by(call: Call) -> list[str]:
             if test in ("-name", "-iname") and before not in ("!", "-not")
         ]
         roots = words[1:end][:_MAX_LISTED] or (".",)
-        return [f"{root}/{name}" for root in roots for name in names[:_MAX_LISTED] or [_SOME_FILE]][
+        return [f"{root}/{name}" for root in roots for name in names[:_MAX_LISTED] or [SOME_FILE]][
             :_MAX_LISTED
         ]
     if given.program in ("echo", "printf"):
@@ -284,7 +295,7 @@ def files_listed_by(call: Call) -> list[str]:
         return []
     paths = given.plain[_LISTERS[name] - ("-e" in given.options and name in ("grep", "rg")) :][:_MAX_LISTED]
     return [
-        path if "." in path.rpartition("/")[2][1:] else f"{path.rstrip('/')}/{_SOME_FILE}" for path in paths
+        path if "." in path.rpartition("/")[2][1:] else f"{path.rstrip('/')}/{SOME_FILE}" for path in paths
     ]
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from memory_server.guard.shell.arguments import Arguments, arguments
 from memory_server.guard.shell.call import Call, printed
-from memory_server.guard.shell.wrappers import files_listed_by, files_piped_to
+from memory_server.guard.shell.wrappers import SOME_FILE, files_listed_by, files_piped_to
 
 # Programs and subcommands that change the files that are their operands, under the way in which they do:
 #   deletes   the file goes, and with a folder all that is in it
@@ -18,8 +18,9 @@ from memory_server.guard.shell.wrappers import files_listed_by, files_piped_to
 _HOW = {
     "deletes": "rm, rmdir, unlink, shred, trash, rimraf, del, erase, rd",
     "deletes !--cached": "git rm",
-    "": "tee, touch, truncate, sponge, dos2unix, unix2dos, ed, ex, vi, vim, nvim, nano, sudoedit",
+    "": "tee, touch, truncate, sponge, dos2unix, unix2dos, ed, ex, vi, vim, nvim, nano, sudoedit, vercel env pull",
     "1": "chmod, chown, chgrp",
+    "folders 1": "git clone, git submodule add",
     "2": "sd",
     "1 -i --inplace": "yq",
     "!-k !-c !-l !-t": "gzip, gunzip, bzip2, xz",
@@ -67,15 +68,12 @@ _CMDLET_SWITCHES = (
     "noclobber",
     "usebasicparsing",
     "verbose",
-    "r",
 )
-_SUBSTITUTION = r"(?<![A-Za-z])s([/|#,@!:~])((?:(?!\1)[^\\]|\\.){0,500})\1((?:(?!\1)[^\\]|\\.){0,500})\1"
+_SUBSTITUTION = r"(?<![A-Za-z])s([/|#,@!:~;%])((?:(?!\1)[^\\]|\\.){0,500})\1((?:(?!\1)[^\\]|\\.){0,500})\1"
 #: What follows sed's commands to append, insert and change, and the print of awk and perl.
 _INSERTION = r"(?:(?:^|[\d$/])\s?[aic][\\ \n]|\bprint\b)((?s:.*))"
 _PATCHED = r"(?m)^(?:(?:\+\+\+|---) (?:[ab]/)?|\*\*\* (?:Add|Update|Delete) File: )([^\t\n]+)"
 _MAX_SCRIPT_CHARS = 4000
-#: Stands for any file in a folder.
-_SOME_FILE = "..."
 
 
 @dataclass(frozen=True)
@@ -100,9 +98,9 @@ def writes(call: Call) -> Iterator[Write]:
         yield Write(path, printed(call) + added, removed)
     if not given.options.isdisjoint(given.syntax.reading):
         return
-    subcommand = " ".join([given.program, *given.plain[:1]])
+    subcommands = (" ".join([given.program, *given.plain[:depth]]) for depth in (1, 2))
     name = next(
-        (n for n in (call.family.lower(), subcommand) if n in _SPECIAL or n in _CHANGERS), given.program
+        (n for n in (call.family.lower(), *subcommands) if n in _SPECIAL or n in _CHANGERS), given.program
     )
     if name in _SPECIAL:
         found = _SPECIAL[name](call, given)
@@ -121,7 +119,7 @@ def _with_contents(path: str) -> Iterator[Write]:
     """The path, which may be a folder whose files all change."""
     yield Write(path)
     if "." not in posixpath.basename(path)[1:]:
-        yield Write(posixpath.join(path, _SOME_FILE))
+        yield Write(posixpath.join(path, SOME_FILE))
 
 
 def _changed(call: Call, given: Arguments, name: str) -> Iterator[Write]:
@@ -139,7 +137,7 @@ def _changed(call: Call, given: Arguments, name: str) -> Iterator[Write]:
 def _output(_: Call, given: Arguments) -> Iterator[Write]:
     files, folders = (names.split() for names in _OUTPUT_OPTIONS.get(given.program, ("", "")))
     yield from map(Write, given.values(*files))
-    yield from (Write(posixpath.join(folder, _SOME_FILE)) for folder in given.values(*folders))
+    yield from (Write(posixpath.join(folder, SOME_FILE)) for folder in given.values(*folders))
     # A download is named after the end of its address.
     if ("-O" in given.options) == (given.program == "curl") and given.program in ("curl", "wget"):
         folder = "".join(given.values("--output-dir", "-P")[:1])
@@ -153,7 +151,7 @@ def _transfer(sources: list[str], target: str, *, moves: bool) -> Iterator[Write
     for source in sources:
         # Whether the target is a folder is not known here. A dot in its name says that it is not.
         if len(sources) > 1 or "." not in posixpath.basename(target).strip("."):
-            yield Write(posixpath.join(target, posixpath.basename(source.rstrip("/.")) or _SOME_FILE))
+            yield Write(posixpath.join(target, posixpath.basename(source.rstrip("/.")) or SOME_FILE))
         if moves:
             yield Write(source, deletes=True)
 
@@ -188,6 +186,7 @@ def _scripts(given: Arguments) -> tuple[list[str], list[str]]:
 def _edits(scripts: list[str]) -> tuple[str, str]:
     """The text that these scripts add, and the text that they remove."""
     script = "\n".join(scripts)[:_MAX_SCRIPT_CHARS]
+    script = re.sub(r"\bs\{([^{}]{0,500})\}\{([^{}]{0,500})\}", r"s~\1~\2~", script)
     changes = re.findall(_SUBSTITUTION, script)
     inserted = re.findall(_INSERTION, re.sub(_SUBSTITUTION, "", script))
     added = " ".join([*(change[2] for change in changes), *inserted])
@@ -237,16 +236,19 @@ def patched(diff: str) -> Iterator[Write]:
 
 
 def _patch(call: Call, given: Arguments) -> Iterator[Write]:
-    if given.program == "patch":
-        yield from map(Write, given.values("-o", "--output") or given.plain[:1])
-    if "--cached" not in given.options:
-        yield from patched(call.fed or "\n".join(call.words[1:]))
+    if "--cached" in given.options:
+        return
+    named = (given.values("-o", "--output") or given.plain[:1]) if given.program == "patch" else []
+    found = [*map(Write, named), *patched(call.fed or "\n".join(call.words[1:]))]
+    # A patch in a file is not read. All that is known then is the folder that it is applied in.
+    folder = "".join(given.values("--directory")[:1]) if given.program == "git" else ""
+    yield from found or [Write(posixpath.join(folder, SOME_FILE))] * bool(folder or call.folder != ".")
 
 
 def _tar(call: Call, given: Arguments) -> Iterator[Write]:
     letters = call.words[1] if call.words[1:] and call.words[1].isalpha() else ""
     if "x" in letters or "-x" in given.options:
-        yield from (Write(posixpath.join(folder, _SOME_FILE)) for folder in given.values("-C"))
+        yield from (Write(posixpath.join(folder, SOME_FILE)) for folder in given.values("-C"))
     elif "c" in letters or "-c" in given.options:
         yield from map(Write, call.words[2:3] if "f" in letters else given.values("-f"))
 
@@ -268,7 +270,8 @@ def _cmdlet(call: Call, _: Arguments) -> Iterator[Write]:
         elif word.startswith("-") and word[1:2].isalpha():
             name, colon, value = word[1:].partition(":")
             name = _PARAMETERS.get(name.lower(), name.lower())
-            named[name], waiting = value, "" if colon or name in _CMDLET_SWITCHES else name
+            is_switch = any(switch.startswith(name) for switch in _CMDLET_SWITCHES)
+            named[name], waiting = value, "" if colon or is_switch else name
         else:
             unnamed.append(word)
     named |= zip((name for name in order.split() if name not in named), unnamed, strict=False)
@@ -282,7 +285,7 @@ def _cmdlet(call: Call, _: Arguments) -> Iterator[Write]:
     if likeness == "rm":
         yield from (Write(path, deletes=True) for path in paths)
     elif likeness == "unzip":
-        yield Write(posixpath.join(named.get("destination", "."), _SOME_FILE))
+        yield Write(posixpath.join(named.get("destination", "."), SOME_FILE))
     elif paths:
         renamed = posixpath.join(posixpath.dirname(paths[0]), named.get("newname", ""))
         yield from _transfer(
@@ -295,7 +298,7 @@ _READERS: dict[str, _Reader] = {
     "cp, mv, ln, rsync, scp, install, git mv, copy, move, xcopy, robocopy, ren": _copy,
     "git restore, git checkout": _restore,
     "sed, perl, awk, ruby": _in_place,
-    "python, node, tsx, php": _inline,
+    "python, node, tsx, bun, php": _inline,
     "patch, git apply, apply_patch": _patch,
     "tar": _tar,
     "dd": _dd,
