@@ -18,7 +18,7 @@ _REGEX_IN_COMMAND = (
     (r"\\s[+*]?", " "),
     (r"\\[wdS][+*]|(?<=\s)\.\+", "*"),
     (r"^\^|(?<=\w)\$$|^\\b|\\b(?![\w.])|^\(\?i\)", ""),
-    (r"(?<=\w)\.[*+](?=-| -)|(?<=\s)\.\*(?=-| -)|^\.\*|(?<=\w)\.\*(?=\w)", " "),
+    (r"(?<=\w)\.[*+](?=-| --)|(?<=\s)\.\*(?=-| -)|^\.\*|(?<=\w)\.\*(?=\w)", " "),
     (r"(?<![$<])\((?:\?:)?([\w -]{1,80})\|[\w |-]{1,200}\)", r"\1"),
 )
 _FILE_RULE = r"(?:Edit|Write|MultiEdit|Read)\((.+)\)"
@@ -37,10 +37,10 @@ def _rewritten(text: str, changes: Sequence[tuple[str, str]]) -> str:
 
 
 def denied_command(pattern: str) -> str | None:
-    """A command that the pattern matches, other than its own words if there is one."""
+    """A command that the pattern matches, if there is one."""
     text = bare(pattern).removesuffix(" *")
     filled = text.replace("*", "x")
-    candidates = [filled, text]
+    candidates = [filled, text, text.replace("\\", "/")]
     if found := parts(bare(pattern)):
         if not found[0].words:
             candidates = [f"{filled} git commit"]
@@ -54,7 +54,7 @@ def denied_path(patterns: Sequence[str], glob: str) -> str | None:
     for option in alternatives(glob):
         path = (option + "x" * option.endswith("/")).replace("**/", "").replace("**", "x").lstrip("/")
         path = path.replace("*", "x").replace("?", "x")
-        if covers(patterns, path):
+        if covers(patterns, path) and not path.startswith("../"):
             return "x" if path == "." else path
     return None
 

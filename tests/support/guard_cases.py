@@ -137,6 +137,9 @@ prisma migrate reset
 + docker compose -f dev.yml run --rm api npx prisma migrate reset
 - prisma migrate dev --name reset
 - prisma migrate dev reset
+npx prisma db push
++ pnpm exec prisma db push
+- npx prisma db pull
 ./deploy.sh
 + bash deploy.sh prod
 + sh -eu -o pipefail ./deploy.sh

@@ -1,5 +1,6 @@
 """A command line as the programs that it starts."""
 
+import time
 from dataclasses import replace
 from functools import partial
 
@@ -13,8 +14,8 @@ __all__ = ["MAX_COMMAND", "Call", "calls", "steps"]
 MAX_COMMAND = 200_000
 _MAX_NESTING = 4
 _MAX_WRAPPERS = 8
-#: Of the scripts inside a command, so many characters are read in all.
-_MAX_NESTED_CHARS = 2 * MAX_COMMAND
+#: After so much work on one command, no more wrappers or scripts are looked into.
+_OPENING_SECONDS = 0.5
 #: The wrappers that `steps` looks into.
 _EVERYDAY = frozenset(
     "sh bash zsh dash ksh fish su eval sudo doas env nice ionice timeout xargs watch exec time command builtin nohup "  # noqa: SIM905
@@ -44,14 +45,13 @@ def steps(command: str) -> list[Call]:
 class _Reading:
     def __init__(self, *, thorough: bool) -> None:
         self.thorough = thorough
-        self.room = MAX_COMMAND + _MAX_NESTED_CHARS
+        self.deadline = time.thread_time() + _OPENING_SECONDS
 
     def script(self, script: Script, outer: Call, nesting: int) -> list[Call]:
-        if nesting > _MAX_NESTING or self.room <= 0:
+        if nesting > _MAX_NESTING:
             return [Call((), unread=True)]
         session = Session(outer, partial(self.opened, nesting=nesting), thorough=self.thorough)
         text = script.text[:MAX_COMMAND]
-        self.room -= len(text)
         if script.language == "bash":
             bash.read(text, session)
         else:
@@ -64,6 +64,8 @@ class _Reading:
 
     def opened(self, call: Call, nesting: int) -> list[Call]:
         """The call, and those that it runs."""
+        if time.thread_time() > self.deadline:
+            return [call, Call((), unread=True)]
         found: list[Call] = []
         waiting = [call]
         for _ in range(_MAX_WRAPPERS):

@@ -19,7 +19,7 @@ from memory_server.guard.shell.arguments import (
 from memory_server.guard.shell.call import Call, is_assignment
 from memory_server.guard.shell.session import Session
 from memory_server.guard.shell.vocabulary import could_match
-from memory_server.guard.shell.wrappers import INTERPRETERS, SHELLS, inside, runs_its_input
+from memory_server.guard.shell.wrappers import INTERPRETERS, PACKAGE_RUNNERS, SHELLS, inside, runs_its_input
 
 _NO_SUBCOMMAND = frozenset(tools.NO_SUBCOMMAND.split())
 _DATABASE_CLIENTS = frozenset(tools.DATABASE_CLIENTS.split())
@@ -77,19 +77,23 @@ def _matches(part: Call, call: Call) -> bool:
     if not part.words:
         return True
     if part.upstream:
-        source = part.upstream[-1]
-        if not any(_matches(source, earlier) for earlier in call.upstream if _same_call(source, earlier)):
+        earlier = iter(call.upstream)
+        if not all(any(_same_call(source, each) for each in earlier) for source in part.upstream):
             return False
         wanted, actual = arguments(part).program, arguments(call).program
         if wanted in INTERPRETERS and len(part.words) == 1:
             return (actual == wanted or {wanted, actual} <= _RUN_SCRIPTS) and runs_its_input(call)
-    return _same_call(part, call) or any(_same_call(script, call) for script in _scripts(part))
+    return _same_call(_launched(part), call)
 
 
-def _scripts(part: Call) -> Iterator[Call]:
-    """The script that a pattern such as `bash deploy.sh` names, which may also be run by itself."""
-    if part.family in INTERPRETERS and "-m" not in part.words:
-        yield from (call for call, text in inside(part) if not text and "." in call.program)
+def _launched(part: Call) -> Call:
+    """What a pattern such as `bash deploy.sh` or `npx prisma db push` is about, however that is started."""
+    if part.family in INTERPRETERS or part.family in PACKAGE_RUNNERS:
+        for call, script in inside(part):
+            is_named = "." in call.program if part.family in INTERPRETERS else len(call.words) > 1
+            if is_named and not script and call.words == part.words[1:]:
+                return call
+    return part
 
 
 def _same_call(part: Call, call: Call) -> bool:
@@ -178,7 +182,7 @@ def _meanings(given: Arguments) -> Iterator[tuple[set[str], list[tuple[str, int]
 def _same(word: str, wanted: str) -> bool:
     if "*" in wanted and wanted.strip("*/."):
         return fnmatchcase(word, wanted)
-    return (word.removeprefix("./").rstrip("/") or word) == (wanted.removeprefix("./").rstrip("/") or wanted)
+    return (word.rstrip("/").removeprefix("./") or word) == (wanted.rstrip("/").removeprefix("./") or wanted)
 
 
 def _has_option(options: set[str], wanted: str) -> bool:

@@ -9,6 +9,7 @@ from memory_server.guard.shell.wrappers import files_piped_to
 
 _VARIABLE = r"\$(?:\{(\w{1,80})\}|(\w{1,80}))"
 _MAX_UPSTREAM, _MAX_VARIABLES, _MAX_VALUES, _MAX_VALUE_CHARS, _MAX_FED_CHARS = 24, 50, 8, 500, 200_000
+_MAX_EXPANSIONS = 1000
 
 
 class Session:
@@ -28,6 +29,7 @@ class Session:
         #: The calls whose output a pipe at this point would carry.
         self.last: tuple[Call, ...] = ()
         self.calls: list[Call] = []
+        self.expansions_left = _MAX_EXPANSIONS
 
     def run(self, call: Call, *, piped: bool = False) -> None:
         """Add a statement's call, and those that it runs in turn."""
@@ -88,6 +90,11 @@ class Session:
     def expanded(self, word: str) -> list[str]:
         """The word with known variables filled in. A loop's variable gives one word for each value."""
         if "$" not in word or not self.variables or len(word) > _MAX_VALUE_CHARS:
+            return [word]
+        self.expansions_left -= 1
+        if self.expansions_left == 0:
+            self.cut()
+        if self.expansions_left <= 0:
             return [word]
 
         def filled(turn: int) -> str:

@@ -6,13 +6,15 @@ from functools import lru_cache
 from memory_server.guard.shell import tools
 from memory_server.guard.shell.arguments import spelt_out, syntax_of
 from memory_server.guard.shell.call import Call
-from memory_server.guard.shell.wrappers import INTERPRETERS
+from memory_server.guard.shell.wrappers import INTERPRETERS, PACKAGE_RUNNERS
 
 #: Puts text in lower case, with a space for each byte that is no part of a token.
 _TOKENS = bytes(n if n > 127 or chr(n).isalnum() or n in b"-*" else 32 for n in range(256)).lower()
 _SPELLINGS = (tools.SAME_OPTION, tools.SAME_VERB, tools.ALSO_MEANS, tools.DEFAULT_VERB)
 #: A pattern may hold these though the call does not.
-_ALWAYS = f"{' '.join(INTERPRETERS)} python3 run exe cmd bat refs heads head false none --"
+_ALWAYS = (
+    f"{' '.join([*INTERPRETERS, *PACKAGE_RUNNERS])} python3 run exe cmd bat refs heads head false none --"
+)
 _MAX_CLUSTER = 8
 #: The calls that were last asked about, with their tokens.
 _last: tuple[list[Call], frozenset[bytes]] = ([], frozenset())

@@ -8,6 +8,7 @@ from memory_server.guard.shell.arguments import arguments, spelt_out, syntax_of
 from memory_server.guard.shell.call import Call, entered, is_assignment, printed
 
 SHELLS = frozenset({"sh", "bash", "zsh", "dash", "ksh", "ash", "fish"})
+PACKAGE_RUNNERS = ("npx", "pnpx", "bunx", "uvx")
 #: Programs that run the file that is their first operand, each with the options that make it do otherwise.
 INTERPRETERS = dict.fromkeys(SHELLS, "-n -s") | {
     "source": "",
