@@ -14,7 +14,8 @@ from support.harness import machine
 from memory_server.conversation.quote_words import recollect
 from memory_server.conversation.state import Conversation
 from memory_server.errors import MemoryServerError
-from memory_server.guard import rules as guard
+from memory_server.guard.in_force import InForce
+from memory_server.guard.rules import Judge
 from memory_server.guard.shell.parse import calls
 from memory_server.guard.shell.writes import Write
 from memory_server.memory import Memory
@@ -159,7 +160,7 @@ def _as_file(read):
 
 def _shell(text):
     found, folder = calls(text), Path(_folder.name)
-    guard.violations([Memory(id="a", **RULE)], found, guard.shell_writes(found, folder, None), folder)
+    Judge(InForce(root=folder, rules=[Memory(id="a", **RULE)]), lambda root: None).verdict(found, [], folder)
 
 
 def _prompt(text):

@@ -21,6 +21,7 @@ from memory_server.store.engine import Engine
 from memory_server.store.past import PastStore
 from memory_server.store.sqlite import SqliteEngine
 from memory_server.system.checkout import Checkout, find_checkout
+from memory_server.system.snapshot import Snapshot
 
 _CHECKOUT_SECONDS = 30
 
@@ -34,7 +35,7 @@ class App:
         # Our matrices are small, and each BLAS thread costs memory and spins.
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
         self.settings, self.wait_for_download, self.clock = settings, wait_for_download, clock
-        self.store = Store(_engine(settings))
+        self.store = Store(_engine(settings), Snapshot(settings.home, settings.database_url))
         self.conversations = ConversationStore(settings.home)
         self.past = PastStore(settings.home)
         self.embedder: LazyModel[Embedder] = LazyModel(

@@ -58,10 +58,6 @@ class StoreError(MemoryServerError):
     """The store cannot be reached, read or written."""
 
 
-class StoreUnreachable(StoreError):
-    """The database server does not answer. It may be back soon."""
-
-
 class ModelUnavailable(MemoryServerError):
     """A model cannot be used now. Keyword search still works."""
 

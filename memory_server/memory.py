@@ -34,6 +34,8 @@ MAX_CONSTRAINT = 2_000
 MAX_ITEMS = 200
 MAX_ITEM = 2_000
 BYTES_PER_TOKEN = 4
+#: Opens everything that the product injects.
+BANNER = "memory-server:"
 SHARED_FOLDER = ".memory"
 #: Starts the `origin` of a memory that was imported from one of the project's own files.
 FROM_FILE = "file:"
@@ -88,7 +90,6 @@ class Memory:
     refers_to: dict[str, Any] | None = None
     stale: str | None = None
     shared: str | None = None
-    # A new field goes last: the copy of the rules in conversations.db holds the values by position.
     status_code: StatusCode | None = None
     ask: bool = False
     only_on: list[str] = field(default_factory=list)

@@ -1,9 +1,9 @@
 """Settings: defaults, then config.toml, then MEMORY_SERVER_* variables. See docs/settings.md."""
 
+import json
 import math
 import os
 import re
-import tomllib
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, fields
@@ -11,15 +11,17 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Any, Literal, get_args
 
-from memory_server.errors import BadFile, InvalidInput
-from memory_server.system.files import read_text
-from memory_server.system.home import home_folder
+from memory_server.errors import BadFile, InvalidInput, MemoryServerError
+from memory_server.memory import digest
+from memory_server.system.files import private_folder, read_text, replace_file
+from memory_server.system.home import CACHE_FOLDER, home_folder
 
 PREFIX = "MEMORY_SERVER_"
 DEFAULT_MODELS = {
     "onnx": "Xenova/all-MiniLM-L6-v2",
     "sentence-transformers": "sentence-transformers/all-MiniLM-L6-v2",
 }
+_STORE = "database_url"
 _MAX_FILE_BYTES = 1024 * 1024
 #: Every number must be below this, which also keeps infinity out.
 _NUMBER_LIMIT = 1e12
@@ -93,52 +95,92 @@ class Settings:
 
 
 def load_settings(environ: Mapping[str, str] = os.environ, **given: Any) -> Settings:
-    """Read the settings once. Keyword arguments win over everything else."""
+    """Read the settings once. Keyword arguments win over everything else. Raises for the first that is wrong."""
+    settings, faults = _read(environ, given, _from_file)
+    if faults:
+        raise faults[0]
+    return settings
+
+
+def usable_settings(environ: Mapping[str, str] = os.environ, **given: Any) -> tuple[Settings, list[str]]:
+    """The settings without those that are wrong, and a message for each of these.
+
+    Hooks and the server go on, so that a typo does not turn the guard off.
+    """
+    settings, faults = _read(environ, given, _from_cache)
+    return settings, [f"A setting is ignored. {fault}" for fault in faults]
+
+
+_Values = tuple[dict[str, Any], list[MemoryServerError]]
+_NAMES = [each.name for each in fields(Settings) if each.name != "home"]
+
+
+def _read(
+    environ: Mapping[str, str], given: dict[str, Any], read_file: Callable[[Path], _Values]
+) -> tuple[Settings, list[MemoryServerError]]:
     home = Path(given.pop("home", None) or home_folder()).expanduser().absolute()
-    names = [f.name for f in fields(Settings) if f.name != "home"]
-    values = _from_file(home / "config.toml", names)
-    values |= {name: value for name in names if (value := environ.get(PREFIX + name.upper(), "").strip())}
-    if unknown := given.keys() - set(names):
+    if unknown := given.keys() - set(_NAMES):
         raise InvalidInput(f"Unknown setting {min(unknown)!r}. docs/settings.md lists them.")
-    values |= {name: value for name, value in given.items() if value is not None}
-    return _validated(home, values)
+    in_file, faults = read_file(home / "config.toml") if os.path.isfile(home / "config.toml") else ({}, [])
+    variables = {name: value for name in _NAMES if (value := environ.get(PREFIX + name.upper(), "").strip())}
+    values = {}
+    for name, value in (in_file | variables | {k: v for k, v in given.items() if v is not None}).items():
+        try:
+            values[name] = _converted(name, value)
+        except ValueError as error:
+            advice = f"Correct {PREFIX}{name.upper()} or {home}/config.toml."
+            faults.append(InvalidInput(f"Setting {name}: {error}. {advice}"))
+            if name == _STORE:
+                raise faults[-1] from None
+    return Settings(home=home, **values), faults
 
 
-def _from_file(path: Path, names: list[str]) -> dict[str, Any]:
-    if not os.path.isfile(path):
-        return {}
+def _from_file(path: Path) -> _Values:
+    """Raises if the fault may be in the name of the store, since memories must not go to another."""
+    import tomllib
+
+    text, values, faults = read_text(path, _MAX_FILE_BYTES), {}, list[MemoryServerError]()
     try:
-        values = {
-            key.lower(): value for key, value in tomllib.loads(read_text(path, _MAX_FILE_BYTES)).items()
-        }
+        values = tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
-        raise BadFile(path, f"not valid TOML: {error}. Correct it or remove the file.") from error
-    for key in values.keys() - set(names):
+        faults.append(BadFile(path, f"not valid TOML: {error}. Correct it or remove the file."))
+        for line in text.splitlines():  # Each setting has a line of its own.
+            with suppress(tomllib.TOMLDecodeError):
+                values |= tomllib.loads(line)
+    values = {key.lower(): value for key, value in values.items()}
+    for key in sorted(values.keys() - set(_NAMES)):
         from difflib import get_close_matches
 
-        hint = "".join(f" Did you mean {name!r}?" for name in get_close_matches(key, names, 1))
-        raise BadFile(path, f"unknown setting {key!r}.{hint} docs/settings.md lists them.")
-    return values
+        hint = "".join(f" Did you mean {name!r}?" for name in get_close_matches(key, _NAMES, 1))
+        faults.append(BadFile(path, f"unknown setting {key!r}.{hint} docs/settings.md lists them."))
+        del values[key]
+    if faults and _STORE not in values and re.search(r"(?m)^[^#\n]*postgres[\w+]*://", text):
+        raise faults[0]
+    return values, faults
 
 
-def _validated(home: Path, values: dict[str, Any]) -> Settings:
-    """Convert and check the values, wherever they came from. Every hook does this, so it does without pydantic."""
+def _from_cache(path: Path) -> _Values:
+    """Decoding a user's file needs a library that takes longer to import than the guard has to decide."""
+    cache, key = path.parent / CACHE_FOLDER / "config.json", None
+    with suppress(OSError, ValueError, TypeError, LookupError), path.open("rb") as stream:
+        key = digest(stream.read(_MAX_FILE_BYTES + 1).hex())
+        if (saved := json.loads(cache.read_bytes()))["key"] == key:
+            return dict(saved["values"]), []
+    values, faults = _from_file(path)
+    if not faults and _STORE not in values:  # Its password stays in the one file.
+        with suppress(OSError, BadFile, TypeError):
+            private_folder(cache.parent)
+            replace_file(cache, json.dumps({"key": key, "values": values}).encode(), private=True)
+    return values, faults
 
-    def invalid(name: str, cause: object) -> InvalidInput:
-        return InvalidInput(f"Setting {name}: {cause}. Correct {PREFIX}{name.upper()} or {home}/config.toml.")
 
-    converted = dict(values)
-    for setting in fields(Settings):
-        if setting.name in values:
-            try:
-                converted[setting.name] = _CONVERTERS[setting.type](values[setting.name])
-            except ValueError as error:
-                raise invalid(setting.name, error) from None
-    for name, value in converted.items():
-        turned_off = value == 0 and name.startswith(_MAY_BE_ZERO)
-        if type(value) in (int, float) and not (0 < value < _NUMBER_LIMIT or turned_off):
-            raise invalid(name, f"{value} is not a positive number")
-    return Settings(home=home, **converted)
+def _converted(name: str, value: object) -> Any:
+    """Convert and check a value, wherever it came from. Every hook does this, so it does without pydantic."""
+    converted = _CONVERTERS[Settings.__dataclass_fields__[name].type](value)
+    turned_off = converted == 0 and name.startswith(_MAY_BE_ZERO)
+    if type(converted) in (int, float) and not (0 < converted < _NUMBER_LIMIT or turned_off):
+        raise ValueError(f"{converted} is not a positive number")
+    return converted
 
 
 def _to_text(value: object) -> str:

@@ -250,7 +250,7 @@ def test_each_worktree_sees_its_own_version_and_cannot_lift_a_guard(store):
     assert denies(store) and denies(store, cwd=str(other))
     (other / "AGENTS.md").write_text("- Do not install packages with npm\n")
     start(store, cwd=str(other))
-    assert "Do not install" in store.bash("PreToolUse", "npm install", cwd=str(other))[1]
+    assert denies(store, cwd=str(other))
     shutil.copy(other / "AGENTS.md", store.project)
     assert "keeps its guard" in start(store)[1] and store.texts() == ["Do not install packages with npm"]
 

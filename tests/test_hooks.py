@@ -212,7 +212,7 @@ def test_a_bad_event_blocks_nothing_and_is_logged(box, data):
 
 
 @pytest.mark.parametrize("state", ["missing", "damaged", "locked"])
-def test_a_broken_store_blocks_nothing(box, state):
+def test_a_broken_store_blocks_only_what_a_guard_forbids_and_the_user_is_told_once(box, state):
     box.add("No npm.", "--forbid-command", "npm")
     path, event = (
         box.home / "memory.db",
@@ -225,7 +225,12 @@ def test_a_broken_store_blocks_nothing(box, state):
             path.write_bytes(b"junk" * 999)
         else:
             path.rename(box.folder / "away.db")
-        assert box.run("hook", input=json.dumps(event)).stdout == ""
+        assert told(box.run("hook", input=json.dumps(event)).stdout)[0] == "deny"
+        assert box.run("hook", input=json.dumps(event | {"tool_input": {"command": "ls"}})).stdout == ""
+        start = json.dumps(box.event("SessionStart", source="startup"))
+        first, second = (json.loads(box.run("hook", input=start).stdout) for _ in range(2))
+    assert "last copy of the rules" in first["systemMessage"] and "systemMessage" not in second
+    assert "No npm." in first["hookSpecificOutput"]["additionalContext"]
     assert "hook:" in (box.home / "logs" / "faults.log").read_text()
 
 
@@ -251,9 +256,9 @@ def test_the_hook_stays_light_with_a_server_and_loads_no_model_without(box, padd
         assert decision == "deny" and not modules & {"sqlalchemy", "pydantic", "json", "typer"}
         assert run(cwd=str(other))[0] is None
         box.set(model="another/model")
-        assert "memory_server.store" in run()[1]
+        assert "memory_server.guard.rules" in run()[1]
     decision, modules = run()
-    assert decision == "deny" and not modules & {"onnxruntime", "numpy", "mcp", "alembic", "sqlalchemy"}
+    assert decision == "deny" and not modules & {"memory_server.store", "numpy", "subprocess", "logging"}
     assert os.listdir(box.home / "run") == [] and box.git("status", "--porcelain") == ""
 
 

@@ -147,8 +147,8 @@ def test_each_worktree_finds_its_own_wording_and_a_revert_is_seen(box):
 
 def test_a_cached_view_parses_no_file_and_follows_every_change(box):
     path = box.write(".memory/rule.md", "---\nforbid_commands: [npm]\n---\nNo npm.")
-    for _ in range(2):
-        assert box.bash("PreToolUse", "npm ci")[0] is None
+    for name in ("PreToolUse", "PostToolUse"):
+        assert box.bash(name, "npm ci")[0] is None
     imports = box.run("list", env=box.env | {"PYTHONPROFILEIMPORTTIME": "1"})
     assert "No npm." in imports.stdout and "yaml" not in imports.stderr
     box.cli("review", stdin="a\n")

@@ -296,12 +296,5 @@ def test_records_and_states_can_be_found_and_rewritten(box):
         records_tx.rewrite(row_id, record.text.replace("quokka", TOKEN))
         ((key, same_project, state),) = records_tx.states()
         records_tx.set_state(key, state | {"files": {"a.py": [TOKEN]}})
-        records_tx.set_last_known("here", [[f'password="{TOKEN}"']])
-        assert (
-            project
-            and project == same_project
-            and records_tx.last_known("here") == [['password="[REDACTED]"']]
-        )
-        records_tx.forget_last_known()
-        assert records_tx.last_known("here") == []
+        assert project and project == same_project
     assert "The [REDACTED] is" in (text := compact(box)) and "a.py: [REDACTED]" in text

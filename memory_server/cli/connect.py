@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from memory_server.cli import output
-from memory_server.cli.base import DryRun, Json, Project, cli, open_app, option, settings
+from memory_server.cli.base import DryRun, Json, Project, cli, open_app, option
 
 if TYPE_CHECKING:
     from memory_server.operations.connecting import FileChange
@@ -18,9 +18,12 @@ Scope = Annotated[Literal["user", "project"], option("--scope", "-s", help="For 
 def serve(project: Project = None) -> None:
     """Run the MCP server on stdin and stdout."""
     from memory_server.mcp.server import serve
+    from memory_server.settings import usable_settings
 
     # A client that does not know the variable passes it on unexpanded.
-    serve(settings(None if project and "${" in project else project))
+    settings, faults = usable_settings(project=None if project and "${" in project else project)
+    output.notes(faults)
+    serve(settings)
 
 
 @cli.command()

@@ -17,6 +17,7 @@ for _module in (
     "connect",
     "past",
     "use",
+    "allow",
     "run",
     "browse",
     "inspect",

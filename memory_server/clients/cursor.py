@@ -55,7 +55,7 @@ class Cursor(Client):
     title = "Cursor"
     abilities = Abilities(
         size_cap=9_600,
-        can_ask_user=True,  # It accepts the answer for every call, but enforces it only for shell commands.
+        can_ask_user=True,  # It accepts the answer for every call, but enforces it only in beforeShellExecution.
     )
     rule_files = RuleFiles(
         pattern=r"AGENTS\.md|\.cursorrules|\.cursor/rules/.+\.mdc",
@@ -102,13 +102,18 @@ class Cursor(Client):
             event = replace(event, turn=text_in(payload, "generation_id"))
         elif event.name == "beforeMCPExecution":
             event = with_mcp_call(event, payload)
+        event = replace(event, unattended=event.name != "beforeShellExecution")
         # An event may arrive twice: through Cursor's own hooks, and through Claude Code's.
         return with_delivery(event, payload.get("generation_id"))
 
     def format_reply(self, event: Event, answer: Answer) -> bytes:
         reply: JsonObject
         if answer.decision:
-            reply = {"permission": answer.decision, "agent_message": answer.text, "user_message": answer.text}
+            reply = {
+                "permission": answer.decision,
+                "agent_message": answer.text,
+                "user_message": answer.notice or answer.text,
+            }
         else:
             reply = {"continue": True} if event.moment == "prompt" else {}
             if answer.text:

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any, Literal
 from memory_server.clients.background import Ending
 from memory_server.guard.shell.parse import Call, calls
 from memory_server.guard.shell.writes import Write
-from memory_server.text.speakers import Passage
 
 if TYPE_CHECKING:
     from memory_server.clients.protocol import Client
+    from memory_server.text.speakers import Passage
 
 Moment = Literal[
     "start",
@@ -34,7 +34,7 @@ class Rejection:
 
     id: str
     description: str
-    reason: Passage
+    reason: "Passage"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -74,11 +74,18 @@ class Event:
     tool: str = ""
     arguments: dict[str, Any] = field(default_factory=dict)
     #: What a tool's result holds of the conversation: questions and answers, or an accepted plan.
-    passages: list[Passage] = field(default_factory=list)
+    passages: list["Passage"] = field(default_factory=list)
     rejections: list[Rejection] = field(default_factory=list)
     #: A prompt that the call schedules, and whether that outlasts the client's process.
     schedules: str = ""
     durable: bool = False
+    #: In this mode, or for this event, the client would put no question to the user.
+    unattended: bool = False
+
+    @property
+    def can_ask(self) -> bool:
+        """Whether the user would be asked, if the answer said so."""
+        return self.client.abilities.can_ask_user and not self.unattended
 
     @cached_property
     def calls(self) -> list[Call]:

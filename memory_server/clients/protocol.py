@@ -4,11 +4,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal, Protocol
+from typing import TYPE_CHECKING, Any, Literal, Protocol
 
 from memory_server.clients.events import Answer, Event
 from memory_server.clients.usage import Usage
-from memory_server.text.speakers import Passage
+
+if TYPE_CHECKING:
+    from memory_server.text.speakers import Passage
 
 #: The name that the server is registered under.
 SERVER_NAME = "memory-server"
@@ -111,7 +113,7 @@ class TranscriptListener:
     def skipped_row(self) -> None:
         """A row could not be read."""
 
-    def heard(self, passages: list[Passage]) -> None:
+    def heard(self, passages: list["Passage"]) -> None:
         """These were said in one turn of the user."""
 
     def took_turn(self) -> None:
@@ -154,7 +156,7 @@ class Transcripts(Protocol):
     def replay(self, path: Path, listener: TranscriptListener) -> None:
         """Tell the listener all that happened. Raises `BadFile` if this is not the client's transcript."""
 
-    def passages(self, path: Path) -> Iterator[Passage]:
+    def passages(self, path: Path) -> Iterator["Passage"]:
         """What was said in the user's turns, each passage with its speaker."""
 
     def row_ids(self, path: Path) -> set[bytes]:
@@ -181,8 +183,6 @@ class Client(ABC):
     title: str
     abilities: Abilities
     rule_files: RuleFiles
-    #: None if its transcripts cannot be read.
-    transcripts: Transcripts | None = None
     #: The environment variable that names the project's folder. Hooks pass on those ending in _PROJECT_DIR.
     project_variable: str = ""
     #: A variable that lists the open folders with commas, for when no client names the project's.
@@ -199,6 +199,11 @@ class Client(ABC):
     user_install_note: str = ""
     #: How the user hands off and starts with an empty context, as the subject of a sentence.
     clean_start: str = "A handoff and then a new conversation"
+
+    @property
+    def transcripts(self) -> Transcripts | None:
+        """None if its transcripts cannot be read. Import the reader here, since the guard does without it."""
+        return None
 
     @abstractmethod
     def settings_files(self, root: Path | None) -> SettingsFiles:

@@ -1,6 +1,5 @@
 """The clients that we support, and telling which of them is calling."""
 
-import logging
 import os
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -10,7 +9,6 @@ from memory_server.clients import claude_code, cursor
 from memory_server.clients.protocol import Client, JsonObject, RuleFiles, TranscriptListener
 from memory_server.errors import BadFile, InvalidInput
 from memory_server.system.files import shipped
-from memory_server.text.escape import one_line
 
 #: The first is taken to have sent an event that nothing else tells the sender of.
 CLIENTS: list[Client] = [
@@ -23,11 +21,15 @@ OTHER_RULE_FILES = RuleFiles(
     exact_names=("GEMINI.md",),
 )
 Listener = TypeVar("Listener", bound=TranscriptListener)
-log = logging.getLogger(__name__)
 
 
 def _find(name: str) -> Client | None:
     return next((client for client in CLIENTS if client.name == name), None)
+
+
+def is_known(name: str) -> bool:
+    """Whether a client has this name."""
+    return _find(name) is not None
 
 
 def client_named(name: str) -> Client:
@@ -44,16 +46,14 @@ def sender_of(payload: JsonObject, name: str) -> Client:
     The name decides, unless the payload is that of a client which runs the named client's hooks.
     """
     named = _find(name)
-    if name and not named:
-        log.warning("hook: the client %r is unknown. Run `memserver install` again.", one_line(name, 40))
     candidates = [client for client in CLIENTS if not named or name in client.runs_hooks_of]
     return next((client for client in candidates if client.recognises(payload)), named or CLIENTS[0])
 
 
-def empty_reply(data: bytes, name: str) -> bytes:
-    """What to print for an event that gets no answer. The event need not be valid JSON."""
+def sender_of_bytes(data: bytes, name: str) -> Client:
+    """The same, for an event that need not be valid JSON."""
     markers = {client.marker_field: "" for client in CLIENTS if f'"{client.marker_field}"'.encode() in data}
-    return sender_of(markers, name if _find(name) else "").empty_reply
+    return sender_of(markers, name)
 
 
 def client_folder(environ: Mapping[str, str]) -> str | None:

@@ -29,7 +29,7 @@ _SIMILAR_ERROR = (
 _SIMILAR_FAILURE = "A similar error, not the same one, is remembered:"
 # These may act, but exit 1 from them is as often an answer as a failure.
 _READERS = READERS | {"git", "gh"}
-_WHOLE_RULE = re.compile(r"\[([\w.-]{4,64})\](?![^\n]{0,120}too long)")
+_WHOLE_RULE = re.compile(r"\[([\w.-]{4,64})\](?![^\n]{0,160}(?:too long|needs max_tokens|excerpt))")
 
 
 def follow_up(hook: HookContext) -> Answer:

@@ -16,12 +16,12 @@ from memory_server.conversation.stated_rules import lifted_by, outlasts_the_task
 from memory_server.guard.shell.parse import calls
 from memory_server.guard.shell.purpose import only_reads, plainly_failed
 from memory_server.guard.shell.writes import Write
-from memory_server.memory import digest, tokens
+from memory_server.memory import BANNER, digest, tokens
 from memory_server.past.turns import error_in, without_output
 from memory_server.text.escape import one_line, plural
 from memory_server.text.excerpt import redacted_start
 from memory_server.text.instructions import OWN_WORDS, Instruction, instructions
-from memory_server.text.prompts import BANNER, users_text, worth_keeping
+from memory_server.text.prompts import users_text, worth_keeping
 from memory_server.text.speakers import Passage
 from memory_server.text.terms import terms
 

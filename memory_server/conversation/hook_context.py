@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
@@ -13,7 +13,7 @@ from memory_server.conversation.state import Conversation, View
 from memory_server.core import Core
 from memory_server.episode import Fix
 from memory_server.errors import BadFile, StoreError
-from memory_server.guard import rules as guard
+from memory_server.guard.changes import locate, shell_writes
 from memory_server.guard.shell.parse import Call
 from memory_server.guard.shell.writes import Write
 from memory_server.memories.fading import LOADED_BY
@@ -46,6 +46,8 @@ class HookContext:
     #: Pinned or guarding, the most salient first.
     rules: list[Memory]
     conversation: Conversation
+    #: The ids of the rules that the guard has let this call past, or puts to the user.
+    settled: Sequence[str] = ()
     #: None if the conversation cannot be recorded.
     records_tx: ConversationTransaction | None = None
     #: The cure that the event's command has shown, for the past.
@@ -73,10 +75,8 @@ class HookContext:
     @cached_property
     def writes(self) -> list[Write]:
         """The changes to files that the event's tool or shell command makes."""
-        cwd = self.event.cwd
-        return guard.locate(self.event.writes, cwd, self.checkout) + guard.shell_writes(
-            self.calls, cwd, self.checkout
-        )
+        root = self.checkout.root if self.checkout else None
+        return locate([*self.event.writes, *shell_writes(self.calls)], self.event.cwd, root)
 
     @property
     def writes_inside(self) -> list[Write]:

@@ -10,13 +10,13 @@ from memory_server.conversation.quote_past import Quotation
 from memory_server.conversation.rule_change import add_changes, changed_by
 from memory_server.conversation.rule_hint import Hint, choose_hint, possible_hints
 from memory_server.memories import file_news
-from memory_server.memory import Memory
+from memory_server.memory import BANNER, Memory
 from memory_server.past.fix_finder import FixFinder
 from memory_server.render.budget import BudgetedText
 from memory_server.render.entries import shortened
 from memory_server.search import relevant
 from memory_server.search.candidates import keyword_query, prepare_query
-from memory_server.text.prompts import BANNER, PASTED, users_text
+from memory_server.text.prompts import PASTED, users_text
 from memory_server.text.speakers import Passage
 
 _MAX_MATCHES = 3

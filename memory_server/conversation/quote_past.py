@@ -6,7 +6,7 @@ from pathlib import Path
 from memory_server.conversation.hook_context import HookContext
 from memory_server.core import Core
 from memory_server.episode import Excerpt
-from memory_server.memory import BYTES_PER_TOKEN, Memory, size
+from memory_server.memory import BANNER, BYTES_PER_TOKEN, Memory, size
 from memory_server.past import recalling, unasked
 from memory_server.past.scope import project_filter
 from memory_server.past.wording import (
@@ -20,7 +20,6 @@ from memory_server.render.budget import BudgetedText
 from memory_server.render.past import LAST_CONVERSATION, QUOTED, excerpts_text
 from memory_server.search.candidates import SearchQuery
 from memory_server.text.periods import period_in
-from memory_server.text.prompts import BANNER
 
 #: In bytes, with the title: at the start, for the first prompt of substance, and for a later one.
 _START_ROOM, _OPENING_ROOM, _LATER_ROOM = (

@@ -2,10 +2,9 @@
 
 from memory_server.conversation.hook_context import HookContext
 from memory_server.conversation.rule_change import with_doubts
-from memory_server.memory import BYTES_PER_TOKEN, size
+from memory_server.memory import BANNER, BYTES_PER_TOKEN, size
 from memory_server.render.budget import BudgetedText
 from memory_server.render.entries import rule
-from memory_server.text.prompts import BANNER
 
 _ROOM = 400 * BYTES_PER_TOKEN - len(BANNER) - 1
 #: A rule must leave room for the title.

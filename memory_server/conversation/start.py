@@ -12,7 +12,7 @@ from memory_server.conversation.state import View
 from memory_server.core import Core
 from memory_server.errors import BadFile
 from memory_server.memories import file_news
-from memory_server.memory import BYTES_PER_TOKEN, size
+from memory_server.memory import BANNER, BYTES_PER_TOKEN, size
 from memory_server.past import switch
 from memory_server.past.pauses import Pause
 from memory_server.past.unread import is_reminder_due
@@ -21,7 +21,6 @@ from memory_server.render.budget import BudgetedText
 from memory_server.render.learn import HOW_TO_LEARN
 from memory_server.search.briefing import Briefing, brief, warnings_for
 from memory_server.store.schema import PREDATES_THE_PAST
-from memory_server.text.prompts import BANNER
 
 _NEWS = (
     "This version can keep earlier conversations and commits on this machine, and quote them when they matter. "

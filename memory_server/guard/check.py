@@ -8,6 +8,7 @@ from memory_server.core import Core
 from memory_server.episode import Excerpt
 from memory_server.errors import InvalidInput
 from memory_server.guard import rules as guard
+from memory_server.guard.changes import locate, shell_writes
 from memory_server.guard.shell.parse import calls
 from memory_server.guard.shell.writes import Write
 from memory_server.inputs import Step
@@ -31,28 +32,23 @@ class Checked:
     failures: list[Memory]
     #: Commits that bear on the step and were taken back, each followed by its revert.
     reverted: list[Excerpt] = field(default_factory=list)
+    #: The step is too large, and the guards have not seen all of it.
+    unread: bool = False
 
 
-def check(core: Core, step: Step, cwd: Path | None = None) -> Checked:
-    """Find the guards that a step would break, and the rules, failures and decisions that bear on it."""
+def check(core: Core, step: Step, judge: guard.Judge, cwd: Path) -> Checked:
+    """Find the guards that a step in the folder `cwd` would break, and the memories that bear on it."""
     if not (step.plan or step.command or step.paths):
         raise InvalidInput("Give a `plan`, a `command` or `paths` to check.")
-    root = core.checkout.root if core.checkout else None
-    cwd = cwd or root or Path.cwd()
-    quoted = re.findall(r"`([^`\n]+)`", step.plan or "")
-    found, rules = calls(step.command or ""), relevant.pinned_or_guarding(core)
-    changes = guard.locate(map(Write, step.paths), root or cwd, core.checkout)
-    changes += guard.shell_writes(found, cwd, core.checkout)
-    violations = guard.violations_here(core, rules, found, changes)
+    root, found = core.checkout.root if core.checkout else None, calls(step.command or "")
+    named = [Write(path) for path in step.paths]
+    verdict = judge.verdict(found, named, cwd)
+    violations, changes = verdict.violations, locate([*named, *shell_writes(found)], cwd, root)
 
     related = [m for path in dict.fromkeys(c.path for c in changes) for m in relevant.about_file(core, path)]
     # A plan may name a command in order to avoid it, so that only brings the rule up.
-    related += [
-        v.rule
-        for v in guard.violations(
-            rules, [c for q in quoted[:_MAX_QUOTED_COMMANDS] for c in calls(q)], [], root
-        )
-    ]
+    for quoted in re.findall(r"`([^`\n]+)`", step.plan or "")[:_MAX_QUOTED_COMMANDS]:
+        related += [violation.rule for violation in judge.verdict(calls(quoted), [], cwd).violations]
     reopened = []
     if text := "\n".join(filter(None, [step.plan, step.command])):
         query = prepare_query(core, text)
@@ -71,6 +67,7 @@ def check(core: Core, step: Step, cwd: Path | None = None) -> Checked:
         reopened[:_MAX_OF_A_SORT],
         [m for m in others if m.kind == "constraint"],
         [m for m in others if m.kind == "failure"][:_MAX_OF_A_SORT],
+        unread=verdict.unread,
     )
 
 

@@ -1,32 +1,31 @@
-"""Which constraints a step would break."""
+"""Which constraints a step would break. Each command and each file is judged by the checkout that holds it."""
 
-import glob
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import islice
+from itertools import islice, pairwise
 from pathlib import Path
+from typing import NamedTuple
 
-from memory_server.core import Core
 from memory_server.errors import BadFile
+from memory_server.guard.changes import MAX_CHANGES, absolute, locate, shell_writes
+from memory_server.guard.in_force import InForce
 from memory_server.guard.shell.parse import Call
 from memory_server.guard.shell.patterns import forbids
-from memory_server.guard.shell.writes import Write, writes
+from memory_server.guard.shell.writes import Write
 from memory_server.memory import Memory
 from memory_server.render.entries import rule
-from memory_server.system.checkout import Checkout
 from memory_server.system.files import read_source
+from memory_server.system.repository import git_dir_of, ignores_case, project_root, relative_to
 from memory_server.text.escape import one_line
-from memory_server.text.globs import alternatives, covers, inclusions, split_exception
+from memory_server.text.globs import covers, inclusions, split_exception
+from memory_server.text.reach import in_folders, on_branch
 
-_MAX_WRITES = 500
-_MAX_PATH_CHARS = 4000
-_MAX_OPERAND_CHARS = 1000
-#: A glob in a command is expanded if it has no more stars than this, and to no more files than that.
-_MAX_STARS, _MAX_EXPANDED = 3, 50
 _MAX_FILE_BYTES = 5_000_000
 #: How much of a pattern, and of a path, a denial quotes.
 _PATTERN_WIDTH, _PATH_WIDTH = 100, 200
+#: The options with which git's `checkout` and `switch` name a new branch.
+_NEW_BRANCH = ("-b", "-B", "-c", "-C", "--create", "--orphan")
 
 
 @dataclass(frozen=True)
@@ -35,67 +34,160 @@ class Violation:
     what: str
 
     def __str__(self) -> str:
-        return f"This rule forbids {self.what}:\n{rule(self.rule)}"
+        verb = "wants the user asked before" if self.rule.ask else "forbids"
+        return f"This rule {verb} {self.what}:\n{rule(self.rule)}"
 
 
-def locate(changes: Iterable[Write], cwd: Path, checkout: Checkout | None) -> list[Write]:
-    """The changes with paths from the project's root, or absolute paths where they are outside it."""
-    located = []
-    for change in islice(changes, _MAX_WRITES):
-        path = change.path.replace("\x00", "")[:_MAX_PATH_CHARS]
-        for variable, value in (("$PWD", str(cwd)), ("${PWD}", str(cwd)), ("$HOME", "~"), ("${HOME}", "~")):
-            path = path.replace(variable, value)
-        full = os.path.normpath(os.path.join(cwd, os.path.expanduser(path)))
-        expanded = list(islice(glob.iglob(full), _MAX_EXPANDED)) if 0 < full.count("*") <= _MAX_STARS else []
-        # A symlink is another name for the same file.
-        for name in dict.fromkeys([full, os.path.realpath(full), *expanded]):
-            inside = checkout.relative(name) if checkout else None
-            located.append(replace(change, path=inside or Path(name).as_posix()))
-    return list(dict.fromkeys(located))
+class Verdict(NamedTuple):
+    #: One for each rule that is broken, the most salient first.
+    violations: list[Violation]
+    #: The call is too large, and the guards have not seen all of it.
+    unread: bool = False
 
 
-def shell_writes(found: Sequence[Call], cwd: Path, checkout: Checkout | None) -> list[Write]:
-    """The changes to files that these calls would make, with their paths resolved by `locate`."""
+class _Place(NamedTuple):
+    """Where a command runs, or a file lies."""
 
-    def placed(call: Call, change: Write) -> Write:
-        rooted = change.path.startswith(("~", "$"))
-        return change if rooted else replace(change, path=os.path.join(call.folder, change.path))
+    path: Path
+    #: The rules that hold there.
+    under: tuple[InForce, ...]
+    branch: str | None
 
-    spelt = ((call, change) for call in found for change in writes(call))
-    changes = (
-        placed(call, replace(c, path=path))
-        for call, c in spelt
-        for path in alternatives(c.path[:_MAX_OPERAND_CHARS])
-    )
-    return locate((change for change in changes if not change.path.startswith("/dev/")), cwd, checkout)
+    def is_reached_by(self, memory: Memory, root: Path | None) -> bool:
+        return on_branch(memory.only_on, self.branch) and in_folders(memory.only_in, self.path, root)
+
+
+class Judge:
+    """Judges the steps of a conversation whose own rules are `own`. `rules_at` gives those at another root."""
+
+    def __init__(self, own: InForce, rules_at: Callable[[Path], InForce | None]) -> None:
+        self._own, self._rules_at = own, rules_at
+        self._by_root: dict[Path | None, InForce | None] = {each.root: each for each in own.chain}
+        self._by_folder: dict[Path, _Place] = {}
+
+    def verdict(self, found: Sequence[Call], changes: Iterable[Write], cwd: Path) -> Verdict:
+        """What the calls, and these further changes to files, would break."""
+        spelt = [*changes, *islice(shell_writes(found), MAX_CHANGES + 1)]
+        broken: dict[str, Violation] = {}
+        for each in (*self._by_commands(found, cwd), *self._by_changes(locate(spelt, cwd))):
+            broken.setdefault(each.rule.id, each)
+        ordered = sorted(broken.values(), key=lambda each: (-each.rule.salience, each.rule.created_at))
+        is_cut = len(spelt) > MAX_CHANGES or any(call.unread for call in found)
+        has_guards = any(m.guards for each in self._by_root.values() if each for m in each.rules)
+        return Verdict(ordered, is_cut and has_guards)
+
+    def _place(self, folder: Path) -> _Place:
+        if folder not in self._by_folder:
+            root = project_root(folder)
+            if root and root not in self._by_root and git_dir_of(root):
+                self._by_root[root] = self._rules_at(root)
+            holder = (root and self._by_root.get(root)) or self._own
+            # The conversation's rules go wherever it does, but in another worktree they count from that one's root.
+            projects = {each.project for each in holder.chain}
+            under = (*holder.chain, *(each for each in self._own.chain if each.project not in projects))
+            self._by_folder[folder] = _Place(folder, under, holder.branch)
+        return self._by_folder[folder]
+
+    def _by_commands(self, found: Sequence[Call], cwd: Path) -> Iterator[Violation]:
+        placed: list[tuple[Call, _Place]] = []
+        switched: dict[InForce, str] = {}
+        for call in found:
+            place = self._place(Path(os.path.realpath(absolute(call.folder, cwd))))
+            placed.append((call, place._replace(branch=switched.get(place.under[0], place.branch))))
+            if branch := _switches_to(call, place.path):
+                switched[place.under[0]] = branch
+        for in_force in dict.fromkeys(each for _, place in placed for each in place.under):
+            within = [(call, place) for call, place in placed if in_force in place.under]
+            everywhere = [call for call, _ in within]
+            for memory in (memory for memory in in_force.rules if memory.forbid_commands):
+                reached = everywhere
+                if memory.only_on or memory.only_in:
+                    reached = [call for call, place in within if place.is_reached_by(memory, in_force.root)]
+                for pattern in memory.forbid_commands:
+                    if forbids(pattern, reached):
+                        yield Violation(memory, f"the command `{one_line(pattern, _PATTERN_WIDTH)}`")
+
+    def _by_changes(self, changes: Sequence[Write]) -> Iterator[Violation]:
+        within: dict[InForce, list[tuple[Write, _Place]]] = {}
+        for change in changes:
+            # By the folder above, so that removing a whole worktree is no change to the files that it protects.
+            place = self._place(Path(os.path.realpath(os.path.dirname(change.path))))
+            for in_force in place.under:
+                inside = relative_to(in_force.root, change.path) if in_force.root else None
+                at = in_force.root / inside if in_force.root and inside else Path(change.path)
+                seen = replace(change, path=inside or change.path)
+                within.setdefault(in_force, []).append((seen, place._replace(path=at)))
+        for in_force, placed in within.items():
+            root = in_force.root
+            ignore_case = root is not None and ignores_case(root)
+            for memory in (m for m in in_force.rules if m.forbid_paths or m.forbid_content):
+                for change, place in placed:
+                    what = _forbidden_change(memory, change, root, ignore_case)
+                    if what and place.is_reached_by(memory, root):
+                        yield Violation(memory, what)
+                        break
+
+
+def _switches_to(call: Call, folder: Path) -> str | None:
+    """The branch that is checked out after this call, if it changes that."""
+    verb = next((n for n, word in enumerate(call.words[:4]) if word in ("checkout", "switch")), None)
+    if call.program != "git" or verb is None or "--" in call.words:
+        return None
+    arguments = call.words[verb + 1 :]
+    if named := [name for flag, name in pairwise(arguments) if flag in _NEW_BRANCH]:
+        return named[0]
+    operands = [word for word in arguments if not word.startswith("-")]
+    is_file = call.words[verb] == "checkout" and any(os.path.lexists(folder / word) for word in operands)
+    return operands[0] if len(operands) == 1 and not is_file else None
+
+
+def _forbidden_change(memory: Memory, change: Write, root: Path | None, ignore_case: bool) -> str | None:
+    if memory.forbid_paths and _reaches(memory.forbid_paths, change, root, ignore_case):
+        return f"changing {_name(change)}"
+    if os.path.isabs(change.path) and memory.scope != "global":
+        return None
+    for text in memory.forbid_content:
+        if (
+            text in change.added
+            and (not memory.paths or covers(memory.paths, change.path, ignore_case=ignore_case))
+            and change.added.count(text) > _removed(change, root).count(text)
+        ):
+            return f"adding `{one_line(text, _PATTERN_WIDTH)}` to {_name(change)}"
+    return None
+
+
+def _name(change: Write) -> str:
+    """The path is the one part of a denial that comes from the call, and denials are kept."""
+    from memory_server.text.redact import redact
+
+    return one_line(redact(change.path), _PATH_WIDTH)
 
 
 def _outside_project(patterns: Sequence[str]) -> list[str]:
     """Those of the patterns that are absolute, as seen from the root of the file system."""
-    expanded = (
-        (mark, Path(os.path.expanduser(path)).as_posix()) for mark, path in map(split_exception, patterns)
-    )
+    expanded = ((mark, os.path.expanduser(path)) for mark, path in map(split_exception, patterns))
     # An exception that names no folder holds anywhere.
     return [
-        mark + path.lstrip("/")
+        mark + Path(path).as_posix().lstrip("/")
         for mark, path in expanded
         if os.path.isabs(path) or (mark and "/" not in path)
     ]
 
 
-def _reaches(patterns: Sequence[str], change: Write, root: Path | None) -> bool:
+def _reaches(patterns: Sequence[str], change: Write, root: Path | None, ignore_case: bool) -> bool:
     if os.path.isabs(change.path):
-        return covers(_outside_project(patterns), change.path.lstrip("/"))
-    if covers(patterns, change.path):
+        return covers(_outside_project(patterns), change.path.lstrip("/"), ignore_case=ignore_case)
+    if covers(patterns, change.path, ignore_case=ignore_case):
         return True
     if not change.deletes:
         return False
     # Removing a folder removes what the patterns protect inside it.
+    fold = str.casefold if ignore_case else str
     for pattern in inclusions(patterns):
-        if change.path == "." or pattern.lstrip("/").startswith(change.path + "/"):
+        if change.path == "." or fold(pattern).lstrip("/").startswith(fold(change.path) + "/"):
             return True
-    is_folder = root is not None and os.path.isdir(root / change.path)
-    return is_folder and covers(patterns, change.path + "/\x01")
+    is_covered = covers(patterns, change.path + "/\x01", ignore_case=ignore_case)
+    return is_covered and root is not None and os.path.isdir(root / change.path)
 
 
 def _removed(change: Write, root: Path | None) -> str:
@@ -109,44 +201,3 @@ def _removed(change: Write, root: Path | None) -> str:
         )
     except BadFile:
         return ""
-
-
-def violations(
-    rules: Iterable[Memory], found: Sequence[Call], changes: Sequence[Write], root: Path | None
-) -> list[Violation]:
-    """The rules that the calls or changes would break, each with one reason. `changes` come from `locate`."""
-    broken = []
-    for memory in rules:
-        reasons = [
-            f"the command `{one_line(p, _PATTERN_WIDTH)}`"
-            for p in memory.forbid_commands
-            if forbids(p, found)
-        ]
-        for change in changes if memory.forbid_paths or memory.forbid_content else ():
-            name = one_line(change.path, _PATH_WIDTH)
-            if _reaches(memory.forbid_paths, change, root):
-                reasons.append(f"changing {name}")
-            if not os.path.isabs(change.path) or memory.scope == "global":
-                reasons += [
-                    f"adding `{one_line(text, _PATTERN_WIDTH)}` to {name}"
-                    for text in memory.forbid_content
-                    if text in change.added
-                    and (not memory.paths or covers(memory.paths, change.path))
-                    and change.added.count(text) > _removed(change, root).count(text)
-                ]
-        if reasons:
-            broken.append(Violation(memory, reasons[0]))
-    return broken
-
-
-def violations_here(
-    core: Core, rules: Sequence[Memory], found: Sequence[Call], changes: Sequence[Write]
-) -> list[Violation]:
-    """As `violations`, for rules that may be inherited: a parent's paths count from the parent's root."""
-    root = core.checkout.root if core.checkout else None
-    if not (core.parent and root):
-        return violations(rules, found, changes, root)
-    own = [memory for memory in rules if memory.project in (None, core.project)]
-    inherited = [memory for memory in rules if memory.project not in (None, core.project)]
-    from_parent = locate(changes, root, core.parent.checkout)
-    return violations(own, found, changes, root) + violations_here(core.parent, inherited, found, from_parent)

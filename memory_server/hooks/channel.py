@@ -70,5 +70,5 @@ class Channel:
             reply = hook_events.answer_in_server(self._app, call)
         except Exception as error:  # noqa: BLE001 - the front end's edge
             log.warning("hook: %s", describe(error))
-            reply = hook_events.empty_reply(payload, call.client)
+            reply = None
         return b"-" if reply is None else b"+" + reply

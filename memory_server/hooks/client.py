@@ -78,11 +78,19 @@ def _named_client(arguments: list[str]) -> str:
     return words[words.index("--client") + 1] if "--client" in words[:-1] else ""
 
 
-def _empty_reply(event: bytes, client: str) -> bytes:
-    """A client may take no output at all as a refusal."""
-    from memory_server.operations.hook_events import empty_reply
+def _reply_after(fault: BaseException | str, event: bytes, client: str) -> bytes:
+    """A client may take no output at all as a refusal, and the guard may still be able to decide."""
+    from memory_server.errors import MemoryServerError
+    from memory_server.operations.hook_events import HookCall, reply_after_fault, reply_without_guard
 
-    return empty_reply(event, client)
+    call = HookCall(event, os.environ, os.getcwd(), client)
+    cause = (
+        str(fault) if isinstance(fault, str | MemoryServerError) else f"Unexpected {type(fault).__name__}."
+    )
+    try:
+        return reply_after_fault(call, cause)
+    except Exception:  # noqa: BLE001 - the front end's edge
+        return reply_without_guard(call, cause)
 
 
 def _log(home: str, fault: BaseException | str) -> None:
@@ -102,7 +110,7 @@ def main() -> None:
         leaving.acquire()
         try:
             try:
-                sys.stdout.buffer.write(_empty_reply(event, client) if fault else answer)
+                sys.stdout.buffer.write(_reply_after(fault, event, client) if fault else answer)
                 sys.stdout.buffer.flush()
             finally:
                 if fault:

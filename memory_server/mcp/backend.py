@@ -14,7 +14,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from memory_server.errors import MemoryServerError, ModelUnavailable
-from memory_server.settings import Settings, load_settings
+from memory_server.settings import Settings, usable_settings
 from memory_server.system.fault_log import describe
 
 if TYPE_CHECKING:
@@ -132,7 +132,9 @@ class Backend:
         from memory_server.operations import learning
 
         # Read again, since what is kept must follow the user's latest word.
-        for problem in learning.keep_up(self.caller(load_settings(home=self.settings.home)), reads=reads):
+        for problem in learning.keep_up(
+            self.caller(usable_settings(home=self.settings.home)[0]), reads=reads
+        ):
             if problem not in self._logged:
                 self._logged.add(problem)
                 log.warning("past: %s", problem)
@@ -141,6 +143,6 @@ class Backend:
         from memory_server.operations import maintenance
 
         # Read again, so that switching upkeep off needs no restart.
-        settings = replace(self.settings, upkeep=load_settings(home=self.settings.home).upkeep)
+        settings = replace(self.settings, upkeep=usable_settings(home=self.settings.home)[0].upkeep)
         for problem in maintenance.upkeep_if_due(self.caller(settings))[:_PROBLEMS_LOGGED]:
             log.warning("upkeep: %s", problem)

@@ -164,6 +164,7 @@ def purge(core: Core, plan: Plan) -> Purged:
         other_spaces = [space for space in core.all_spaces(tx) if space not in core.spaces]
         elsewhere = tx.memories.having("fingerprint", [fingerprint(m.text) for m in memories], other_spaces)
     core.store.engine.scrub()
+    core.store.snapshot.erase(ids)
     shutil.rmtree(core.settings.home / CACHE_FOLDER, ignore_errors=True)
     copies = backups.backups(core.settings.home) + sorted((core.settings.home / "set-aside").glob("*.db"))
     holding = [path for path in copies if backups.holds(path, ids)]

@@ -41,7 +41,6 @@ def erase_traces(core: Core, memories: Sequence[Memory], words: Mapping[str, set
         with core.conversations.open(write=True) as records_tx:
             _erase_in_records(core, records_tx, traces, set(words), everything, global_words)
             _erase_in_states(core, records_tx, everything, global_words)
-            records_tx.forget_last_known()
         core.conversations.scrub()
     _erase_in_logs(core, traces, Quotes(filter(is_distinct, everything)))
     return traces

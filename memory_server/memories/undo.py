@@ -79,6 +79,12 @@ def _latest(core: Core, tx: Transaction) -> str | None:
     return next((run.id for run in open_runs if run.kind == "upkeep" or run.author == core.author), None)
 
 
+def latest_run(core: Core) -> str | None:
+    """The run that `undo` reverts if none is named."""
+    with core.store.read() as tx:
+        return _latest(core, tx)
+
+
 def undo(core: Core, prefix: str | None = None) -> Undone:
     """Revert a run, by default the latest upkeep or import. Safe to repeat after an interruption."""
     by_memory: dict[str, list[Change]] = defaultdict(list)

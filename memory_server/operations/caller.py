@@ -9,11 +9,15 @@ from datetime import datetime
 from memory_server.app import App
 from memory_server.core import Core
 from memory_server.errors import GitFailed, InvalidInput, StoreError
+from memory_server.guard.in_force import update_snapshot
+from memory_server.guard.notes import unrecorded_files
+from memory_server.memory import SHARED_FOLDER
 from memory_server.projects.identity import last_seen, resolve_project
 from memory_server.projects.moving import let_conversations_follow
 from memory_server.settings import Settings
 from memory_server.sharing.view import shared_view
 from memory_server.system.checkout import Checkout
+from memory_server.system.files import listing_digest
 from memory_server.text.escape import visible
 
 log = logging.getLogger("memory_server")
@@ -53,6 +57,8 @@ class Caller:
         if self._core is None:
             self._core = self._enter(self.checkout)
             self._core.project = self._core.project or self.project_key
+            if not self.dry_run:
+                self._record_decisions(self._core)
         return self._core
 
     def _enter(self, checkout: Checkout | None) -> Core:
@@ -60,15 +66,28 @@ class Caller:
         if checkout:
             core.project = resolve_project(core.store, checkout, core.author, _warn, dry_run=self.dry_run)
         self._warn_if_anonymous(core)
+        listing = listing_digest(checkout.root / SHARED_FOLDER) if checkout else None
         if checkout and core.project:
             if not self.dry_run:
                 self._follow_moves(checkout, core.project)
-            core.shared = shared_view(core)
+            core.shared = shared_view(core, listing)
         if checkout and checkout.superproject:
             with suppress(GitFailed):
                 parent = self._enter(self.app.checkout(checkout.superproject))
                 core.parent = parent if parent.project not in (None, core.project) else None
+        if (self.source == "hook" or not self.dry_run) and (checkout or core.store.engine.exists()):
+            update_snapshot(core, listing)
         return core
+
+    def _record_decisions(self, core: Core) -> None:
+        if unrecorded_files(core.settings.home):
+            from memory_server.conversation.decisions import record_decisions
+            from memory_server.memories.fading import mark_used
+
+            decisions = record_decisions(core.conversations, core.settings.home)
+            mark_used(
+                core, [key for d in decisions if d.project == core.project for key in d.rules], wait=0.1
+            )
 
     def _warn_if_anonymous(self, core: Core) -> None:
         if core.anonymous and not self.app.author_checked:

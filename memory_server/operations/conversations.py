@@ -8,6 +8,7 @@ from memory_server.clients.install import has_hooks
 from memory_server.clients.registry import CLIENTS, replay
 from memory_server.conversation.audit import Audit as Audit
 from memory_server.conversation.audit import Auditor
+from memory_server.conversation.decisions import record_decisions
 from memory_server.conversation.recurring import Recurrences as Recurrences
 from memory_server.errors import NotFound
 from memory_server.system.checkout import find_checkout
@@ -32,6 +33,7 @@ def conversation_records(
     caller: "Caller", conversation: str, *, only_summaries: bool = False
 ) -> list["Record"]:
     """What was said and injected in one conversation, in order."""
+    record_decisions(caller.app.conversations, caller.app.settings.home)
     with caller.app.conversations.open() as records_tx:
         return records_tx.records(conversation, "summary" if only_summaries else None)
 

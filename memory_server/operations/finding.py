@@ -3,16 +3,19 @@
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 from memory_server.errors import BadFile, InvalidInput, StoreError
 from memory_server.guard import check as checking
+from memory_server.guard.rules import Judge
 from memory_server.inputs import Query, Step, Task
 from memory_server.memories import file_news
 from memory_server.memories.fading import mark_used
 from memory_server.memories.staleness import store_marks
 from memory_server.memory import BYTES_PER_TOKEN, size
-from memory_server.operations import episodes, following
+from memory_server.operations import episodes, following, in_force
 from memory_server.operations.caller import Caller
 from memory_server.operations.pausing import agents_pause
 from memory_server.past import switch
@@ -126,7 +129,8 @@ def check(caller: Caller, given: Mapping[str, Any]) -> WithText[checking.Checked
     """What a step runs into. A rule that would deny it counts as used."""
     step = Step.read(given)
     following.for_call(caller)
-    found = checking.check(caller.core, step)
+    judge = Judge(in_force.rules_of(caller), partial(in_force.rules_at, caller))
+    found = checking.check(caller.core, step, judge, caller.checkout.root if caller.checkout else Path.cwd())
     if caller.project and caller.app.past.exists() and switch.is_on(caller.core.settings):
         with suppress(StoreError, BadFile):  # `recall` and `doctor` name a fault of the past.
             episodes.pick_up_commits(caller.core)

@@ -16,7 +16,7 @@ from memory_server.memories import file_news
 from memory_server.memory import digest
 from memory_server.operations.caller import Caller
 from memory_server.operations.pausing import current_pause
-from memory_server.settings import load_settings
+from memory_server.settings import usable_settings
 from memory_server.system.fault_log import FaultHandler, describe
 from memory_server.transfer.overlay import lay_over
 from memory_server.transfer.watch import ABSENT, Followed, Seen
@@ -75,7 +75,7 @@ def _hand_over(core: Core) -> None:
 
 def finish() -> None:
     """All that the process of `_hand_over` does. Its argument is the checkout's root."""
-    app = App(load_settings(), wait_for_download=False)
+    app = App(usable_settings()[0], wait_for_download=False)
     logging.getLogger("memory_server").addHandler(FaultHandler(app.settings.home))
     with closing(app), app.store.engine.lease("following") as ours:
         if ours:

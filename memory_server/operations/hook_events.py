@@ -1,25 +1,33 @@
 """Answering one event of a client's hook.
 
-The app is imported only for an event that needs an answer, since a hook without a server pays for each import.
+The app is imported only for an event that needs the store, since a hook without a server pays for each import.
 """
 
-import logging
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 from importlib import import_module
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from memory_server.clients import registry
-from memory_server.clients.events import Event
-from memory_server.settings import load_settings
-from memory_server.system.fault_log import FaultHandler
+from memory_server.clients.events import Answer, Event
+from memory_server.errors import MemoryServerError
+from memory_server.memory import BANNER, utc_now
+from memory_server.operations.guarding import Guard, undecided
+from memory_server.settings import Settings, usable_settings
+from memory_server.text.escape import one_line
 from memory_server.text.json_text import read_object
 
 if TYPE_CHECKING:
     from memory_server.app import App
+    from memory_server.operations.responding import Responder
 
 #: A server answers a hook only if they agree on these settings.
 _SHARED_SETTINGS = ("database_url", "model_name", "backend")
+#: An event names itself within so many bytes.
+_OPENING_BYTES = 8000
 
 
 @dataclass(frozen=True)
@@ -43,9 +51,24 @@ def read_event(call: HookCall) -> Event | None:
     return event
 
 
-def empty_reply(payload: bytes, client: str) -> bytes:
-    """What the hook prints when it has no answer to give."""
-    return registry.empty_reply(payload, client)
+def reply_after_fault(call: HookCall, cause: str) -> bytes:
+    """What the hook prints when it has no answer. The snapshot still decides a tool call, or else the user is told."""
+    with suppress(MemoryServerError):
+        if (event := read_event(call)) and event.moment == "before_tool":
+            settings, faults = usable_settings(call.environ)
+            return event.client.format_reply(event, Guard(event, settings, utc_now(), faults, None).answer())
+    return reply_without_guard(call, cause)
+
+
+def reply_without_guard(call: HookCall, cause: str) -> bytes:
+    """What the hook prints when not even the snapshot can be asked. The event need not be valid JSON."""
+    client, opening = registry.sender_of_bytes(call.payload, call.client), call.payload[:_OPENING_BYTES]
+    if not (client.abilities.shows_notices and b'"PreToolUse"' in opening):
+        return client.empty_reply
+    event = Event(
+        client=client, name="PreToolUse", moment="before_tool", conversation="", folder="", cwd=Path()
+    )
+    return client.format_reply(event, Answer(notice=f"{BANNER} {undecided(cause)}"))
 
 
 def warm_up() -> None:
@@ -55,24 +78,33 @@ def warm_up() -> None:
 
 def answer_in_server(app: "App", call: HookCall) -> bytes | None:
     """What the hook should print, or None if the hook is set up for another store or model than the app."""
-    from memory_server.operations.responding import respond
-
-    settings = load_settings(call.environ, home=app.settings.home)
+    settings, faults = usable_settings(call.environ, home=app.settings.home)
     if any(getattr(settings, name) != getattr(app.settings, name) for name in _SHARED_SETTINGS):
         return None
-    if (event := read_event(call)) is None:
-        return empty_reply(call.payload, call.client)
-    return event.client.format_reply(event, respond(app, settings, event))
+    return _answer(call, settings, faults, app)
 
 
 def answer_without_server(call: HookCall) -> bytes:
     """What the hook should print, worked out in its own process."""
-    settings = load_settings(call.environ)
-    logging.getLogger("memory_server").addHandler(FaultHandler(settings.home))
-    if (event := read_event(call)) is None:
-        return empty_reply(call.payload, call.client)
-    from memory_server.app import App
-    from memory_server.operations.responding import respond
+    return _answer(call, *usable_settings(call.environ), None)
 
-    app = App(settings, wait_for_download=False)
-    return event.client.format_reply(event, respond(app, settings, event, alone=True))
+
+def _answer(call: HookCall, settings: Settings, faults: list[str], app: "App | None") -> bytes:
+    if (event := read_event(call)) is None:
+        return registry.sender_of_bytes(call.payload, call.client).empty_reply
+    if call.client and not registry.is_known(call.client):
+        faults.append(
+            f"The hook's client {one_line(call.client, 40)!r} is unknown. Run `memserver install` again."
+        )
+
+    @cache
+    def responder() -> "Responder":
+        from memory_server.operations.responding import Responder, app_for_one_hook
+
+        return Responder(app or app_for_one_hook(settings), settings, event, faults, alone=app is None)
+
+    if event.moment == "before_tool":
+        answer = Guard(event, settings, app.clock() if app else utc_now(), faults, responder).answer()
+    else:
+        answer = responder().respond()
+    return event.client.format_reply(event, answer)

@@ -70,7 +70,10 @@ def back_up(app: App, target: Path | None) -> Path | None:
 def restore_backup(app: App, backup: Path | None) -> tuple[Path, Path | None]:
     """Go back to this backup or the latest. Gives the one used, and where the replaced store was put."""
     _require_sqlite(app)
-    return backups.restore_store(app.settings.home, backup)
+    restored = backups.restore_store(app.settings.home, backup)
+    app.store.snapshot.drop_checkouts()
+    open_store(Caller(app, app.checkout(), "cli"))
+    return restored
 
 
 def _require_sqlite(app: App) -> None:

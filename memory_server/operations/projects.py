@@ -15,12 +15,17 @@ def explain(caller: Caller) -> Explanation:
 
 def split(caller: Caller) -> Regrouped:
     """Give the caller's checkout a project of its own, or reverse a join."""
-    return regroup.split(caller.core)
+    return _regrouped(caller, regroup.split(caller.core))
 
 
 def join(caller: Caller, key: str) -> Regrouped:
     """Make the caller's whole project part of the one with this key."""
-    return regroup.join(caller.core, key)
+    return _regrouped(caller, regroup.join(caller.core, key))
+
+
+def _regrouped(caller: Caller, done: Regrouped) -> Regrouped:
+    caller.app.store.snapshot.drop_checkouts()
+    return done
 
 
 def take(caller: Caller, ids: Sequence[str]) -> list[Memory]:

@@ -2,12 +2,12 @@
 
 import logging
 import os
-import queue
-import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
+from typing import TypeVar
 
 from memory_server.app import App
 from memory_server.clients.events import Answer, Event
@@ -17,23 +17,25 @@ from memory_server.conversation.record_words import Heard
 from memory_server.conversation.size_warning import size_warning
 from memory_server.conversation.state import Conversation
 from memory_server.core import Core
-from memory_server.errors import BadFile, GitFailed, StoreError, StoreUnreachable
-from memory_server.memory import STORED_FIELDS, Memory, digest, stamp
-from memory_server.operations import following
+from memory_server.errors import BadFile, GitFailed, StoreError
+from memory_server.guard.in_force import InForce, from_snapshot
+from memory_server.guard.notes import ConversationNotes
+from memory_server.memory import BANNER, Memory, digest, stamp
+from memory_server.operations import following, guarding, in_force
 from memory_server.operations.caller import Caller
+from memory_server.operations.patience import on_a_thread
 from memory_server.operations.pausing import current_pause
 from memory_server.past import switch
 from memory_server.past.pauses import Pause, read_pauses
 from memory_server.search import relevant
 from memory_server.settings import Settings
 from memory_server.system.checkout import Checkout
-from memory_server.system.fault_log import describe
-from memory_server.text.prompts import BANNER, worth_keeping
+from memory_server.system.fault_log import FaultHandler
+from memory_server.text.prompts import worth_keeping
+from memory_server.text.reach import in_folders, on_branch
 from memory_server.text.speakers import split_by_speaker
 
-_STORE_SECONDS = 0.8
-#: How many times that wait is repeated while the process is busy, and below what processor time it is not.
-_STORE_WAITS, _IDLE_SECONDS = 4, _STORE_SECONDS / 8
+T = TypeVar("T")
 #: How long to wait for the records: to take down the user's words, and to save the state.
 _WORDS_SECONDS, _STATE_SECONDS = 0.9, 0.5
 _HANDLERS: dict[str, Callable[[HookContext], Answer]] = {
@@ -49,60 +51,128 @@ _HANDLERS: dict[str, Callable[[HookContext], Answer]] = {
 log = logging.getLogger(__name__)
 
 
-def respond(app: App, settings: Settings, event: Event, *, alone: bool = False) -> Answer:
-    """Answer an event and record it. `alone` is for a hook's own process, which has no model loaded."""
-    began = time.monotonic()
-    if event.moment in ("start", "prompt"):
-        switch.notice_changes(settings, app.clock().timestamp(), event.conversation)
-    pauses = _pauses(settings)
-    if pause := _running_pause(app, settings, event, pauses):
-        return start.while_paused(event, pause)
-    heard = _record_words(app, settings, event, _own_recent(app, settings, event, pauses))
-    only_for_the_past = event.moment in ("after_batch", "reply")
-    if only_for_the_past and not switch.is_on(settings):
-        return Answer()
-    if alone and event.moment == "prompt" and settings.recall_on_prompt:
-        app.embedder.start_if_cached()
-    checkout = _checkout(app, settings, event)
-    hook = HookContext(
-        event=event,
-        settings=settings,
-        now=app.clock(),
-        checkout=checkout,
-        core=None,
-        rules=[],
-        conversation=heard.state,
-    )
-    outage = False
-    try:
-        hook.core, hook.rules = _fetch_rules(app, settings, checkout)
-        if following.for_event(hook.core, event, began, alone=alone):
-            hook.rules = relevant.pinned_or_guarding(hook.core)
-    except StoreError as error:
-        log.warning("hook: %s", error)
-        outage = isinstance(error, StoreUnreachable)
-    if not event.is_about_tool:
-        feed_past.keep_event(hook, heard.fresh)
-    if only_for_the_past:
-        app.turn_ended.set()
-        return Answer()
-    # A search runs before the records are locked, since parallel hooks wait for that lock.
-    handle = (
-        prompt.prepare(hook, heard.prompt, alone) if event.moment == "prompt" else _HANDLERS[event.moment]
-    )
-    answer = None
-    try:
-        if event.conversation:
-            with app.conversations.open(write=True, wait=_STATE_SECONDS) as hook.records_tx:
-                answer = _answer_and_record(hook, handle, outage)
-    except StoreError as error:
-        log.warning("hook: %s", error)
-        hook.records_tx = None
-    if answer is None:
-        answer = _with_banner(handle(hook))
-    if event.is_about_tool:
-        feed_past.keep_event(hook, heard.fresh)
-    return answer
+def app_for_one_hook(settings: Settings) -> App:
+    """The app of a hook's own process, which has no model loaded and logs its faults for `doctor`."""
+    logging.getLogger("memory_server").addHandler(FaultHandler(settings.home))
+    return App(settings, wait_for_download=False)
+
+
+class Responder:
+    """Answers one event with the store at hand. `faults` are messages for the user, and `alone` means no server."""
+
+    def __init__(self, app: App, settings: Settings, event: Event, faults: list[str], *, alone: bool) -> None:
+        self._app, self._settings, self._event, self._alone = app, settings, event, alone
+        self._began, self._faults = time.monotonic(), faults
+        #: A store that has failed is not waited for again.
+        self._failure: StoreError | None = None
+
+    def rules_at(self, root: Path | None) -> InForce:
+        """The rules in force in a checkout. Raises `StoreError` or `GitFailed` if they cannot be had."""
+        app = self._app
+        if not (app.store.engine.exists() or app.store.snapshot.checkout(None)):
+            return InForce(root=root, rules=[])  # Nothing has ever been stored.
+        return self._in_time(lambda: in_force.rules_at(Caller(app, None, "hook", self._settings), root))
+
+    def is_paused(self) -> bool:
+        """Whether the event's project is paused."""
+        return _running_pause(self._app, self._settings, self._event, _pauses(self._settings)) is not None
+
+    def respond(self, settled: Sequence[str] = ()) -> Answer:
+        """Answer the event and record it. The guard has dealt with the rules whose ids are `settled`."""
+        app, settings, event = self._app, self._settings, self._event
+        if event.moment in ("start", "prompt"):
+            switch.notice_changes(settings, app.clock().timestamp(), event.conversation)
+        pauses = _pauses(settings)
+        if pause := _running_pause(app, settings, event, pauses):
+            return start.while_paused(event, pause)
+        heard = _record_words(app, settings, event, _own_recent(app, settings, event, pauses))
+        if any(each.speaker == "user" for each in (*heard.prompt, *heard.fresh)):
+            ConversationNotes(settings.home, event.conversation).user_spoke()
+        only_for_the_past = event.moment in ("after_batch", "reply")
+        if only_for_the_past and not switch.is_on(settings):
+            return Answer()
+        if self._alone and event.moment == "prompt" and settings.recall_on_prompt:
+            app.embedder.start_if_cached()
+        hook = self._context(heard.state, settled)
+        if not event.is_about_tool:
+            feed_past.keep_event(hook, heard.fresh)
+        if only_for_the_past:
+            app.turn_ended.set()
+            return Answer()
+        answer = self._handled(hook, heard)
+        if event.is_about_tool:
+            feed_past.keep_event(hook, heard.fresh)
+        if event.moment == "before_tool":  # The guard adds the notices.
+            return answer
+        return guarding.with_notices(answer, event, settings, self._faults, hook.now)
+
+    def _context(self, state: Conversation, settled: Sequence[str]) -> HookContext:
+        app, settings, event = self._app, self._settings, self._event
+        checkout = _checkout(app, settings, event)
+        hook = HookContext(
+            event=event,
+            settings=settings,
+            now=app.clock(),
+            checkout=checkout,
+            core=None,
+            rules=[],
+            conversation=state,
+            settled=settled,
+        )
+
+        def fetch() -> tuple[Core, list[Memory]]:
+            core = Caller(app, checkout, "hook", settings).core
+            if event.moment == "start":  # Another program may have written to the store.
+                core.store.update_snapshot(core.spaces, afresh=True)
+            return core, relevant.pinned_or_guarding(core)
+
+        try:
+            hook.core, hook.rules = self._in_time(fetch)
+            if following.for_event(hook.core, event, self._began, alone=self._alone):
+                hook.rules = relevant.pinned_or_guarding(hook.core)
+        except (StoreError, GitFailed) as error:
+            self._go_by_snapshot(hook, error)
+        return hook
+
+    def _go_by_snapshot(self, hook: HookContext, error: Exception) -> None:
+        snapshot, root = self._app.store.snapshot, hook.checkout.root if hook.checkout else None
+        if copy := from_snapshot(snapshot, root, hook.now):
+            hook.rules = relevant.by_salience(
+                [
+                    m
+                    for m in copy.rules
+                    if on_branch(m.only_on, copy.branch) and in_folders(m.only_in, hook.event.cwd, root)
+                ]
+            )
+        if self._app.store.engine.exists() or snapshot.checkout(None):
+            self._faults.append(guarding.store_fault(error, has_copy=copy is not None))
+
+    def _handled(self, hook: HookContext, heard: Heard) -> Answer:
+        event, answer = self._event, None
+        # A search runs before the records are locked, since parallel hooks wait for that lock.
+        handle = (
+            prompt.prepare(hook, heard.prompt, self._alone)
+            if event.moment == "prompt"
+            else _HANDLERS[event.moment]
+        )
+        try:
+            if event.conversation:
+                with self._app.conversations.open(write=True, wait=_STATE_SECONDS) as hook.records_tx:
+                    answer = _answer_and_record(hook, handle)
+        except StoreError as error:
+            log.warning("hook: %s", error)
+            hook.records_tx = None
+        return answer or _with_banner(handle(hook))
+
+    def _in_time(self, work: Callable[[], T]) -> T:
+        if self._failure:
+            raise self._failure
+        try:
+            return on_a_thread(self._app, work)
+        except (StoreError, GitFailed) as error:
+            log.warning("hook: %s", error)
+            self._failure = error if isinstance(error, StoreError) else None
+            raise
 
 
 def _pauses(settings: Settings) -> list[Pause]:
@@ -145,19 +215,10 @@ def _with_banner(answer: Answer) -> Answer:
     return replace(answer, text=f"{BANNER} {answer.text}") if answer.text else answer
 
 
-def _answer_and_record(hook: HookContext, handle: Callable[[HookContext], Answer], outage: bool) -> Answer:
+def _answer_and_record(hook: HookContext, handle: Callable[[HookContext], Answer]) -> Answer:
     event, records_tx = hook.event, hook.records_tx
     assert records_tx
     hook.conversation = Conversation.load(records_tx.state(event.conversation))
-    if hook.settings.database_url:
-        place = hook.checkout.place if hook.checkout else ""
-        if hook.core:
-            records_tx.set_last_known(place, [[getattr(m, n) for n in STORED_FIELDS] for m in hook.rules])
-        elif outage:
-            known = (
-                Memory(**dict(zip(STORED_FIELDS, row, strict=False))) for row in records_tx.last_known(place)
-            )
-            hook.rules = [memory for memory in known if not memory.expired(hook.now)]
     may_repeat = event.delivery and event.moment != "before_tool"
     if may_repeat and hook.conversation.delivered_again(event.delivery, hook.now):
         return Answer()
@@ -188,32 +249,3 @@ def _checkout(app: App, settings: Settings, event: Event) -> Checkout | None:
         if (here := app.checkout(event.cwd)) and here.marks[:1] == project.marks[:1]:
             return here
     return project
-
-
-def _fetch_rules(app: App, settings: Settings, checkout: Checkout | None) -> tuple[Core, list[Memory]]:
-    """Fetch the rules on a thread, so that a store that hangs cannot hold the agent up."""
-    if not app.store.engine.exists():
-        raise StoreError(f"There is no store at {app.store.engine.location} yet. Run `memserver doctor`.")
-    outcome: queue.SimpleQueue[tuple[Core, list[Memory]] | StoreError] = queue.SimpleQueue()
-
-    def work() -> None:
-        try:
-            core = Caller(app, checkout, "hook", settings).core
-            outcome.put((core, relevant.pinned_or_guarding(core)))
-        except Exception as error:  # noqa: BLE001 - the thread's edge
-            outcome.put(error if isinstance(error, StoreError) else StoreError(describe(error)))
-
-    threading.Thread(target=work, daemon=True).start()
-    for _ in range(_STORE_WAITS):
-        used = time.process_time()
-        try:
-            result = outcome.get(timeout=_STORE_SECONDS)
-        except queue.Empty:
-            if time.process_time() - used < _IDLE_SECONDS:
-                break  # Waiting, and not just slow.
-            continue
-        if isinstance(result, StoreError):
-            raise result
-        return result
-    silent = StoreUnreachable if settings.database_url else StoreError
-    raise silent(f"The store at {app.store.engine.location} is locked or did not answer in time.")

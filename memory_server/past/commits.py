@@ -8,8 +8,8 @@ from memory_server.memory import digest
 from memory_server.past.keeping import Commit
 from memory_server.past.turns import make_turn
 from memory_server.system.checkout import Checkout
-from memory_server.system.clone import changed_at
 from memory_server.system.git import git, git_fields
+from memory_server.system.repository import changed_at
 from memory_server.text.terms import terms
 
 _MAX_BRANCHES, _MAX_PATHS = 50, 200

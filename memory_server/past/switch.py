@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from memory_server.errors import BadFile
-from memory_server.settings import Settings, load_settings
+from memory_server.settings import Settings, usable_settings
 from memory_server.store.schema import PAST
 from memory_server.system.files import private_folder, replace_file
 from memory_server.text.json_text import read_object
@@ -98,7 +98,7 @@ def notice_changes(settings: Settings, now: float, conversation: str = "") -> No
     """Note it if `past` or `user_words` has been turned off or on since the last call."""
     if _wanted(settings) is None:
         return
-    from_file = load_settings({}, home=settings.home)
+    from_file = usable_settings({}, home=settings.home)[0]
 
     def noticed(choice: _Choice) -> _Choice:
         # A variable holds for one process only, and other conversations may go on beside it.

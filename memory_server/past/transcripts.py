@@ -13,8 +13,8 @@ from memory_server.past import turns
 from memory_server.past.fix_finder import FixFinder
 from memory_server.past.keeping import Transcribed
 from memory_server.system.checkout import Checkout, find_checkout
-from memory_server.system.clone import changed_at
 from memory_server.system.git import git
+from memory_server.system.repository import changed_at
 from memory_server.text.prompts import worth_keeping
 from memory_server.text.speakers import Passage
 

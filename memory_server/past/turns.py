@@ -6,10 +6,9 @@ from dataclasses import replace
 
 from memory_server.episode import Fix, Turn
 from memory_server.guard.shell.purpose import HEAD, TAIL
-from memory_server.memory import digest
+from memory_server.memory import BANNER, digest
 from memory_server.text.escape import one_line
 from memory_server.text.excerpt import redacted_ends, redacted_start
-from memory_server.text.prompts import BANNER
 from memory_server.text.signature import Signature, signature
 from memory_server.text.speakers import Passage
 

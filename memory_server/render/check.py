@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from memory_server.render.budget import BudgetedText
 from memory_server.render.entries import shortened
 from memory_server.render.past import excerpt_text
+from memory_server.render.verdicts import UNREAD
 from memory_server.text.escape import one_line
 
 if TYPE_CHECKING:
@@ -27,7 +28,11 @@ _REVERTED = "Tried before and reverted, by these dated records:"
 def check_text(checked: Checked, now: datetime) -> str:
     """The result of a check: denials, reopened alternatives, rules, failures, then reverted commits."""
     reply = BudgetedText(_ROOM)
-    added = reply.section("Denied.", map(str, checked.violations), keep=_LEFT_OUT_ROOM)
+    only_asks = all(violation.rule.ask for violation in checked.violations)
+    title = "Ask the user first." if only_asks else "Denied."
+    added = reply.section(title, map(str, checked.violations), keep=_LEFT_OUT_ROOM)
+    if checked.unread:
+        reply.add(UNREAD)
     if checked.violations and not any(added):
         reply.add(f"Denied by {checked.violations[0].rule.id}; recall it by id.")
     for decision, option in checked.reopened:

@@ -7,7 +7,6 @@ from datetime import datetime
 from memory_server.memory import GUARD_FIELDS, Memory, parse_time, size
 from memory_server.text.escape import clip, indented, one_line
 from memory_server.text.passages import Span
-from memory_server.text.terms import terms
 
 _SENTENCE = re.compile(r"[^\n]{1,240}?(?:[.!?]\s+|[。！？]|\n+|$)|[^\n]{1,240}\s|[^\n]{1,240}")
 #: Each unit of age, its length in minutes, and how many of it must have passed for it to be used.
@@ -151,6 +150,8 @@ def fair_shares(needs: Sequence[int], room: int) -> list[int]:
 
 
 def _excerpt(text: str, room: int, wanted: Collection[str], focus: Span | None) -> str:
+    from memory_server.text.terms import terms  # The guard quotes rules, and has no time to import this.
+
     if size(text) <= room:
         return text
     held = [(found.span(), set(terms(found[0])).intersection(wanted)) for found in _SENTENCE.finditer(text)]

@@ -8,12 +8,12 @@ from dataclasses import dataclass, replace
 from itertools import takewhile
 
 from memory_server.episode import Excerpt, Turn
-from memory_server.memory import size
+from memory_server.memory import BANNER, size
 from memory_server.render.budget import BudgetedText
 from memory_server.render.past import excerpt_text, quoted
 from memory_server.text.escape import clip, plural
 from memory_server.text.instructions import cue_in
-from memory_server.text.prompts import BANNER, statements
+from memory_server.text.prompts import statements
 from memory_server.text.repeats import Repeat
 
 HOW_TO_LEARN = "run the MCP prompt `learn` in your agent (in Claude Code: /mcp__memory-server__learn)."

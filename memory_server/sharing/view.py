@@ -4,7 +4,6 @@ With a cached view, a call only lists the folder. It parses no file, and imports
 """
 
 import json
-import os
 from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
@@ -12,36 +11,27 @@ from pathlib import Path
 from memory_server import __version__
 from memory_server.core import Core
 from memory_server.errors import BadFile, StoreError
-from memory_server.memory import SHARED_FOLDER, Memory, digest
+from memory_server.memory import Memory, digest
 from memory_server.store.shared_view import AS_STORED, SharedView
 from memory_server.system.files import private_folder, replace_file
 from memory_server.system.home import CACHE_FOLDER
 
-_LOCK_SECONDS = 5
+#: The view is right without the write, and a hook may be waiting for it.
+_LOCK_SECONDS = 0.5
 
 
-def shared_view(core: Core) -> SharedView:
-    """The view of this checkout. Unless the core is read-only, changed files are first taken into the store."""
+def shared_view(core: Core, listing: str | None) -> SharedView:
+    """The view of this checkout, whose .memory/ has this `listing_digest`.
+
+    Unless the core is read-only, changed files are first taken into the store.
+    """
     if core.project is None or core.checkout is None:
         return AS_STORED
-    listing = _listing(core.checkout.root / SHARED_FOLDER)
     with core.store.read() as tx:
         stamp = tx.shared_stamp.get(core.project)
         if listing is None and not tx.memories.any_shared(core.project):
             return AS_STORED
     return _cached(core, _cache_key(core, listing, stamp)) or _rebuilt(core, listing)
-
-
-def _listing(folder: Path) -> str | None:
-    """A digest of the names, times and sizes in the folder, or None if there is no such folder."""
-    facts = []
-    with suppress(OSError), os.scandir(folder) as entries:
-        for entry in entries:
-            with suppress(FileNotFoundError):
-                status = entry.stat(follow_symlinks=False)
-                facts.append((entry.name, status.st_mtime_ns, status.st_ctime_ns, status.st_size))
-        return digest(sorted(facts), folder.is_symlink())
-    return None
 
 
 def _cache_key(core: Core, listing: str | None, stamp: str | None) -> str:

@@ -1,8 +1,9 @@
 """All SQL. What differs between SQLite and PostgreSQL is behind `Engine`."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
+from memory_server.errors import StoreError
 from memory_server.store.connections import Connection
 from memory_server.store.days import WorkingDays
 from memory_server.store.documents import DocumentIndex
@@ -14,10 +15,12 @@ from memory_server.store.memories import MemoryTable
 from memory_server.store.meta import Meta
 from memory_server.store.projects import Projects
 from memory_server.store.reviews import Reviews
+from memory_server.store.rules_stamp import RulesStamp
 from memory_server.store.search import Search
 from memory_server.store.shared_view import AS_STORED, SharedStamp, SharedView
 from memory_server.store.tombstones import Tombstones
 from memory_server.store.upkeep_queries import UpkeepQueries
+from memory_server.system.snapshot import Snapshot
 
 
 class IndexedTransaction:
@@ -39,6 +42,7 @@ class Transaction(IndexedTransaction):
     def __init__(self, engine: Engine, connection: Connection, view: SharedView = AS_STORED) -> None:
         super().__init__(engine, connection)
         self.shared_stamp = SharedStamp(engine, connection)
+        self.rules_stamp = RulesStamp(engine, connection)
         self.index = Index(engine, connection)
         self.history = History(engine, connection)
         self.memories = MemoryTable(engine, connection, view)
@@ -57,8 +61,8 @@ class Transaction(IndexedTransaction):
 class Store:
     """The memories of every project, in one database. All access goes through `read` and `write`."""
 
-    def __init__(self, engine: Engine) -> None:
-        self.engine = engine
+    def __init__(self, engine: Engine, snapshot: Snapshot) -> None:
+        self.engine, self.snapshot = engine, snapshot
 
     @contextmanager
     def read(self, view: SharedView = AS_STORED) -> Iterator[Transaction]:
@@ -75,4 +79,24 @@ class Store:
         A write that is not `durable` survives a killed process, but maybe not a power cut.
         """
         with self.engine.writing(spaces, durable, wait) as connection:
+            changed = connection.changed_rules = set()
             yield Transaction(self.engine, connection)
+        if changed:
+            with suppress(StoreError):  # The write has succeeded. The next call finds the copy out of date.
+                self.update_snapshot(sorted(changed))
+
+    def update_snapshot(self, spaces: Sequence[str], *, afresh: bool = False) -> None:
+        """Rewrite the copy of each space's rules if its stamp is out of date, or in any case if `afresh`.
+
+        It needs no lock: whoever writes an old state over a newer one finds that on the next round.
+        """
+        while spaces:
+            with self.read() as tx:
+                stamps = {space: tx.rules_stamp.get(space) for space in spaces}
+                behind = [space for space in spaces if afresh or stamps[space] != self.snapshot.stamp(space)]
+                for space in behind:
+                    self.snapshot.save_space(space, stamps[space], tx.memories.pinned_or_guarding([space]))
+            if not behind:
+                return
+            with self.read() as tx:
+                spaces = [space for space in behind if tx.rules_stamp.get(space) != stamps[space]]

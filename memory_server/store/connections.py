@@ -59,6 +59,8 @@ class Connection:
         self.driver = driver
         self._dialect = dialect
         self._sqlalchemy: sa.Connection | None = None
+        #: The spaces whose rules the open transaction has changed.
+        self.changed_rules: set[str] = set()
 
     @property
     def sqlalchemy(self) -> sa.Connection:

@@ -7,7 +7,7 @@ from memory_server.store.connections import Connection
 from memory_server.store.migrate import conversation_migrations, run_migrations
 
 #: The latest revision in migrations/conversations/versions.
-VERSION = 3
+VERSION = 4
 
 # A hook creates the file, and must not wait for Alembic. A test holds this equal to what the migrations give.
 _NEW_FILE = (
@@ -16,7 +16,6 @@ _NEW_FILE = (
     "CREATE INDEX conversations_by_time ON conversations (at)",
     "CREATE TABLE records (conversation TEXT, at TEXT, kind TEXT, occasion TEXT, text TEXT, speaker TEXT NOT NULL)",
     "CREATE INDEX records_by_conversation ON records (conversation, kind)",
-    "CREATE TABLE last_known (place TEXT PRIMARY KEY, rules TEXT)",
     "CREATE TABLE schedules (prompt_key TEXT, conversation TEXT, folder TEXT, durable INTEGER, "
     "PRIMARY KEY (prompt_key, conversation, folder, durable))",
     "CREATE TRIGGER schedules_expire AFTER DELETE ON conversations "

@@ -49,10 +49,3 @@ hints = Table(
     Column("instruction", Text, primary_key=True, nullable=True),
     Column("conversation", Text, primary_key=True, nullable=True),
 )
-
-last_known = Table(
-    "last_known",
-    metadata,
-    Column("place", Text, primary_key=True, nullable=True),
-    Column("rules", Text),
-)

@@ -224,23 +224,6 @@ class ConversationTransaction:
         rows = self._execute(query.where(c.project.is_not_distinct_from(project)))
         return {key: json.loads(value) for key, value in rows if value}
 
-    def _stored_rules(self, place: str) -> str | None:
-        return self._value(hot.LAST_KNOWN_RULES, place)
-
-    def last_known(self, place: str) -> list[Any]:
-        """The rules that held in this checkout when the database server last answered."""
-        return list(json.loads(self._stored_rules(place) or "[]"))
-
-    def set_last_known(self, place: str, rules: list[Any]) -> None:
-        """Keep a copy of this checkout's rules, for when the database server does not answer."""
-        stored = self._stored_rules(place)
-        if (text := _cleaned_json(rules, stored)) != stored:
-            self._run_hot(hot.SET_LAST_KNOWN_RULES, [place, text])
-
-    def forget_last_known(self) -> None:
-        """Drop every checkout's copy of its rules. The next hook that reaches the server makes a new one."""
-        self._execute(conversation_tables.last_known.delete())
-
     def erase(self, ids: Sequence[str], at: str, state: dict[str, Any]) -> None:
         """Delete these conversations' records. Each keeps only this state, in no project, until it expires."""
         for key in ids:

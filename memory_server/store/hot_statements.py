@@ -191,8 +191,6 @@ ADD_HINT = "INSERT OR IGNORE INTO hints VALUES (?, ?, ?)"
 HINTED_IN = (
     "SELECT conversation FROM hints WHERE project = ? AND instruction IN (SELECT value FROM json_each(?))"
 )
-LAST_KNOWN_RULES = "SELECT rules FROM last_known WHERE place = ?"
-SET_LAST_KNOWN_RULES = "INSERT OR REPLACE INTO last_known VALUES (?, ?)"
 
 # The past, which is always in SQLite. A plus before a column keeps the planner off that column's index.
 

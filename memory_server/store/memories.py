@@ -14,6 +14,7 @@ from memory_server.store.history import Change, History
 from memory_server.store.index import Index
 from memory_server.store.lazy import sa, tables
 from memory_server.store.rows import from_row, memory_columns, space_of, to_row, without_secrets
+from memory_server.store.rules_stamp import RulesStamp
 from memory_server.store.shared_view import SharedStamp, SharedView
 
 #: Enough memories to show that the start of an id is ambiguous.
@@ -176,7 +177,7 @@ class MemoryTable(Queries):
         added = self._prepared("seqs by id", lambda: sa.select(c.id, c.seq).where(among(c.id, "ids")))
         seqs = {row.id: row.seq for row in self._execute(added, {"ids": [memory.id for memory in new]})}
         Index(self._engine, self._connection).add({seqs[memory.id]: memory for memory in new})
-        self._note_shared(new)
+        self._renew_stamps(new)
         if action:
             self._log(cause, action, None, [(memory, {}) for memory in new])
         return seqs
@@ -196,11 +197,14 @@ class MemoryTable(Queries):
             )
             seq = self._execute(statement, to_row(self._engine, new)).scalar_one()
             Index(self._engine, self._connection).update(seq, old, new)
-            self._note_shared([old, new])
+            self._renew_stamps([old, new])
             self._log(cause, action, reason, [(new, changes)])
         return new
 
-    def _note_shared(self, changed: Iterable[Memory]) -> None:
+    def _renew_stamps(self, changed: Sequence[Memory]) -> None:
+        RulesStamp(self._engine, self._connection).renew(
+            space_of(self._engine, m) for m in changed if m.pinned or m.guards
+        )
         SharedStamp(self._engine, self._connection).renew(
             m.project for m in changed if m.shared and m.project
         )
@@ -212,9 +216,9 @@ class MemoryTable(Queries):
     def erase(self, ids: Sequence[str]) -> None:
         """Delete these memories for good, with their index entries and their history."""
         # A file that has the id of an erased memory is read differently from now on, shared or not.
-        SharedStamp(self._engine, self._connection).renew(
-            m.project for m in self.get(ids).values() if m.project
-        )
+        erased = list(self.get(ids).values())
+        SharedStamp(self._engine, self._connection).renew(m.project for m in erased if m.project)
+        self._renew_stamps(erased)
         gone = (
             self._execute(
                 tables.memories.delete()

@@ -14,7 +14,7 @@ import psycopg
 from psycopg import errors
 from psycopg.conninfo import conninfo_to_dict
 
-from memory_server.errors import InvalidInput, StoreError, StoreUnreachable
+from memory_server.errors import InvalidInput, StoreError
 from memory_server.memory import digest
 from memory_server.store.connections import Connection, Connections, Dialect
 from memory_server.store.engine import GLOBAL, LOCK_SECONDS, Engine
@@ -108,7 +108,7 @@ class PostgresEngine(Engine):
             _UNREACHABLE_STATES
         ):
             self._connections.close()
-            return StoreUnreachable(
+            return StoreError(
                 f"The database {self.location} is unreachable ({cause}). Check the server, the network and "
                 "your login, then try again; repeating a write is safe."
             )

@@ -12,6 +12,7 @@ from typing import Any
 from memory_server.memory import Memory, new_id
 from memory_server.store.engine import Queries
 from memory_server.store.meta import Meta
+from memory_server.store.rules_stamp import RulesStamp
 
 
 @dataclass(frozen=True)
@@ -56,3 +57,4 @@ class SharedStamp(Queries):
         # Random and no counter, since a restored backup would count the same numbers again.
         for project in sorted(set(projects)):
             Meta(self._engine, self._connection).set(f"shared:{project}", new_id())
+            RulesStamp(self._engine, self._connection).renew([project])

@@ -4,14 +4,21 @@ import os
 import re
 import socket
 from collections.abc import Iterable
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from memory_server.errors import GitFailed, InvalidInput
 from memory_server.memory import digest
-from memory_server.system.clone import MARKER, Clone, changed_at, current_clone, read_small, recorded_clone
+from memory_server.system.clone import Clone, current_clone, recorded_clone
 from memory_server.system.git import git as git
+from memory_server.system.repository import (
+    branch_of,
+    common_dir_of,
+    git_dir_of,
+    project_root,
+    relative_to,
+    revision_of,
+)
 
 
 @dataclass(frozen=True)
@@ -37,8 +44,7 @@ class Checkout:
 
     def revision(self) -> tuple[int, ...]:
         """Changes when the remote or the clone's id may have, and costs no git call."""
-        folder = self.common_dir or self.root / ".git"
-        return changed_at(folder / "config"), changed_at(folder / MARKER)
+        return revision_of(self.common_dir or self.root / ".git")
 
     @property
     def place(self) -> str:
@@ -48,20 +54,11 @@ class Checkout:
     @property
     def branch(self) -> str | None:
         """The branch that is checked out now, if any."""
-        if self.git_dir is None:
-            return None
-        head = read_small(self.git_dir / "HEAD")
-        if head.endswith("/.invalid"):  # The reftable format keeps HEAD elsewhere.
-            return git(self.root, "branch", "--show-current").strip() or None
-        return head.removeprefix("ref: refs/heads/") if head.startswith("ref: ") else None
+        return branch_of(self.root, self.git_dir)
 
     def relative(self, path: str, cwd: Path | None = None) -> str | None:
         """The path from the project's root, with forward slashes; None if it is outside."""
-        full = os.path.join(cwd or self.root, os.path.expanduser(path))
-        for candidate in (os.path.normpath, os.path.realpath):
-            with suppress(ValueError, OSError):
-                return Path(candidate(full)).relative_to(self.root).as_posix()
-        return None
+        return relative_to(self.root, os.path.join(cwd or self.root, os.path.expanduser(path)))
 
 
 def find_checkout(folder: str | Path, *, chosen: bool = False) -> Checkout | None:
@@ -69,30 +66,15 @@ def find_checkout(folder: str | Path, *, chosen: bool = False) -> Checkout | Non
     start = Path(folder).expanduser().resolve()
     if not start.is_dir():
         raise InvalidInput(f"The project folder {folder} does not exist. Correct --project or the setting.")
-    home = Path.home().resolve()
-    for root in (start, *start.parents):
-        # A repository of dotfiles would otherwise pool every folder under the home.
-        if root in (home, root.parent) and not (chosen and root == start):
-            if root == start:
-                return None
-            break
-        if git_dir := _git_dir(root):
-            return _repository(root, git_dir)
-    return Checkout(start, None, (), git(start, "config", "user.email").strip() or None)
-
-
-def _git_dir(root: Path) -> Path | None:
-    """Also that of a damaged or unreadable repository, which must not pass for a plain folder."""
-    entry = root / ".git"
-    if os.path.isfile(entry):
-        pointer = read_small(entry)
-        return (root / pointer.removeprefix("gitdir:").strip()).resolve() if pointer else entry
-    closed = os.path.isdir(entry) and not os.access(entry, os.X_OK)
-    return entry if closed or any(os.path.exists(entry / name) for name in ("HEAD", "objects")) else None
+    if (root := project_root(start, chosen=chosen)) is None:
+        return None
+    if git_dir := git_dir_of(root):
+        return _repository(root, git_dir)
+    return Checkout(root, None, (), git(root, "config", "user.email").strip() or None)
 
 
 def _repository(root: Path, git_dir: Path) -> Checkout:
-    common = (git_dir / read_small(git_dir / "commondir")).resolve()
+    common = common_dir_of(git_dir)
     listed = git(root, "config", "--get-regexp", r"^(user\.email|remote\..*\.url)$").splitlines()
     values = dict(line.partition(" ")[::2] for line in listed)
     email = values.pop("user.email", None)

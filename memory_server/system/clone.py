@@ -11,10 +11,9 @@ from memory_server.errors import BadFile
 from memory_server.memory import digest
 from memory_server.system.files import replace_file
 from memory_server.system.git import ask_git, git
+from memory_server.system.repository import MARKER, changed_at, read_small
 
-#: Holds the id and the first commit. Every release reads it, so its form is fixed.
-MARKER = "memory-server"
-#: Holds the other fields of `Clone`, as JSON.
+#: Holds the fields of `Clone` that `MARKER` does not, as JSON.
 _LAST_SEEN = "memory-server-seen"
 
 
@@ -40,22 +39,6 @@ class Clone:
     path: str = ""
     device: int = 0
     inode: int = 0
-
-
-def read_small(path: Path) -> str:
-    """One of the one-line files in .git, or nothing if it cannot be read."""
-    try:
-        return path.read_text("utf-8", "replace").strip()
-    except OSError:
-        return ""
-
-
-def changed_at(path: Path) -> int:
-    """The file's time of change in nanoseconds, or 0 if it is missing."""
-    try:
-        return path.stat().st_mtime_ns
-    except OSError:
-        return 0
 
 
 def recorded_clone(common: Path) -> Clone:

@@ -2,15 +2,16 @@
 
 import io
 import os
-import shutil
+import stat
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO, TextIO
 
 from memory_server.errors import BadFile
+from memory_server.memory import digest
 
 if TYPE_CHECKING:
     from bs4 import UnicodeDammit
@@ -122,7 +123,7 @@ def replace_file(path: Path, data: bytes | Iterable[bytes], *, private: bool = F
             with temporary.open("wb") as stream:
                 stream.writelines([data] if isinstance(data, bytes) else data)
             if target.exists():
-                shutil.copymode(target, temporary)
+                temporary.chmod(stat.S_IMODE(target.stat().st_mode))
             os.replace(temporary, target)
         finally:
             temporary.unlink(missing_ok=True)
@@ -145,6 +146,18 @@ def private_file(path: Path) -> Path:
     if not path.exists():
         path.touch(mode=0o600)
     return path
+
+
+def listing_digest(folder: Path) -> str | None:
+    """A digest of the names, times and sizes in the folder, or None if there is no such folder."""
+    facts = []
+    with suppress(OSError), os.scandir(folder) as entries:
+        for entry in entries:
+            with suppress(FileNotFoundError):
+                status = entry.stat(follow_symlinks=False)
+                facts.append((entry.name, status.st_mtime_ns, status.st_ctime_ns, status.st_size))
+        return digest(sorted(facts), folder.is_symlink())
+    return None
 
 
 def shipped(name: str) -> Path:

@@ -5,6 +5,8 @@ import sys
 
 #: In the home folder: what is derived from the store, and may be deleted at any time.
 CACHE_FOLDER = "cache"
+#: In the home folder: all that the guard needs to decide with no store.
+GUARD_FOLDER = "guard"
 
 
 def home_folder() -> str:

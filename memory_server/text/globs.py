@@ -86,13 +86,13 @@ def _matches(pattern: str, path: str) -> bool:
     return any(spec.match_file(path) for spec in _compiled(pattern))
 
 
-def covers(patterns: Sequence[str], path: str) -> bool:
+def covers(patterns: Sequence[str], path: str, *, ignore_case: bool = False) -> bool:
     """Whether the list covers the path or a folder above it. The last item that matches decides."""
     # Exceptions that open the list have nothing before them, so they can only be meant for what follows.
     leading = list(takewhile(is_exception, patterns))
     for pattern in reversed([*patterns[len(leading) :], *leading]):
         mark, glob = split_exception(pattern)
-        if _matches(glob, path):
+        if _matches(glob.lower(), path.lower()) if ignore_case else _matches(glob, path):
             return not mark
     return False
 

@@ -3,12 +3,11 @@
 import re
 from collections.abc import Iterable, Iterator
 
+from memory_server.memory import BANNER
 from memory_server.text.excerpt import redacted_ends, redacted_start
 from memory_server.text.private import without_private
 from memory_server.text.speakers import Passage, split_by_speaker
 
-#: Opens everything that the product injects.
-BANNER = "memory-server:"
 PASTED = "(pasted text left out)"
 MAX_PROMPT = 200_000
 #: How much is kept of a text that is not the user's.

@@ -6,8 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from memory_server.clients.background import endings_in
-from memory_server.clients.claude_code import tool_replies
-from memory_server.clients.claude_code import transcripts as transcript_reader
+from memory_server.clients.claude_code.schedules import scheduled_prompt
 from memory_server.clients.events import Answer, Event, Moment, Rejection
 from memory_server.clients.payload import (
     MAX_ID_LENGTH,
@@ -25,10 +24,10 @@ from memory_server.clients.protocol import (
     JsonObject,
     RuleFiles,
     SettingsFiles,
+    Transcripts,
 )
 from memory_server.memory import digest
 from memory_server.text.json_text import as_object
-from memory_server.text.speakers import Passage
 
 _INSTALLED_EVENTS: dict[str, Moment] = {
     "SessionStart": "start",
@@ -51,6 +50,8 @@ VOCABULARY = Vocabulary(
     write_tools=("Edit", "Write", "MultiEdit", "NotebookEdit"),
     mcp_prefixes=("mcp__",),
 )
+#: In every other permission mode, even bypassPermissions, a hook's question reaches the user.
+_MODES_WITHOUT_QUESTIONS = ("dontAsk",)
 
 
 def _stands_in_for_claude_md(path: Path) -> bool:
@@ -76,9 +77,14 @@ class ClaudeCode(Client):
         exact_names=("CLAUDE.md",),
         also_loads=_stands_in_for_claude_md,
     )
-    transcripts = transcript_reader
     project_variable = "CLAUDE_PROJECT_DIR"
     clean_start = f"/mcp__{SERVER_NAME}__handoff and then /clear"
+
+    @property
+    def transcripts(self) -> Transcripts:
+        from memory_server.clients.claude_code import transcripts
+
+        return transcripts
 
     def settings_files(self, root: Path | None) -> SettingsFiles:
         if root:
@@ -102,13 +108,17 @@ class ClaudeCode(Client):
             return replace(event, rejections=rejections) if rejections else None
         if event and event.moment == "prompt":
             return replace(event, endings=endings_in(event.text))
+        tool, given = text_in(payload, "tool_name"), object_in(payload.get("tool_input"))
+        if event and event.moment == "after_tool":
+            from memory_server.clients.claude_code import tool_replies
+
+            event = replace(event, passages=tool_replies.passages_in(tool, object_in(tool_response(payload))))
         if event and event.is_about_tool:
-            tool, given = text_in(payload, "tool_name"), object_in(payload.get("tool_input"))
             return replace(
                 event,
-                passages=tool_replies.passages_in(tool, object_in(tool_response(payload))),
-                schedules=tool_replies.scheduled_prompt(tool, given),
+                schedules=scheduled_prompt(tool, given),
                 durable=bool(given.get("durable")),
+                unattended=payload.get("permission_mode") in _MODES_WITHOUT_QUESTIONS,
             )
         return event
 
@@ -125,6 +135,9 @@ class ClaudeCode(Client):
 
 def _rejections(payload: JsonObject) -> list[Rejection]:
     """The calls of a batch whose result could be a reason from the user."""
+    from memory_server.clients.claude_code import tool_replies
+    from memory_server.text.speakers import Passage
+
     calls = payload.get("tool_calls")
     # A subagent's calls are not in the transcript that would confirm a bare reason.
     read_reason = tool_replies.framed_reason if payload.get("agent_id") else tool_replies.reason_in

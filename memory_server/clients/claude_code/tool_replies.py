@@ -3,14 +3,13 @@
 import re
 from typing import Any
 
+from memory_server.memory import BANNER
 from memory_server.text.escape import one_line
 from memory_server.text.excerpt import redacted_start
 from memory_server.text.json_text import as_object
-from memory_server.text.prompts import BANNER
 from memory_server.text.redact import redact_answer
 from memory_server.text.speakers import Passage
 
-_SCHEDULING_TOOLS = ("CronCreate", "ScheduleWakeup")
 _CALL_WIDTH = 200
 #: How Claude Code's terminal frames the reason. Other permission prompts pass it on bare.
 _FRAMED_REASON = re.compile(
@@ -85,9 +84,3 @@ def passages_in(tool: str, result: dict[str, Any]) -> list[Passage]:
         if said := "\n".join(text for text in (chosen, notes) if isinstance(text, str)).strip():
             passages += [Passage("asked", question), Passage("answer", redact_answer(question, said))]
     return passages
-
-
-def scheduled_prompt(tool: str, given: dict[str, Any]) -> str:
-    """The prompt that this call has the client submit later, as though the user had typed it."""
-    prompt = given.get("prompt") if tool in _SCHEDULING_TOOLS else None
-    return prompt if isinstance(prompt, str) else ""

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from memory_server.clients import background
-from memory_server.clients.claude_code import tool_replies
+from memory_server.clients.claude_code import schedules, tool_replies
 from memory_server.clients.payload import MAX_ID_LENGTH
 from memory_server.clients.protocol import Row, ToolCall, ToolKind, TranscriptListener
 from memory_server.clients.usage import Usage
@@ -141,7 +141,7 @@ class _SpeakerTracker:
                 _text(call.get("name")),
                 as_object(call.get("input")),
             )
-            self._scheduled.add(tool_replies.scheduled_prompt(tool, given).strip())
+            self._scheduled.add(schedules.scheduled_prompt(tool, given).strip())
         if row.get("type") != "user" or any(map(row.get, ("isMeta", "isSidechain", "isCompactSummary"))):
             return []
         # A resumed session may repeat rows.

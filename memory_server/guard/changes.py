@@ -1,0 +1,57 @@
+"""Where the changes of a tool or a command would land."""
+
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from itertools import islice
+from pathlib import Path
+
+from memory_server.guard.shell.parse import Call
+from memory_server.guard.shell.writes import Write, writes
+from memory_server.system.repository import relative_to
+from memory_server.text.globs import alternatives
+
+#: So many changes of one call are looked at.
+MAX_CHANGES = 2000
+_MAX_PATH_CHARS = 4000
+_MAX_OPERAND_CHARS = 1000
+#: A glob in a command is expanded if it has no more stars than this, and to no more files than that.
+_MAX_STARS, _MAX_EXPANDED = 3, 50
+
+
+def absolute(path: str, cwd: Path) -> str:
+    """The path as a shell in `cwd` would read it."""
+    path = path.replace("\x00", "")[:_MAX_PATH_CHARS]
+    for variable, value in (("$PWD", str(cwd)), ("${PWD}", str(cwd)), ("$HOME", "~"), ("${HOME}", "~")):
+        path = path.replace(variable, value)
+    return os.path.normpath(os.path.join(cwd, os.path.expanduser(path)))
+
+
+def _expanded(path: str) -> list[str]:
+    if not 0 < path.count("*") <= _MAX_STARS:
+        return []
+    import glob
+
+    return list(islice(glob.iglob(path), _MAX_EXPANDED))
+
+
+def locate(changes: Iterable[Write], cwd: Path, root: Path | None = None) -> list[Write]:
+    """The changes with paths from `root`, or absolute paths where they are outside it."""
+    located = []
+    for change in islice(changes, MAX_CHANGES):
+        full = absolute(change.path, cwd)
+        # A symlink is another name for the same file.
+        for name in dict.fromkeys([full, os.path.realpath(full), *_expanded(full)]):
+            inside = relative_to(root, name) if root else None
+            located.append(replace(change, path=inside or Path(name).as_posix()))
+    return list(dict.fromkeys(located))
+
+
+def shell_writes(found: Sequence[Call]) -> Iterator[Write]:
+    """The changes to files that these calls would make, with paths from where the command starts."""
+    for call in found:
+        for change in writes(call):
+            for path in alternatives(change.path[:_MAX_OPERAND_CHARS]):
+                placed = path if path.startswith(("~", "$")) else os.path.join(call.folder, path)
+                if not placed.startswith("/dev/"):
+                    yield replace(change, path=placed)

@@ -1,0 +1,136 @@
+"""The rules in force in a checkout: read from the snapshot, or from the store, which keeps the snapshot current."""
+
+from dataclasses import dataclass, replace
+from datetime import datetime
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from memory_server.memory import SHARED_FOLDER, Memory
+from memory_server.system.files import listing_digest
+from memory_server.system.repository import branch_of, common_dir_of, git_dir_of, revision_of
+from memory_server.system.snapshot import CheckoutCopy, Snapshot, SpaceCopy, fields_of
+
+if TYPE_CHECKING:
+    from memory_server.core import Core
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class InForce:
+    """The pinned and guarding memories of one checkout, before `only_on` and `only_in` are applied."""
+
+    #: None outside a project, where only global rules hold.
+    root: Path | None
+    project: str | None = None
+    writer: str | None = None
+    rules: list[Memory]
+    #: In a submodule, those of the repository around it.
+    parent: "InForce | None" = None
+    #: The ids of the shared rules that await the user's answer.
+    waiting: tuple[str, ...] = ()
+    #: False if the store may know better.
+    is_current: bool = True
+
+    @property
+    def branch(self) -> str | None:
+        """The branch that is checked out now."""
+        return branch_of(self.root, git_dir_of(self.root)) if self.root else None
+
+    @property
+    def chain(self) -> list["InForce"]:
+        """This one, and those of the repositories around it."""
+        return [self, *(self.parent.chain if self.parent else [])]
+
+
+def _revision(root: Path | None) -> list[int]:
+    git_dir = git_dir_of(root) if root else None
+    return list(revision_of(common_dir_of(git_dir))) if git_dir else []
+
+
+def _nearest_copy(snapshot: Snapshot, root: Path | None) -> CheckoutCopy | None:
+    """A checkout that was never seen is likeliest to have the rules of its clone's main worktree."""
+    if copy := snapshot.checkout(root):
+        return copy
+    git_dir = git_dir_of(root) if root else None
+    return snapshot.checkout(common_dir_of(git_dir).parent) if git_dir else None
+
+
+def from_snapshot(snapshot: Snapshot, root: Path | None, now: datetime) -> InForce | None:
+    """None if the snapshot knows nothing of the checkout."""
+    if (copy := _nearest_copy(snapshot, root)) is None:
+        return None
+    own = snapshot.space(copy.project) if copy.project else SpaceCopy("", [])
+    everywhere = snapshot.space(copy.global_space)
+    if own is None or everywhere is None:
+        return None
+    rules = [memory for memory in own.rules if memory.id not in copy.differing] + everywhere.rules
+    rules += [Memory(**fields) for fields in copy.differing.values() if fields]
+    parent = from_snapshot(snapshot, Path(copy.parent), now) if copy.parent else None
+    listing = listing_digest(root / SHARED_FOLDER) if root else None
+    is_shared = listing or any(memory.shared for memory in own.rules)
+    is_current = (
+        (copy.root, copy.revision, copy.listing) == (str(root or ""), _revision(root), listing)
+        and (copy.stamp == own.stamp or not is_shared)
+        and (not copy.parent or bool(parent and parent.is_current))
+    )
+    return InForce(
+        root=root,
+        project=copy.project,
+        writer=copy.writer,
+        rules=[memory for memory in rules if not memory.expired(now)],
+        parent=parent,
+        waiting=tuple(copy.waiting),
+        is_current=is_current,
+    )
+
+
+def only_global(snapshot: Snapshot, root: Path | None, now: datetime) -> InForce:
+    """What is left to go by in an unknown checkout while the store is out of reach."""
+    outside = from_snapshot(snapshot, None, now)
+    return replace(outside, root=root) if outside else InForce(root=root, rules=[])
+
+
+def from_store(core: "Core") -> InForce:
+    """The same as `from_snapshot` gives once the snapshot is current."""
+    with core.read() as tx:
+        rules = core.live(tx.memories.pinned_or_guarding(core.spaces))
+    return InForce(
+        root=core.checkout.root if core.checkout else None,
+        project=core.project,
+        writer=core.checkout.writer if core.checkout else None,
+        rules=rules,
+        parent=from_store(core.parent) if core.parent else None,
+        waiting=tuple(core.shared.waiting),
+    )
+
+
+def update_snapshot(core: "Core", listing: str | None) -> None:
+    """Bring the snapshot up to date for the core's checkout. Its view was built for this `listing` of .memory/."""
+    snapshot, checkout = core.store.snapshot, core.checkout
+    core.store.update_snapshot(core.spaces)
+    outside = CheckoutCopy("", None, core.global_space, None, None, [], None, None, {}, [])
+    if checkout is None or snapshot.checkout(None) is None:
+        snapshot.save_checkout(outside)
+    if checkout is None or core.project is None:
+        return
+    stamp, seen = snapshot.stamp(core.project), {}
+    if core.shared.differences:
+        with core.read() as tx:
+            seen = tx.memories.get(core.shared.differences)
+    differing = {
+        key: fields_of(m) if m.status == "active" and (m.pinned or m.guards) else None
+        for key, m in sorted(seen.items())
+    }
+    parent = core.parent.checkout if core.parent else None
+    snapshot.save_checkout(
+        outside._replace(
+            root=str(checkout.root),
+            project=core.project,
+            writer=checkout.writer,
+            parent=str(parent.root) if parent else None,
+            revision=_revision(checkout.root),
+            listing=listing,
+            stamp=stamp,
+            differing=differing,
+            waiting=sorted(core.shared.waiting),
+        )
+    )

@@ -1,0 +1,46 @@
+"""What the user must hear of the guards in a checkout: that one has ended, or that shared ones are not on yet."""
+
+from pathlib import Path
+
+from memory_server.guard.in_force import InForce
+from memory_server.guard.notes import read_note, write_note
+from memory_server.memory import GUARD_FIELDS, digest
+from memory_server.system.home import GUARD_FOLDER
+from memory_server.text.escape import one_line, plural
+
+_NAMED, _PATTERN_WIDTH = 3, 60
+
+
+def ended(home: Path, in_force: InForce) -> list[str]:
+    """A message if something that was guarded when a hook last looked is not now. Each ending is told once.
+
+    Patterns are compared and not ids, so a guard that passes to another wording has not ended.
+    """
+    path = home / GUARD_FOLDER / f"guarded-{digest(str(in_force.root))}"
+    guarded = {
+        pattern: memory.id
+        for each in in_force.chain
+        for memory in each.rules
+        for name in GUARD_FIELDS
+        for pattern in getattr(memory, name)
+    }
+    if guarded == (before := read_note(path)):
+        return []
+    write_note(path, guarded)
+    lost = [
+        (pattern, key) for pattern, key in before.items() if pattern not in guarded and pattern[:1] != "!"
+    ]
+    if not lost:
+        return []
+    named = ", ".join(f"`{one_line(pattern, _PATTERN_WIDTH)}` [{key}]" for pattern, key in lost[:_NAMED])
+    more = f" and {len(lost) - _NAMED} more" if len(lost) > _NAMED else ""
+    return [f"No longer guarded here: {named}{more}. `memserver show {lost[0][1]}` says why."]
+
+
+def waiting(in_force: InForce) -> list[str]:
+    """A message if rules in .memory/ await the user's answer."""
+    if not in_force.waiting:
+        return []
+    ids = ", ".join(one_line(key, _PATTERN_WIDTH) for key in in_force.waiting[:_NAMED])
+    count = plural(len(in_force.waiting), "shared rule")
+    return [f"Not enforced as written until you accept: {count} in .memory/ ({ids}). Run `memserver review`."]

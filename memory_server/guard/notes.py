@@ -1,0 +1,114 @@
+"""What the guard notes between calls. It is in small files, so that no decision waits for a database."""
+
+import json
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from memory_server.errors import BadFile
+from memory_server.memory import digest
+from memory_server.system.files import private_folder, replace_file
+from memory_server.system.home import GUARD_FOLDER
+
+_MAX_TOLD = 200
+
+
+def read_note(path: Path) -> dict[str, Any]:
+    """The file's object, which is empty if the file is missing or damaged."""
+    with suppress(OSError, ValueError, TypeError):
+        return dict(json.loads(path.read_bytes()))
+    return {}
+
+
+def write_note(path: Path, values: dict[str, Any]) -> None:
+    """A note that cannot be written is lost, which at worst repeats a denial or a message."""
+    with suppress(OSError, BadFile):
+        private_folder(path.parent)
+        replace_file(path, json.dumps(values).encode(), private=True)
+
+
+class ConversationNotes:
+    """Which rules have denied a call in one conversation, and which messages the user has had."""
+
+    def __init__(self, home: Path, conversation: str) -> None:
+        self._path = home / GUARD_FOLDER / "conversations" / digest(conversation)
+        self._is_kept = bool(conversation)
+
+    def _list(self, name: str) -> list[str]:
+        return list(read_note(self._path).get(name, []))
+
+    def _set(self, **lists: Iterable[str]) -> None:
+        noted = read_note(self._path)
+        changed = noted | {name: list(dict.fromkeys(items)) for name, items in lists.items()}
+        if self._is_kept and changed != noted:
+            write_note(self._path, changed)
+
+    def stopped(self, ids: list[str]) -> None:
+        """These rules have just stopped a call. The user has yet to speak of that."""
+        self._set(
+            stopped=[*self._list("stopped"), *ids], heard=[k for k in self._list("heard") if k not in ids]
+        )
+
+    def user_spoke(self) -> None:
+        """The user has typed something. What it was is never read for consent."""
+        if stopped := self._list("stopped"):
+            self._set(stopped=[], heard=[*self._list("heard"), *stopped])
+
+    def heard(self) -> set[str]:
+        """The ids of the rules since whose last denial the user has typed."""
+        return set(self._list("heard"))
+
+    def untold(self, messages: Iterable[str]) -> list[str]:
+        """Those of the messages that the user has not had in this conversation. From now on they have."""
+        told = self._list("told") if (messages := list(dict.fromkeys(messages))) else []
+        if new := [message for message in messages if digest(message) not in told]:
+            self._set(told=[*told, *map(digest, new)][-_MAX_TOLD:])
+        return new
+
+
+class Decision(NamedTuple):
+    """A denial or a question, until it is in the conversation's records."""
+
+    conversation: str
+    client: str
+    agent: str
+    project: str | None
+    writer: str | None
+    at: str
+    #: As its record names them.
+    kind: str
+    occasion: str
+    text: str
+    #: Equal for two deliveries of one event.
+    delivery: str
+    rules: list[str]
+
+
+def _unrecorded(home: Path) -> Path:
+    return home / GUARD_FOLDER / "unrecorded"
+
+
+def leave_for_the_records(home: Path, decision: Decision) -> None:
+    """Keep the decision for the next process that opens the store."""
+    write_note(_unrecorded(home) / digest(decision, os.getpid()), decision._asdict())
+
+
+def unrecorded_files(home: Path) -> list[Path]:
+    """The files of the decisions that are waiting."""
+    try:
+        return [
+            _unrecorded(home) / name for name in os.listdir(_unrecorded(home)) if not name.startswith(".")
+        ]
+    except OSError:
+        return []
+
+
+def take_decisions(paths: Iterable[Path]) -> Iterator[Decision]:
+    """Read and delete these files. Of two processes, only one gets each."""
+    for path in paths:
+        with suppress(OSError, TypeError):
+            values = read_note(path)
+            path.unlink()
+            yield Decision(**values)

@@ -1,0 +1,62 @@
+"""Letting calls through a guard, on the user's word."""
+
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+
+from memory_server.errors import InvalidInput
+from memory_server.guard import allowances
+from memory_server.memories.notices import not_in_force
+from memory_server.memory import Memory, stamp
+from memory_server.operations.caller import Caller
+from memory_server.store.history import Change
+from memory_server.text.periods import read_duration
+
+#: An allowance for one call that nobody uses must not open the guard weeks later.
+_UNUSED_LIFETIME = timedelta(days=1)
+
+
+def allow(caller: Caller, keys: Sequence[str], duration: str | None) -> tuple[list[Memory], datetime]:
+    """Let the next call through each of these guards, or all calls for a while. Returns the rules, and the end."""
+    until = caller.now() + (_UNUSED_LIFETIME if duration is None else read_duration(duration))
+    rules = _guards(caller, keys)
+    for memory in rules:
+        if causes := not_in_force(memory, caller.now()):
+            raise InvalidInput(f"[{memory.id}] denies nothing. {causes[0]}")
+    reach = "one call" if duration is None else f"all calls until {stamp(until)[:16]} UTC"
+    _note_in_history(caller, rules, "allowed", reach)
+    for memory in rules:
+        allowances.grant(caller.app.settings.home, memory.id, until.timestamp(), once=duration is None)
+    return rules, until
+
+
+def withdraw(caller: Caller, keys: Sequence[str]) -> list[Memory]:
+    """End the allowances of these guards."""
+    rules = _guards(caller, keys)
+    for memory in rules:
+        allowances.withdraw(caller.app.settings.home, memory.id)
+    _note_in_history(caller, rules, "guarded again", None)
+    return rules
+
+
+def _guards(caller: Caller, keys: Sequence[str]) -> list[Memory]:
+    core, rules = caller.core, []
+    for key in keys:
+        with core.read() as tx:
+            holder = core.holder_of(tx, key)
+        with holder.read() as tx:
+            # A denial may come from the rule of a second repository, and names it by its whole id.
+            exact = tx.memories.get([key]).get(key)
+            rules.append(exact if exact and core.may_see(core.space_of(exact)) else holder.find(tx, key))
+        if not rules[-1].guards:
+            raise InvalidInput(
+                f"[{rules[-1].id}] has no guard, so it denies nothing. A denial names the id to give."
+            )
+    return rules
+
+
+def _note_in_history(caller: Caller, rules: Sequence[Memory], action: str, reason: str | None) -> None:
+    core = caller.core
+    cause, spaces = core.cause(), [core.space_of(memory) for memory in rules]
+    with core.store.write(spaces) as tx:
+        changes = (Change(**vars(cause), memory=memory.id, action=action, reason=reason) for memory in rules)
+        tx.history.add(zip(spaces, changes, strict=True))

@@ -1,0 +1,43 @@
+"""Asking the store on a thread, so that one that hangs cannot hold the agent up."""
+
+import queue
+import threading
+import time
+from collections.abc import Callable
+from typing import TypeVar
+
+from memory_server.app import App
+from memory_server.errors import GitFailed, StoreError
+from memory_server.system.fault_log import describe
+
+T = TypeVar("T")
+_STORE_SECONDS = 0.8
+#: How many times that wait is repeated while the process is busy, and below what processor time it is not.
+_STORE_WAITS, _IDLE_SECONDS = 4, _STORE_SECONDS / 8
+
+
+def on_a_thread(app: App, work: Callable[[], T]) -> T:
+    """The work's result. Raises `GitFailed`, or `StoreError` for any other failure and for a store that is silent."""
+    if not app.store.engine.exists():
+        raise StoreError(f"There is no store at {app.store.engine.location}. Run `memserver doctor`.")
+    outcome: queue.SimpleQueue[tuple[T] | Exception] = queue.SimpleQueue()
+
+    def run() -> None:
+        try:
+            outcome.put((work(),))
+        except Exception as error:  # noqa: BLE001 - the thread's edge
+            outcome.put(error if isinstance(error, StoreError | GitFailed) else StoreError(describe(error)))
+
+    threading.Thread(target=run, daemon=True).start()
+    for _ in range(_STORE_WAITS):
+        used = time.process_time()
+        try:
+            result = outcome.get(timeout=_STORE_SECONDS)
+        except queue.Empty:
+            if time.process_time() - used < _IDLE_SECONDS:
+                break  # Waiting, and not just slow.
+            continue
+        if isinstance(result, Exception):
+            raise result
+        return result[0]
+    raise StoreError(f"The store at {app.store.engine.location} is locked or did not answer in time.")

@@ -1,0 +1,123 @@
+"""The snapshot: a copy of the pinned and guarding memories in plain files, from which the guard decides.
+
+Each space has a file, which every change to its rules rewrites. Each checkout has one that says which spaces
+hold there. Reading them needs no lock and no slow import, and they outlast a damaged store.
+"""
+
+import json
+from collections.abc import Iterable
+from contextlib import suppress
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from memory_server.errors import BadFile
+from memory_server.memory import STORED_FIELDS, Memory, digest
+from memory_server.system.files import private_folder, replace_file
+from memory_server.system.home import GUARD_FOLDER
+
+_LEFT_OUT = ("last_used_at", "refers_to")
+
+
+class SpaceCopy(NamedTuple):
+    #: The store's token for this state of the space's rules.
+    stamp: str
+    rules: list[Memory]
+
+
+class CheckoutCopy(NamedTuple):
+    root: str
+    project: str | None
+    global_space: str
+    writer: str | None
+    #: The root of the repository around a submodule.
+    parent: str | None
+    #: The repository's revision, the listing of .memory/ and the project's stamp, for which the rest was worked out.
+    revision: list[int]
+    listing: str | None
+    stamp: str | None
+    #: By id, the rules that .memory/ makes different here. None for one that is not in force.
+    differing: dict[str, dict[str, Any] | None]
+    #: The ids of the shared rules that await the user's answer.
+    waiting: list[str]
+
+
+def fields_of(memory: Memory) -> dict[str, Any]:
+    """The memory as the snapshot holds it."""
+    return {
+        name: value for name in STORED_FIELDS if (value := getattr(memory, name)) and name not in _LEFT_OUT
+    }
+
+
+@lru_cache(maxsize=16)
+def _parsed(data: bytes) -> SpaceCopy:
+    stamp, _, rules = data.partition(b"\n")
+    return SpaceCopy(stamp.decode(), [Memory(**fields) for fields in json.loads(rules)])
+
+
+class Snapshot:
+    """The files of one store. One that is missing or damaged reads as None."""
+
+    def __init__(self, home: Path, database_url: str | None) -> None:
+        self._folder, self._store = home / GUARD_FOLDER, database_url or ""
+
+    def _file(self, kind: str, name: str) -> Path:
+        return self._folder / f"{kind}-{digest(self._store, name)}"
+
+    def stamp(self, space: str) -> str | None:
+        """The stamp of the space's copy, which is quicker to read than its rules."""
+        with suppress(OSError, ValueError), self._file("rules", space).open("rb") as stream:
+            return stream.readline().decode().rstrip("\n")
+        return None
+
+    def space(self, space: str) -> SpaceCopy | None:
+        """The copy of a space's rules."""
+        with suppress(OSError, ValueError, TypeError):
+            return _parsed(self._file("rules", space).read_bytes())
+        return None
+
+    def checkout(self, root: Path | None) -> CheckoutCopy | None:
+        """What is noted of the checkout at this root; with None, of every place outside a project."""
+        with suppress(OSError, ValueError, TypeError):
+            return CheckoutCopy(**json.loads(self._file("checkout", str(root or "")).read_bytes()))
+        return None
+
+    def save_space(self, space: str, stamp: str, rules: Iterable[Memory]) -> None:
+        """Replace the copy of a space's rules."""
+        self._save(self._file("rules", space), f"{stamp}\n{json.dumps(list(map(fields_of, rules)))}")
+
+    def save_checkout(self, copy: CheckoutCopy) -> None:
+        """Replace what is noted of a checkout."""
+        self._save(self._file("checkout", copy.root), json.dumps(copy._asdict()))
+
+    def _save(self, path: Path, text: str) -> None:
+        """Where the file cannot be written, the old one goes, so that the guard asks the store."""
+        try:
+            private_folder(path.parent)
+            with suppress(FileNotFoundError):
+                if path.read_bytes() == text.encode():
+                    return
+            replace_file(path, text.encode(), private=True)
+        except (OSError, BadFile):
+            with suppress(OSError):
+                path.unlink()
+
+    def drop_checkouts(self) -> None:
+        """Have each checkout's file made anew, since it may belong to another project by now."""
+        for path in self._folder.glob("checkout-*"):
+            path.unlink(missing_ok=True)
+
+    def drop_vanished(self) -> None:
+        """Delete the files of checkouts that are gone."""
+        for path in self._folder.glob("checkout-*"):
+            with suppress(OSError, ValueError, LookupError):
+                if not Path(json.loads(path.read_bytes())["root"]).exists():
+                    path.unlink()
+
+    def erase(self, ids: Iterable[str]) -> None:
+        """Delete each of the guard's files that names one of these memories."""
+        names = [json.dumps(key).encode() for key in ids]
+        for path in self._folder.rglob("*"):
+            with suppress(OSError):
+                if any(map(path.read_bytes().__contains__, names)):
+                    path.unlink()
