@@ -28,7 +28,10 @@ class Memories:
         self._app = app
 
     def _caller(self, *, dry_run: bool = False) -> Caller:
-        return Caller(self._app, self._app.checkout(), "python", dry_run=dry_run)
+        checkout, named = self._app.checkout(), self._app.settings.project
+        # A program that names its project means the same wherever it is started.
+        folder = Path(named).expanduser().resolve() if named else self._app.working_folder(checkout)
+        return Caller(self._app, checkout, "python", dry_run=dry_run, folder=folder)
 
     def remember(self, text: str, **fields: Any) -> Remembered:
         """Store a memory. Takes the arguments of the `remember` tool."""

@@ -4,6 +4,7 @@ import os
 import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import datetime
 from importlib.util import find_spec
 from pathlib import Path
@@ -79,6 +80,14 @@ class App:
         """For a process that a client started, whose word on the project beats the working folder."""
         named = None if self.settings.project else client_folder(os.environ)
         return (named and self.checkout(named)) or self.checkout()
+
+    def working_folder(self, checkout: Checkout | None, *, served: bool = False) -> Path | None:
+        """This process's folder; or if that is outside the one that the user or the client names, that one."""
+        named, here = self.settings.project or (client_folder(os.environ) if served else None), None
+        with suppress(OSError):  # The folder may have been deleted.
+            here = Path.cwd().resolve()
+        around = Path(named).expanduser().resolve() if named else checkout.root if checkout else None
+        return here if here and (not around or here.is_relative_to(around)) else around
 
     def core(
         self, checkout: Checkout | None, settings: Settings | None = None, *, dry_run: bool = False

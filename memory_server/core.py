@@ -4,6 +4,7 @@ import getpass
 import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
+from copy import copy
 from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cached_property
@@ -22,7 +23,7 @@ from memory_server.store.memories import Cause, Filter
 from memory_server.store.past import PastStore
 from memory_server.store.rows import space_of
 from memory_server.store.shared_view import AS_STORED, SharedView
-from memory_server.system.checkout import Checkout, git
+from memory_server.system.checkout import Checkout, git, place_of
 from memory_server.text.escape import one_line, storable
 
 if TYPE_CHECKING:
@@ -52,6 +53,16 @@ def is_placeholder(email: str | None) -> bool:
     return bool(
         re.fullmatch(r"(?i)\s*|.*\(none\)|.*@localhost(\.localdomain)?|you@example\.com", email or "")
     )
+
+
+def within_reach(memory: Memory, checkout: Checkout | None, places: Iterable[Path]) -> bool:
+    """Whether the memory applies on the checkout's branch, and in one of the places or else at its root."""
+    from memory_server.text.reach import in_folders, on_branch  # Most calls meet no limit, and need no globs.
+
+    root = checkout.root if checkout else None
+    if memory.only_on and not on_branch(memory.only_on, checkout.branch if checkout else None):
+        return False
+    return any(in_folders(memory.only_in, place, root) for place in tuple(places) or [root or Path.home()])
 
 
 def login_name() -> str:
@@ -84,6 +95,8 @@ class Core:
     parent: "Core | None" = None
     #: How this checkout sees the shared memories. `read` applies it.
     shared: SharedView = AS_STORED
+    #: The caller's working folder and the files that the call is about, as real paths. By default the root.
+    places: tuple[Path, ...] = ()
 
     @property
     def global_space(self) -> str:
@@ -175,6 +188,32 @@ class Core:
         if self.anonymous:
             memories = (m for m in memories if (m.kind, m.author) != ("handoff", self.author))
         return [m for m in memories if m.status == "active" and not m.expired(now)]
+
+    def reaches(self, memory: Memory) -> bool:
+        """Whether the memory's limits let it apply on this branch, and in one of the call's places."""
+        if not (memory.only_on or memory.only_in):
+            return True
+        if self.parent and memory.project not in (None, self.project):
+            return self.parent.at(self.places or self.places_of(["."])).reaches(memory)
+        return within_reach(memory, self.checkout, self.places)
+
+    def applying(self, memories: Iterable[Memory]) -> list[Memory]:
+        """Those that are live and within reach: all that an agent may be shown unless it asks by id."""
+        return list(filter(self.reaches, self.live(memories)))
+
+    def places_of(self, paths: Iterable[str]) -> tuple[Path, ...]:
+        """These paths, which are absolute or count from the root, as places."""
+        return tuple(place_of(path, self.checkout) for path in paths if not path.startswith("!"))
+
+    def at(self, places: Iterable[Path]) -> "Core":
+        """The same core for a call that is about these places."""
+        moved = copy(self)
+        moved.places = tuple(places)
+        return moved
+
+    def about(self, paths: Iterable[str]) -> "Core":
+        """The same core for a call that is about these files as well."""
+        return self.at([*(self.places or self.places_of(["."])), *self.places_of(paths)])
 
     def holder_of(self, tx: Transaction, given: str) -> "Core":
         """This core; or in a submodule, that of the parent if only the parent knows the id."""

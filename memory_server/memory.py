@@ -98,6 +98,8 @@ class Memory:
     damage: str | None = field(default=None, compare=False)
     #: The ids of the live memories that it may contradict, while nobody has settled that.
     conflicts: tuple[str, ...] = field(default=(), compare=False)
+    #: Its words came through .memory/, and this user has neither written nor accepted them. It refuses nothing.
+    from_repository: bool = field(default=False, compare=False)
 
     @property
     def guards(self) -> bool:

@@ -87,7 +87,7 @@ def test_pins_and_guards_wait_for_each_user(pair):
 
 def test_an_entry_applies_only_in_checkouts_that_hold_it(store):
     store.git("worktree", "add", "-q", "-b", "bare", bare := store.folder / "bare")
-    store.cli("share", key := store.add("Port 80.", "-k", "constraint"))
+    store.cli("share", key := store.add("Port 80.", "-k", "decision"))
     store.commit()
     store.git("worktree", "add", "-q", "-b", "old", old := store.folder / "old")
     assert store.texts(cwd=old) == ["Port 80."]
@@ -154,6 +154,7 @@ def test_a_cached_view_parses_no_file_and_follows_every_change(box):
     box.cli("review", stdin="a\n")
     assert box.bash("PreToolUse", "npm ci")[0] == "deny"
     path.write_text(path.read_text().replace("No npm.", "No NPM."))
+    assert box.texts() == ["No npm."] and "No NPM." in box.cli("review", stdin="a\n").out
     assert box.texts() == box.texts() == ["No NPM."]
     next(box.home.glob("cache/*")).write_text("damaged")
     assert box.texts() == ["No NPM."]

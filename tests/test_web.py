@@ -1,6 +1,6 @@
 import http.client
 import shutil
-from urllib.parse import urlsplit
+from urllib.parse import urlencode, urlsplit
 
 import pytest
 from support.page import page_of
@@ -124,3 +124,31 @@ def test_search_edit_review_and_undo_in_chromium(box):
         browser.close()
     assert errors == [] and {urlsplit(url).netloc for url in requests} == {urlsplit(address).netloc}
     assert len(box.texts()) == 4 and {HOSTILE, "use cache", "Use the cache."} < set(box.texts())
+
+
+def test_the_form_sets_and_clears_ask_and_limits(box):
+    typed = {
+        "text": "No npm.",
+        "forbid_commands": "npm",
+        "ask": "True",
+        "only_on": "main, dev",
+        "only_in": "web",
+    }
+    with page_of(box) as address:
+        headers = {
+            "Origin": f"http://{urlsplit(address).netloc}",
+            "Content-Type": "application/x-www-form-urlencoded",
+        }
+        assert fetch(address, "POST", "/new", body=urlencode(typed), **headers)[0] == 303
+        (stored,) = box.json("list")
+        assert (stored["ask"], stored["only_on"], stored["only_in"]) == (True, ["main", "dev"], ["web"])
+        assert all(
+            mark in fetch(address, "GET", "/")[1] for mark in ("asks", "only on main, dev", "only in web")
+        )
+        edited = typed | {"ask": "", "only_on": "", "kind": "constraint"}
+        assert (
+            fetch(address, "POST", f"/memory/{stored['id']}/edit", body=urlencode(edited), **headers)[0]
+            == 303
+        )
+    (stored,) = box.json("list")
+    assert (stored["ask"], stored["only_on"], stored["only_in"]) == (False, [], ["web"])

@@ -68,7 +68,8 @@ def open_caller(project: str | None, *, dry_run: bool = False) -> "Caller":
     from memory_server.operations.caller import Caller
 
     app = open_app(project)
-    return Caller(app, app.checkout(), "cli", dry_run=dry_run)
+    checkout = app.checkout()
+    return Caller(app, checkout, "cli", dry_run=dry_run, folder=app.working_folder(checkout))
 
 
 def close_apps() -> None:

@@ -88,7 +88,7 @@ def show(key: Id, project: Project = None, as_json: Json = False) -> None:
         values |= {"history": list(map(asdict, shown.history)), "chain": [m.id for m in shown.chain]}
         output.show_json(values | {"episodes": [each.to_json() for each in sources]})
         return
-    for name, value in values.items():
+    for name, value in (values | {"from_repository": shown.memory.from_repository}).items():
         if value and name not in ("handoff", "refers_to", "origin", "status_code"):
             text = (
                 ", ".join(value)

@@ -37,6 +37,9 @@ def edit(
     forbid_commands: fields.Commands = None,
     forbid_paths: fields.Globs = None,
     forbid_content: fields.Content = None,
+    ask: fields.Ask = None,
+    only_on: fields.OnlyOn = None,
+    only_in: fields.OnlyIn = None,
     scope: fields.Scope = None,
     expires_at: fields.Expires = None,
     project: Project = None,
@@ -51,6 +54,8 @@ def edit(
     before = browsing.show(caller, key).memory
     done = writing.edit(caller, before.id, changes) if changes else edit_in_editor(caller, before.id)
     verdict = "Unchanged." if done.memory == before else "Edited."
+    if replies.reach(done.memory) != replies.reach(before):
+        verdict += f" {replies.reach(done.memory)}"
     output.result(as_json, done.memory.to_json(), f"[{before.id}] {verdict}")
     if done.redacted:
         output.tell(replies.REDACTED)
@@ -64,6 +69,7 @@ def edit_in_editor(caller: "Caller", key: str) -> "Changed":
     import subprocess
     import sys
     import tempfile
+    from dataclasses import replace
     from pathlib import Path
 
     import yaml
@@ -86,7 +92,8 @@ def edit_in_editor(caller: "Caller", key: str) -> "Changed":
         loaded = yaml.safe_load(read_text(Path(name), 1_000_000))
         edited = dict.fromkeys(values) | (loaded if isinstance(loaded, dict) else {})
         changes = {field: value for field, value in edited.items() if value != values.get(field)}
-        done = writing.edit(caller, memory.id, changes, seen=memory)
+        # The file shows paths from the project's root, so that is how they are read back.
+        done = writing.edit(replace(caller, folder=None), memory.id, changes, seen=memory)
     except (OSError, subprocess.CalledProcessError, yaml.YAMLError, MemoryServerError) as error:
         raise InvalidInput(f"Nothing was changed: {error}\nYour edit is kept in {name}.") from None
     os.unlink(name)

@@ -18,6 +18,13 @@ Globs = Annotated[
     list[str] | None, option("--forbid-path", "--forbid-paths", help="Deny edits under this glob.")
 ]
 Content = Annotated[list[str] | None, option("--forbid-content", help="Deny adding this literal text.")]
+Ask = Annotated[bool | None, option("--ask/--no-ask", help="The guard asks you, in place of denying.")]
+OnlyOn = Annotated[
+    list[str] | None, option("--only-on", metavar="BRANCH", help="Only on this branch or glob. Repeatable.")
+]
+OnlyIn = Annotated[
+    list[str] | None, option("--only-in", metavar="DIR", help="Only in this folder. Repeatable.")
+]
 Scope = Annotated[str | None, option("--scope", help="project, or global for all your projects.")]
 Expires = Annotated[str | None, option("--expires-at", "--expires", metavar="DATE", help="When it ends.")]
 

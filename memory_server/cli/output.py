@@ -86,11 +86,12 @@ def table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
 
 def memory_table(memories: Sequence["Memory"], now: datetime) -> None:
     """Print one row for each memory."""
-    from memory_server.render.entries import age, states
+    from memory_server.render.entries import age, limits, states
 
     def row(memory: "Memory") -> list[str]:
         flags = states(memory, now)
         text = indented(memory.text) if memory.kind == "constraint" else one_line(memory.text, 200)
+        text += f" ({', '.join(where)})" if (where := limits(memory)) else ""
         created = age(memory.created_at, now).removesuffix(" ago")
         return [memory.id, memory.kind, f"{memory.effective_salience:.2f}", created, ",".join(flags), text]
 

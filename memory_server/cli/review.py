@@ -61,6 +61,8 @@ def _show(caller: "Caller", item: "Item", place: str) -> None:
     output.say(f"\n{place}, {item.question.kind}: {item.reason}")
     for memory, mark in zip(item.memories, (["newer"], ["older"]), strict=False):
         output.say(entry(memory, caller.now(), mark if len(item.memories) == 2 else []))
+    if item.accepted:
+        output.say(f"Until you accept that, this holds:\n{entry(item.accepted, caller.now())}")
     if item.text:
         output.say(f"  {indented(item.text)}")
     for choice, notices in item.warnings.items():

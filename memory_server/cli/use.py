@@ -41,6 +41,9 @@ def remember(
     forbid_commands: fields.Commands = None,
     forbid_paths: fields.Globs = None,
     forbid_content: fields.Content = None,
+    ask: fields.Ask = None,
+    only_on: fields.OnlyOn = None,
+    only_in: fields.OnlyIn = None,
     scope: fields.Scope = None,
     expires_at: fields.Expires = None,
     replaces: Annotated[

@@ -56,6 +56,7 @@ def follow_up(hook: HookContext) -> Answer:
         _about(hook, reply, path)
     hook.view.calls += 1
     reply.lines += filter(None, [reminders.reminder(hook)])
+    reminders.add_arrivals(hook, reply)
     return Answer(hook.show(reply))
 
 

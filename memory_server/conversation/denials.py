@@ -120,7 +120,7 @@ def _unseen_rules(hook: HookContext) -> Answer | None:
     found = hook.ask(
         lambda core: {m.id: m for p in paths for m in relevant.about_file(core, p, "constraint")}
     )
-    rules = hook.unseen(list((found or {}).values()))
+    rules = hook.unseen([memory for memory in (found or {}).values() if not memory.from_repository])
     if not rules:
         return None
     reply = BudgetedText(hook.room)

@@ -6,11 +6,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
+from pathlib import Path
 from typing import TypeVar
 
 from memory_server.clients.events import Event
 from memory_server.conversation.state import Conversation, View
-from memory_server.core import Core
+from memory_server.core import Core, within_reach
 from memory_server.episode import Fix
 from memory_server.errors import BadFile, StoreError
 from memory_server.guard import rules as guard
@@ -23,7 +24,7 @@ from memory_server.past.turns import error_in
 from memory_server.render.budget import BudgetedText
 from memory_server.settings import Settings
 from memory_server.store.conversations import ConversationTransaction, Record
-from memory_server.system.checkout import Checkout
+from memory_server.system.checkout import Checkout, place_of
 from memory_server.text.signature import Signature
 from memory_server.text.speakers import SPEAKERS
 
@@ -43,7 +44,7 @@ class HookContext:
     checkout: Checkout | None
     #: None while the store is out of reach.
     core: Core | None
-    #: Pinned or guarding, the most salient first.
+    #: Pinned or guarding, the most salient first, whatever their limits.
     rules: list[Memory]
     conversation: Conversation
     #: None if the conversation cannot be recorded.
@@ -63,7 +64,22 @@ class HookContext:
 
     @property
     def pinned(self) -> list[Memory]:
-        return [memory for memory in self.rules if memory.pinned]
+        """The pinned rules that apply on this branch and in the event's folder."""
+        return [memory for memory in self.rules if memory.pinned and self.reaches(memory)]
+
+    @cached_property
+    def places(self) -> tuple[Path, ...]:
+        """The event's working folder, and the files that its tool reads or edits."""
+        files = [self.event.read, *(change.path for change in self.event.writes)]
+        return tuple(place_of(path, self.checkout, self.event.cwd) for path in [".", *files] if path)
+
+    def reaches(self, memory: Memory) -> bool:
+        """Whether the memory's limits let it apply to this event."""
+        if not (memory.only_on or memory.only_in):
+            return True
+        if self.core:
+            return self.core.at(self.places).reaches(memory)
+        return within_reach(memory, self.checkout, self.places)
 
     @property
     def calls(self) -> list[Call]:
@@ -95,7 +111,7 @@ class HookContext:
     def ask(self, question: Callable[[Core], T]) -> T | None:
         """Put a question to the store. If it fails, return None and ask it no more during this event."""
         try:
-            return question(self.core) if self.core else None
+            return question(self.core.at(self.places)) if self.core else None
         except StoreError as error:
             log.warning("hook: %s", error)
             self.core = None

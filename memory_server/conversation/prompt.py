@@ -73,6 +73,7 @@ def _answer(
         hints = []
     else:
         reply.lines += filter(None, [reminders.reminder(hook)])
+    reminders.add_arrivals(hook, reply)
     fresh = [memory for memory in hook.unseen(matches) if memory.id not in reply.shown][:_MAX_MATCHES]
     added = reply.section(
         "Remembered, and likely relevant:", (shortened(m, hook.now, _room(m)) for m in fresh)

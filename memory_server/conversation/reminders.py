@@ -1,4 +1,4 @@
-"""Repeating the pinned rules as a context grows long."""
+"""Repeating the pinned rules as a context grows long, and adding those that come within reach."""
 
 from memory_server.conversation.hook_context import HookContext
 from memory_server.conversation.rule_change import with_doubts
@@ -10,6 +10,14 @@ from memory_server.text.prompts import BANNER
 _ROOM = 400 * BYTES_PER_TOKEN - len(BANNER) - 1
 #: A rule must leave room for the title.
 _LONGEST_RULE = _ROOM - 40
+
+
+def add_arrivals(hook: HookContext, reply: BudgetedText) -> None:
+    """Add the pinned rules that apply since the agent has moved to another branch or folder."""
+    limited = [m for m in hook.pinned if (m.only_on or m.only_in) and m.id not in reply.shown]
+    if hook.settings.briefing and (new := hook.unseen(limited)):
+        added = reply.section("Rules that apply here:", map(rule, new))
+        reply.shown += [memory.id for memory, fits in zip(new, added, strict=True) if fits]
 
 
 def reminder(hook: HookContext) -> str:

@@ -27,7 +27,7 @@ def changed_by(hook: HookContext, words: str) -> list[Memory]:
         return is_lifted or goes_against(memory.text, words) or bool(rejected_option_in(words, memory))
 
     said = stance(words)
-    found = list(filter(is_opposed, hook.rules))
+    found = [memory for memory in hook.rules if hook.reaches(memory) and is_opposed(memory)]
     # What is not pinned is searched only for words that plainly take a side.
     if said.allowed or said.lifted or said.adopted or said.ruled_out:
         found += hook.ask(lambda core: relevant.by_keywords(core, words, None, is_opposed)) or []

@@ -56,7 +56,7 @@ class Backend:
         from memory_server.operations.caller import Caller
 
         checkout = app.served_checkout() or (app.checkout(self.root) if self.root else None)
-        return Caller(app, checkout, "agent", settings)
+        return Caller(app, checkout, "agent", settings, folder=app.working_folder(checkout, served=True))
 
     def start(self) -> None:
         """Start the thread that warms up, follows files, embeds what lacks vectors, adds to the past and runs upkeep."""

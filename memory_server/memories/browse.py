@@ -30,6 +30,7 @@ def build_filter(core: Core, tx: Transaction, paths: Sequence[str] = (), **condi
     wanted = core.filter(**conditions)
     if not paths:
         return wanted
+    from memory_server.memories.limits import for_folders_of
     from memory_server.text.globs import exceptions, inclusions, overlaps
 
     asked, stored = project_paths(paths, core.checkout), tx.memories.labels(wanted.spaces, "path")
@@ -38,6 +39,7 @@ def build_filter(core: Core, tx: Transaction, paths: Sequence[str] = (), **condi
     return replace(
         wanted,
         paths=[path for path in inclusions(stored) if overlaps([path], asked)],
+        also=[memory.id for memory in for_folders_of(core, tx, asked)],
         without=[memory.id for memory in with_exceptions if not overlaps(memory.paths, asked)],
     )
 

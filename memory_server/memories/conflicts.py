@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from memory_server.core import Core
+from memory_server.memories.limits import can_meet
 from memory_server.memory import Memory
 from memory_server.store import Transaction
 from memory_server.text.escape import one_line
@@ -20,6 +21,8 @@ def contradiction(first: Memory, second: Memory) -> str | None:
     if not {first.kind, second.kind} <= set(TAKES_A_STANCE) or first.kind == second.kind == "note":
         return None
     if first.paths and second.paths and not overlaps(first.paths, second.paths):
+        return None
+    if not can_meet(first, second):
         return None
     for one, other in ((first, second), (second, first)):
         if option := rejected_option_in(one.text, other, is_decision=one.kind == "decision"):
@@ -47,9 +50,9 @@ def with_conflicts(core: Core, tx: Transaction, memories: Iterable[Memory]) -> l
         return shown
     pairs = [(question.first, question.second or "") for question in questions]
     sides = core.live(tx.memories.get(key for pair in pairs for key in pair).values())
-    live, rivals = {m.id for m in sides if core.space_of(m) in core.spaces}, defaultdict(list)
+    live, rivals = {m.id: m for m in sides if core.space_of(m) in core.spaces}, defaultdict(list)
     for first, second in pairs:
-        if first in live and second in live:
+        if first in live and second in live and can_meet(live[first], live[second]):
             rivals[first].append(second)
             rivals[second].append(first)
     for memory in shown:

@@ -1,5 +1,6 @@
 """From what a caller wrote to a memory that may be stored. Every way in passes through here."""
 
+import re
 from dataclasses import replace
 from typing import Any
 
@@ -8,6 +9,10 @@ from memory_server.inputs import Fields
 from memory_server.memory import DEFAULT_SALIENCE, GUARD_FIELDS, LIST_FIELDS, MAX_CONSTRAINT, Kind, Memory
 from memory_server.store.rows import without_secrets
 from memory_server.system.checkout import Checkout, project_paths
+from memory_server.text.escape import one_line
+
+#: What git allows in no branch's name, outside the braces and brackets of a glob.
+_NO_BRANCH = re.compile(r"^!?$|^!?[/^]|/$|[~:\\]|\.\.|(?<!,)\s")
 
 
 def guards(fields: Fields) -> bool:
@@ -30,6 +35,7 @@ def build(fields: Fields, checkout: Checkout | None, **given: Any) -> Memory:
     values |= {"kind": kind_of(fields), **given}
     for name in ("paths", "forbid_paths"):
         values[name] = project_paths(values[name], checkout)
+    values["only_in"] = project_paths(values["only_in"], None)
     if values["salience"] is None:
         values["salience"] = DEFAULT_SALIENCE[values["kind"]]
     if values["pinned"] is None:
@@ -45,6 +51,16 @@ def check_and_redact(memory: Memory) -> tuple[Memory, bool]:
     if memory.guards and memory.kind != "constraint":
         raise InvalidInput(
             f'Only a constraint can forbid, and this is a {memory.kind}. Use kind "constraint".'
+        )
+    if memory.ask and not memory.guards:
+        raise InvalidInput(
+            "`ask` needs a guard, which says what to ask about. Add `forbid_commands`, `forbid_paths` or "
+            "`forbid_content`, or leave `ask` out."
+        )
+    if impossible := [glob for glob in memory.only_on if _NO_BRANCH.search(glob)]:
+        raise InvalidInput(
+            f"`only_on`: no branch can be named {one_line(impossible[0], 60)!r}. Give each name or glob by "
+            "itself, such as main, release/* or !main."
         )
     clean = without_secrets(memory)
     if memory.kind == "constraint" and (length := len(clean.text) + len(clean.why or "")) > MAX_CONSTRAINT:

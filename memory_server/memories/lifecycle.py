@@ -62,6 +62,8 @@ def _edited(core: Core, old: Memory, changes: Mapping[str, Any]) -> Memory:
     writable = {name: getattr(core.shared.apply(old), name) for name in Fields.model_fields}
     written = build(Fields.read(writable | dict(changes)), core.checkout, id=old.id)
     new = replace(old, **{name: getattr(written, name) for name in Fields.model_fields})
+    if not (new.guards or changes.get("ask")):
+        new = replace(new, ask=False)
     if new.scope != old.scope:
         project = core.require_project()[0] if new.scope == "project" else None
         new = replace(new, project=project, author=core.author, shared=None)

@@ -2,7 +2,7 @@
 
 from datetime import datetime
 
-from memory_server.memory import GUARD_FIELDS, Memory
+from memory_server.memory import GUARD_FIELDS, LIMIT_FIELDS, Memory
 from memory_server.text.escape import one_line
 from memory_server.text.globs import is_exception
 
@@ -30,6 +30,12 @@ def lost_powers(old: Memory, new: Memory) -> list[str]:
     if old.pinned and not new.pinned:
         lost.append("its pin")
     notices = [f"[{old.id}] loses {' and '.join(lost)}."] if lost else []
+    if old.guards and new.ask and not old.ask:
+        notices.append(f"The guard of [{old.id}] gives way to one that asks.")
+    limits = [name for name in LIMIT_FIELDS if getattr(new, name) not in ([], getattr(old, name))]
+    if limits and (old.guards or old.pinned):
+        where = "; ".join(f"{name}: {one_line(', '.join(getattr(new, name)), 120)}" for name in limits)
+        notices.append(f"The rule [{old.id}] gives way to one with other limits ({where}).")
     ends_sooner = new.expires_at and not (old.expires_at and old.expires_at <= new.expires_at)
     if ends_sooner and (old.guards or old.pinned):
         notices.append(f"The rule [{old.id}] gives way to one that ends on {(new.expires_at or '')[:10]}.")

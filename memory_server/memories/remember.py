@@ -10,13 +10,14 @@ from memory_server.episode import links_in
 from memory_server.errors import Declined, InvalidInput, ModelUnavailable
 from memory_server.inputs import Draft, Fields
 from memory_server.memories import vectors
-from memory_server.memories.drafts import build, check_and_redact, kind_of
+from memory_server.memories.drafts import build, check_and_redact, guards, kind_of
 from memory_server.memories.fading import note_work, with_salience
+from memory_server.memories.limits import can_meet, same_limits
 from memory_server.memories.notices import commands_with_commas, lost_powers, not_in_force
 from memory_server.memories.questions import question
 from memory_server.memories.replacements import successor, supersede
 from memory_server.memories.staleness import with_references
-from memory_server.memory import LIST_FIELDS, MIN_SALIENCE, Memory, new_id
+from memory_server.memory import GUARD_FIELDS, LIMIT_FIELDS, LIST_FIELDS, MIN_SALIENCE, Memory, new_id
 from memory_server.store import Transaction
 from memory_server.store.memories import Cause
 from memory_server.text.globs import exceptions
@@ -65,10 +66,11 @@ def remember(core: Core, draft: Draft, find_similar: FindSimilar | None = None, 
         cause = core.cause()
         old = list(tx.memories.get({m.id for m in old}).values())
         if twin := _twin(core, tx, memory, draft, old):
-            memory = _reinforced(twin, memory, cause.at)
+            memory = _reinforced(twin, memory, draft, cause.at)
             tx.memories.update(twin, memory, cause, "reinforced")
             notices += _left_as_it_was(twin, draft)
         else:
+            notices += _said_with_other_limits(core, tx, memory, old)
             tx.memories.add([memory], cause, "created")
             if tx.index.model in (None, core.embedder.name):
                 vectors.attach(core, tx, embedded)
@@ -104,6 +106,8 @@ def _new_memory(core: Core, draft: Draft, old: list[Memory], given: dict[str, An
             "paths",
             "tags",
             "salience",
+            *LIMIT_FIELDS,
+            *(["ask"] if guards(draft) else []),
             *([] if draft.paths else ["pinned"]),
         } - draft.model_fields_set
         given = {name: getattr(old[0], name) for name in unstated} | given
@@ -135,6 +139,12 @@ def _adds_only(old: Memory, new: Memory, draft: Draft) -> bool:
         before, now = getattr(old, name), getattr(new, name)
         if None not in (before, now) and before != now:
             return False
+    if not same_limits(old, new):
+        return False
+    # One memory either asks or denies, so what is to be treated the other way cannot join it.
+    adds_a_guard = any(set(getattr(new, name)) - set(getattr(old, name)) for name in GUARD_FIELDS)
+    if old.guards and adds_a_guard and old.ask != new.ask:
+        return False
     for name in ("paths", "forbid_paths"):
         if not exceptions(getattr(new, name)) <= exceptions(getattr(old, name)):
             return False
@@ -143,10 +153,11 @@ def _adds_only(old: Memory, new: Memory, draft: Draft) -> bool:
     return old.kind != "handoff" or (old.author, old.branch) == (new.author, new.branch)
 
 
-def _reinforced(old: Memory, new: Memory, at: str) -> Memory:
+def _reinforced(old: Memory, new: Memory, draft: Draft, at: str) -> Memory:
     """The stored memory with what it lacked. It never gains an end, which would weaken it."""
     added = {name: getattr(old, name) or getattr(new, name) for name in (*_SINGLE, "pinned", "refers_to")}
     added |= {name: list(dict.fromkeys(getattr(old, name) + getattr(new, name))) for name in LIST_FIELDS}
+    added["ask"] = (old.ask and draft.ask is not False) if old.guards else new.ask
     added["source"] = (
         new.source if links_in(new.source) and not (links_in(old.source) or old.origin) else old.source
     )
@@ -159,6 +170,8 @@ def _left_as_it_was(twin: Memory, draft: Draft) -> list[str]:
     notices = []
     if draft.pinned is False and twin.pinned:
         notices.append("It stays pinned. To unpin it, edit it or name it in `replaces`.")
+    if draft.ask and twin.guards and not twin.ask:
+        notices.append("It still denies. To make it ask, edit it or name it in `replaces`.")
     if draft.expires_at and not twin.expires_at:
         notices.append("It stays permanent. To give it an end, edit it or name it in `replaces`.")
     if twin.expires_at and not draft.expires_at:
@@ -166,6 +179,16 @@ def _left_as_it_was(twin: Memory, draft: Draft) -> list[str]:
             f"It still ends on {twin.expires_at[:10]}. To make it last, edit it or name it in `replaces`."
         )
     return notices
+
+
+def _said_with_other_limits(core: Core, tx: Transaction, new: Memory, replaced: list[Memory]) -> list[str]:
+    """A notice if the same words are stored with other limits, since the caller may think to have changed those."""
+    same = core.live(tx.memories.having("fingerprint", [fingerprint(new.text)], [core.space_of(new)]))
+    return [
+        f"[{old.id}] says the same with other limits, and still holds. To change those, edit it or name it in `replaces`."
+        for old in same
+        if old not in replaced and not same_limits(old, new) and can_meet(old, new)
+    ][:1]
 
 
 def _supersede(

@@ -51,6 +51,7 @@ def list_memories(
         from memory_server.inputs import Listing  # A plain `list` does not wait for pydantic.
 
         conditions |= Listing.read(filters).model_dump(exclude_unset=True)
+        conditions["paths"] = caller.placed(conditions.get("paths", []))
     core = caller.core
     if scope:
         conditions["spaces"] = [core.global_space if scope == "global" else core.require_project()[0]]

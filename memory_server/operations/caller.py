@@ -2,9 +2,11 @@
 
 import logging
 import sys
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
+from pathlib import Path
 
 from memory_server.app import App
 from memory_server.core import Core
@@ -35,6 +37,8 @@ class Caller:
     dry_run: bool = False
     #: The key of a project that has no folder on this machine.
     project_key: str | None = None
+    #: The working folder, from which relative paths count. By default the checkout's root.
+    folder: Path | None = None
     # Not a cached_property, whose lock on Python 3.11 would make every caller wait for the slowest.
     _core: Core | None = field(default=None, init=False, repr=False)
 
@@ -53,7 +57,14 @@ class Caller:
         if self._core is None:
             self._core = self._enter(self.checkout)
             self._core.project = self._core.project or self.project_key
+            self._core.places = (self.folder,) if self.folder else ()
         return self._core
+
+    def placed(self, paths: Iterable[str]) -> list[str]:
+        """Files or globs that this caller gave, as they count from the project's root."""
+        from memory_server.system.given_paths import from_root
+
+        return from_root(paths, self.checkout, self.folder)
 
     def _enter(self, checkout: Checkout | None) -> Core:
         core = self.app.core(checkout, self.settings, dry_run=self.dry_run)

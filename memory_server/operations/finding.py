@@ -48,6 +48,7 @@ def recall(
     With `past_follows`, the past gets the room that the memories leave, unless the query's `past` decides.
     """
     query = Query.read(given)
+    query.paths = caller.placed(query.paths)
     if query.ids and any(episodes.episode_named(caller, key) for key in query.ids):
         return _page_with_episodes(caller, query)
     if query.past and not query.ids:
@@ -125,8 +126,9 @@ def briefing(caller: Caller, given: Mapping[str, Any]) -> WithText[Briefing]:
 def check(caller: Caller, given: Mapping[str, Any]) -> WithText[checking.Checked]:
     """What a step runs into. A rule that would deny it counts as used."""
     step = Step.read(given)
+    step.paths = caller.placed(step.paths)
     following.for_call(caller)
-    found = checking.check(caller.core, step)
+    found = checking.check(caller.core.about(step.paths), step, caller.folder)
     if caller.project and caller.app.past.exists() and switch.is_on(caller.core.settings):
         with suppress(StoreError, BadFile):  # `recall` and `doctor` name a fault of the past.
             episodes.pick_up_commits(caller.core)

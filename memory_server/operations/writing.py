@@ -1,27 +1,32 @@
 """Storing and changing one memory."""
 
-from collections.abc import Mapping
+import os
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, TypeVar
 
 from memory_server.episode import linked
 from memory_server.errors import Declined, EditConflict
-from memory_server.inputs import Draft, Forgetting, Handoff
+from memory_server.inputs import Draft, Fields, Forgetting, Handoff
 from memory_server.memories import browse, lifecycle
 from memory_server.memories import remember as storing
 from memory_server.memories.handoff import handoff_text, latest_handoff
 from memory_server.memories.lifecycle import Changed
 from memory_server.memories.notices import not_in_force
 from memory_server.memories.remember import Remembered
-from memory_server.memory import GUARD_FIELDS, Memory
+from memory_server.memory import GUARD_FIELDS, LIMIT_FIELDS, Memory
 from memory_server.operations import episodes
 from memory_server.operations.caller import Caller
 from memory_server.operations.pausing import agents_pause
 from memory_server.search.opposed import flag_conflicts
 from memory_server.search.similar import similar_to
+from memory_server.system.given_paths import from_root
+from memory_server.text.escape import one_line
+from memory_server.text.globs import inclusions, is_glob
 from memory_server.text.private import without_private
 
-_STANCE_FIELDS = {"text", "kind", "rejected", "forbid_commands"}
+_STANCE_FIELDS = {"text", "kind", "rejected", "forbid_commands", *LIMIT_FIELDS}
+_PATH_FIELDS = ("paths", "forbid_paths", "only_in")
 Dictated = TypeVar("Dictated", Draft, Forgetting, Handoff)
 
 
@@ -48,12 +53,43 @@ def _without_private(given: Dictated) -> tuple[Dictated, bool]:
     return cleaned, cleaned != given
 
 
+def _placed(caller: Caller, given: Mapping[str, Any], before: Sequence[Memory]) -> dict[str, list[str]]:
+    """The paths and folders among the fields, counted from the root. `before` is what is edited or replaced."""
+    everywhere = (given.get("scope") or (before[0].scope if before else None)) == "global"
+    return {
+        name: from_root(
+            given[name],
+            caller.checkout,
+            caller.folder,
+            stored=[item for memory in before for item in getattr(memory, name)],
+            are_folders=name == "only_in",
+            everywhere=everywhere,
+        )
+        for name in _PATH_FIELDS
+        if given.get(name)
+    }
+
+
+def _missing_folders(caller: Caller, memory: Memory) -> list[str]:
+    """A mistyped folder would keep the memory from ever applying."""
+    root = caller.checkout.root if caller.checkout and memory.scope == "project" else None
+    named = (os.path.expanduser(folder) for folder in inclusions(memory.only_in) if not is_glob(folder))
+    return [
+        f"There is no folder {one_line(folder, 120)} here. Check `only_in`."
+        for folder in named
+        if (root or os.path.isabs(folder)) and not os.path.exists(os.path.join(root or "", folder))
+    ][:1]
+
+
 def remember(caller: Caller, given: Mapping[str, Any]) -> Remembered:
     """Store a memory, or reinforce the one that it repeats, and name those that are similar or opposed."""
     draft, was_private = _without_private(Draft.read(given))
     _decline_if_paused(caller)
     source = linked(caller.source, draft.episode and episodes.find(caller, draft.episode).id)
+    replaced = [browse.show(caller.core, key).memory for key in draft.replaces]
+    draft = draft.model_copy(update=_placed(caller, dict(draft), replaced))
     done = storing.remember(caller.core, draft, similar_to, source=source)
+    done = replace(done, notices=done.notices + _missing_folders(caller, done.memory))
     conflicts = [] if done.reinforced else flag_conflicts(caller.core, done.memory, done.similar)
     return replace(done, redacted=done.redacted or was_private, conflicts=conflicts)
 
@@ -69,12 +105,16 @@ def hand_off(caller: Caller, given: Mapping[str, Any]) -> Remembered:
 
 def edit(caller: Caller, key: str, changes: Mapping[str, Any], seen: Memory | None = None) -> Changed:
     """Change fields. If they or the status differ by now from those of `seen`, raise EditConflict."""
+    if about_paths := {name: changes[name] for name in _PATH_FIELDS if changes.get(name)}:
+        read = Fields.read({"text": ".", "scope": changes.get("scope"), **about_paths})
+        changes = {**changes, **_placed(caller, dict(read), [browse.show(caller.core, key).memory])}
     done = lifecycle.edit(caller.core, key, {**changes, **_private_parts_removed(changes)}, seen)
     rivals = flag_conflicts(caller.core, done.memory) if changes.keys() & _STANCE_FIELDS else []
     notices = [
         f"It may conflict with [{rival.id}]. Both stand until you choose in `memserver review`."
         for rival in rivals
     ]
+    notices += _missing_folders(caller, done.memory) if "only_in" in changes else []
     return replace(done, notices=done.notices + notices)
 
 

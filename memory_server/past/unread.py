@@ -39,7 +39,9 @@ def is_stored(core: Core, repeat: Repeat) -> bool:
     """Whether a memory says this already."""
     gist = repeat.example.instruction.gist
     return bool(
-        relevant.by_keywords(core, repeat.wording, None, lambda memory: is_held_in(gist, memory.text))
+        relevant.by_keywords(
+            core, repeat.wording, None, lambda memory: is_held_in(gist, memory.text), anywhere=True
+        )
     )
 
 

@@ -18,6 +18,7 @@ NOTHING = "Nothing is remembered for this project yet."
 _ONLY_RULE_FILES = (
     "Nothing is remembered but imported files. `recall`, or `briefing` with a task, searches them."
 )
+_ONLY_ELSEWHERE = "Nothing to tell here. Some memories are limited to other branches or folders."
 # Sizes are in bytes.
 _MIN_HANDOFF_ROOM = 200
 #: The shares of the remaining room in which the handoff is tried. An excerpt can overshoot its room.
@@ -56,4 +57,5 @@ def briefing_text(briefing: Briefing, now: datetime, max_tokens: int) -> str:
     add_rest(briefing, reply, now)
     empty = not (briefing.rules or briefing.handoff or briefing.pointers)
     nothing = _ONLY_RULE_FILES if briefing.has_rule_files else NOTHING
+    nothing = _ONLY_ELSEWHERE if briefing.has_more_elsewhere else nothing
     return reply.text or clip(nothing if empty else "Nothing fits; raise max_tokens.", reply.room)

@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from datetime import datetime
 
-from memory_server.memory import GUARD_FIELDS, Memory, parse_time, size
+from memory_server.memory import GUARD_FIELDS, LIMIT_FIELDS, Memory, parse_time, size
 from memory_server.text.escape import clip, indented, one_line
 from memory_server.text.passages import Span
 from memory_server.text.terms import terms
@@ -14,6 +15,7 @@ _SENTENCE = re.compile(r"[^\n]{1,240}?(?:[.!?]\s+|[。！？]|\n+|$)|[^\n]{1,240
 _AGE_UNITS = (("y", 525_600, 2), ("mo", 43_800, 2), ("d", 1440, 1), ("h", 60, 1), ("min", 1, 1))
 _ID_WIDTH = 64
 _NOTE_WIDTH = 80
+_LIMIT_WIDTH = 160
 #: The headings that open a memory from a rule file. A pointer's width does not count them.
 _HEADINGS = re.compile(r"[^\n]{1,200}?:\s")
 #: The bytes for the label of each part of an excerpt, and the least for its text.
@@ -42,13 +44,27 @@ def states(memory: Memory, now: datetime) -> list[str]:
         "expired": expired,
         "pinned": memory.pinned and not expired,
         "guard": memory.guards and not expired,
+        "asks": memory.ask and not expired,
         "global": memory.scope == "global",
         "shared": memory.shared,
+        "repository": memory.from_repository,
         "stale": memory.stale,
         "conflict": memory.conflicts,
         "damaged": memory.damage,
     }
     return [word for word, applies in marks.items() if applies]
+
+
+def limits(memory: Memory) -> list[str]:
+    """The branches and the folders outside which the memory does not apply, in words."""
+    named = (("on", memory.only_on), ("in", memory.only_in))
+    return [f"only {word} {one_line(' | '.join(items), _LIMIT_WIDTH)}" for word, items in named if items]
+
+
+def _standing(memory: Memory) -> list[str]:
+    """The marks without which a memory would pass for more than it is: whose it is, and where and how it holds."""
+    whose = "text from the repository" + " that the user has not accepted" * (memory.kind == "constraint")
+    return [*[whose] * memory.from_repository, *limits(memory), *["asks the user first"] * memory.ask]
 
 
 def heading(memory: Memory, now: datetime, marks: Sequence[str] = ()) -> str:
@@ -64,7 +80,7 @@ def heading(memory: Memory, now: datetime, marks: Sequence[str] = ()) -> str:
         notes.append(f"{'expired' if memory.expired(now) else 'until'} {memory.expires_at[:10]}")
     if memory.stale:
         notes.append(f"stale ({one_line(memory.stale, _NOTE_WIDTH)})")
-    return f"[{memory.id}] {', '.join([*notes, *_conflicts(memory), *marks])}:"
+    return f"[{memory.id}] {', '.join([*notes, *_standing(memory), *_conflicts(memory), *marks])}:"
 
 
 def _conflicts(memory: Memory) -> list[str]:
@@ -80,6 +96,7 @@ def _joined(head: str, parts: Sequence[tuple[str, str]]) -> str:
 def entry(memory: Memory, now: datetime, marks: Sequence[str] = (), *, labels: bool = False) -> str:
     """The whole memory."""
     lists = ("paths", *GUARD_FIELDS, *(["tags"] if labels else []))
+    lists += tuple(name for name in LIMIT_FIELDS if len(" | ".join(getattr(memory, name))) > _LIMIT_WIDTH)
     extra = [(name, "; ".join(getattr(memory, name))) for name in lists if getattr(memory, name)]
     if labels and memory.source:
         extra.append(("source", memory.source))
@@ -89,13 +106,14 @@ def entry(memory: Memory, now: datetime, marks: Sequence[str] = (), *, labels: b
 def rule(memory: Memory) -> str:
     """A pinned memory, whole but without a heading, since it is repeated often."""
     where = [("paths", ", ".join(memory.paths))] if memory.paths else []
-    marks = ", ".join(["stale"] * bool(memory.stale) + _conflicts(memory))
+    marks = ", ".join(["stale"] * bool(memory.stale) + _standing(memory) + _conflicts(memory))
     return _joined(f"[{memory.id}] ({marks})" if marks else f"[{memory.id}]", memory.parts + where)
 
 
 def named(memory: Memory, now: datetime) -> str:
     """A memory's heading, with a note that its text did not fit."""
-    return f"{heading(memory, now)} (too long for this reply; recall it by id)"
+    bare = replace(memory, from_repository=False, ask=False, only_on=[], only_in=[])
+    return f"{heading(bare, now)} (too long for this reply; recall it by id)"
 
 
 def pointer(memory: Memory, now: datetime, width: int = 110) -> str:

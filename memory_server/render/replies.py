@@ -7,8 +7,8 @@ from datetime import datetime
 from typing import TYPE_CHECKING
 
 from memory_server.memory import BYTES_PER_TOKEN, Memory, size
-from memory_server.render.entries import entry, fair_shares, named, pointer, shortened
-from memory_server.text.escape import clip, indented
+from memory_server.render.entries import entry, fair_shares, limits, named, pointer, shortened
+from memory_server.text.escape import clip, indented, one_line
 from memory_server.text.terms import terms
 
 if TYPE_CHECKING:
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 _LEAST = 300
 #: Excerpts can overshoot their room, so the hits are tried in each of these shares of it.
 _ROOM_SHARES = (1, 0.9, 0.7)
-_SIMILAR_WIDTH = 160
+_SIMILAR_WIDTH, _PATHS_WIDTH = 160, 200
 #: The least bytes of a memory that a page shows, and the bytes for the line that closes a page.
 _MIN_PAGE_ROOM, _CONTINUE_ROOM = 8, 40
 #: A page ends with a whole word if a space stands within so many characters of its end.
@@ -46,6 +46,7 @@ def remembered(
     what = f"{', '.join([*traits, *(['guarding'] if memory.guards else [])])} {memory.kind}".strip()
     first = f"Already known; reinforced this {what}" if result.reinforced else f"Stored {what}"
     first += f", salience {memory.salience:g}."
+    first += f" {reach(memory)}" * has_reach(memory)
     if result.replaced:
         first += f" Replaces {', '.join(old.id for old in result.replaced)}."
     lines = [f"[{memory.id}] {first}", *([REDACTED] if result.redacted else [])]
@@ -60,6 +61,28 @@ def remembered(
         lines.append(f"Similar, and still active. If yours corrects one, {how_to_replace} and that id:")
         lines += [pointer(other, now, _SIMILAR_WIDTH) for other in similar]
     return "\n".join(lines)
+
+
+def has_reach(memory: Memory) -> bool:
+    """Whether it is worth saying where the memory holds."""
+    return bool(memory.kind == "constraint" or memory.paths or memory.only_on or memory.only_in)
+
+
+def reach(memory: Memory) -> str:
+    """Where the memory holds, with its paths as they were understood."""
+    places = [
+        "Holds in all your projects" if memory.scope == "global" else "Holds in this project",
+        *limits(memory),
+    ]
+    named = (("about", memory.paths), ("protects", memory.forbid_paths))
+    files = [
+        f"{word} {one_line(', '.join(map(_placed, items)), _PATHS_WIDTH)}" for word, items in named if items
+    ]
+    return "; ".join([", ".join(places), *files, *["asks the user first"] * memory.ask]) + "."
+
+
+def _placed(glob: str) -> str:
+    return f"{glob} (in any folder)" if "/" not in glob and "*" in glob else glob
 
 
 def handed_off(result: Remembered) -> str:

@@ -7,6 +7,7 @@ from memory_server.core import Core
 from memory_server.memories.conflicts import with_conflicts
 from memory_server.memories.fading import with_salience
 from memory_server.memories.handoff import latest_handoff
+from memory_server.memories.limits import out_of_reach
 from memory_server.memory import LEARNED, RECURRING, Memory
 from memory_server.projects import identity
 from memory_server.projects.regroup import unrelated_notice
@@ -37,6 +38,8 @@ class Briefing:
     warnings: list[str] = field(default_factory=list)
     #: Whether the project has memories from rule files, which are no pointers without a task.
     has_rule_files: bool = False
+    #: Whether it has no pointers, while some memories are limited to other branches or folders.
+    has_more_elsewhere: bool = False
 
 
 def warnings_for(core: Core) -> list[str]:
@@ -52,18 +55,21 @@ def warnings_for(core: Core) -> list[str]:
 
 def brief(core: Core, task: str | None = None, skip: Callable[[Memory], bool] = lambda _: False) -> Briefing:
     """The pinned rules, the latest handoff, and pointers to other memories but for those to `skip`."""
-    rules = [memory for memory in relevant.pinned_or_guarding(core) if memory.pinned]
+    rules = [memory for memory in relevant.pinned_or_guarding(core) if memory.pinned and core.reaches(memory)]
     pointers = {m.id: m for m in _candidates(core, task, lambda m: not _is_shown_anyway(m) and not skip(m))}
     with core.read() as tx:
         marked = with_conflicts(core, tx, list(pointers.values())[:_POINTERS])
         has_rule_files = bool(not pointers and core.project and tx.memories.origins(core.project))
+        has_more_elsewhere = bool(not pointers and out_of_reach(core, tx))
+    handoff = latest_handoff(core)
     return Briefing(
         rules,
-        latest_handoff(core),
+        handoff if handoff and core.reaches(handoff) else None,
         marked,
         _notices(core, rules),
         warnings_for(core),
         has_rule_files,
+        has_more_elsewhere,
     )
 
 
@@ -96,7 +102,7 @@ def _recurring(core: Core) -> list[Memory]:
         tagged = tx.memories.find(
             core.filter(kind="failure", tags=[LEARNED, RECURRING]), _SALIENT_OF_EACH_KIND
         )
-        live = with_salience(core, tx, core.live(tagged))
+        live = with_salience(core, tx, core.applying(tagged))
     return sorted(live, key=lambda m: m.last_used_at or m.created_at, reverse=True)[:_RECURRING]
 
 
@@ -104,13 +110,14 @@ def _most_salient(core: Core, *, own: bool) -> list[Memory]:
     """Own or imported memories by salience, with decisions and failures before the other kinds."""
     with core.read() as tx:
         table = BySource(tx.engine, tx.connection, core.shared)
+        count = _SALIENT_OF_EACH_KIND + len(out_of_reach(core, tx))
         top = [
             memory
             for space in core.spaces
             for kind in (*_LEADING_KINDS, "constraint", "note")
-            for memory in table.most_salient_of(space, kind, _SALIENT_OF_EACH_KIND, own=own)
+            for memory in table.most_salient_of(space, kind, count, own=own)
         ]
-        live = with_salience(core, tx, core.live(top))
+        live = with_salience(core, tx, core.applying(top))
     # A rule that is tied to files arrives when they are read.
     general = [
         m
@@ -134,6 +141,8 @@ def _notices(core: Core, rules: list[Memory]) -> list[str]:
         notices.append(
             f"{plural(len(core.shared.waiting), 'shared rule')} from .memory/ waiting for the user to accept in "
             "`memserver review`, and until then neither pinned nor enforced."
+            + " A version that was accepted before still holds."
+            * bool(core.shared.held)
         )
     if core.shared.skipped:
         notices.append(

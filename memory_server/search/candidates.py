@@ -161,7 +161,11 @@ def find_candidates(
         statuses = [status for status in wanted.statuses if (status != "active") == retired]
         if not (on and statuses):
             return {}
-        if wanted.narrow or (not retired and len(tx.memories.view.differences) > depth // 2):
+        if (
+            wanted.narrow
+            or wanted.without
+            or (not retired and len(tx.memories.view.differences) > depth // 2)
+        ):
             return scorer.find(on, depth, tx.memories.seqs(replace(wanted, statuses=statuses)))
         return scorer.find(on, depth)
 

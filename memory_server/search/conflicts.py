@@ -17,10 +17,10 @@ def with_rivals(core: Core, tx: Transaction, hits: list[Hit]) -> list[Hit]:
     rivals = (
         with_conflicts(core, tx, with_salience(core, tx, tx.memories.get(absent).values())) if absent else []
     )
-    everything = found | {memory.id: Hit(memory) for memory in rivals}
+    everything = found | {memory.id: Hit(memory) for memory in rivals if core.reaches(memory)}
     ordered: dict[str, Hit] = {}
     for hit in hits:
-        group = [hit, *(everything[key] for key in hit.memory.conflicts[:_RIVALS_SHOWN])]
+        group = [hit, *(everything[key] for key in hit.memory.conflicts[:_RIVALS_SHOWN] if key in everything)]
         for member in sorted(group, key=lambda each: each.memory.created_at, reverse=True):
             ordered.setdefault(member.memory.id, member)
     return list(ordered.values())

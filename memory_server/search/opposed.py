@@ -36,7 +36,7 @@ def _opposed(core: Core, memory: Memory) -> list[Memory]:
         return []
     words = "\n".join([memory.text[:_SEARCHED_CHARS], *memory.rejected, *memory.forbid_commands])
     return relevant.by_keywords(
-        core, words, None, lambda other: other.id != memory.id and contradiction(memory, other)
+        core, words, None, lambda other: other.id != memory.id and contradiction(memory, other), anywhere=True
     )
 
 

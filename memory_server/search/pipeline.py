@@ -12,6 +12,7 @@ from memory_server.errors import ModelUnavailable
 from memory_server.memories.browse import build_filter
 from memory_server.memories.conflicts import with_conflicts
 from memory_server.memories.fading import with_salience
+from memory_server.memories.limits import out_of_reach
 from memory_server.memories.replacements import successor
 from memory_server.memories.staleness import with_staleness
 from memory_server.memory import Memory, stamp
@@ -53,6 +54,8 @@ class Options:
     admits: Callable[[Evidence], bool] | None = None
     #: Give each match as it is, in force or not.
     as_stored: bool = False
+    #: Give memories whatever branches and folders they are limited to.
+    anywhere: bool = False
     #: Mark the memories whose files have changed or gone.
     check_files: bool = True
     #: Keep weak matches, for a caller that has a test of its own.
@@ -148,8 +151,15 @@ def _search_project(
         # search that filters them out worth it.
         unexpired = replace(wanted, valid_at=stamp(now))
         return _search_project(core, tx, query, options, unexpired, count)[0], archived
+    if not (options.anywhere or all(map(core.reaches, in_force.values()))):
+        # So did memories that apply elsewhere. They are left out of a second search in the same way.
+        if elsewhere := set(out_of_reach(core, tx)).difference(wanted.without):
+            here = replace(wanted, without=[*wanted.without, *elsewhere])
+            return _search_project(core, tx, query, options, here, count)[0], archived
+        in_force = {seq: memory for seq, memory in in_force.items() if core.reaches(memory)}
     hits = _ranked(core, tx, evidence, memories, in_force, options)
-    return [*_worded_otherwise_here(core, tx, query, wanted, hits), *hits][:count], archived
+    others = _worded_otherwise_here(core, tx, query, wanted, hits)
+    return [*(hit for hit in others if options.anywhere or core.reaches(hit.memory)), *hits][:count], archived
 
 
 def _load_best(
@@ -237,9 +247,9 @@ def _with_parent_rules(
     core: Core, tx: Transaction, query: SearchQuery, options: Options, hits: list[Hit], count: int
 ) -> list[Hit]:
     """In a submodule, merge in the constraints of each repository around it that surely match."""
-    parent = core.parent
-    if parent is None or options.kind not in (None, "constraint"):
+    if core.parent is None or options.kind not in (None, "constraint"):
         return hits
+    parent = core.parent.at(core.about([]).places)
     rules = parent.filter(spaces=[parent.project], kind="constraint", tags=options.tags)
     inherited, _ = _search_project(parent, tx.seen_through(parent.shared), query, options, rules, count)
     merged = [*hits, *(hit for hit in inherited if hit.evidence.sure)]

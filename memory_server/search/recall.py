@@ -12,6 +12,7 @@ from memory_server.memories import vectors
 from memory_server.memories.browse import build_filter
 from memory_server.memories.conflicts import with_conflicts
 from memory_server.memories.fading import with_salience
+from memory_server.memories.limits import out_of_reach
 from memory_server.memories.staleness import with_staleness
 from memory_server.memory import STATUSES, Memory, stamp
 from memory_server.search.candidates import SearchQuery, prepare_query
@@ -51,14 +52,25 @@ def recall(core: Core, query: "Query") -> Recalled:
         raise InvalidInput(
             "Give a `query`, or `ids`, or a filter: `kind`, `tags`, `paths`, `since` or `until`."
         )
+    core = core.about(query.paths)
     notices = [] if core.project else ["No project is known here, so only global memories were searched."]
     since, until = (_as_stored(bound) for bound in read_bounds(query.since, query.until, core.clock()))
     if asked := prepare_query(core, query.query) if query.query else None:
         notices += [f"Keyword search only. {asked.notice}"] if asked.notice else _embed_missing(core)
-        found = search(core, asked, replace(_options(query), since=since, until=until))
+        options = replace(_options(query), since=since, until=until)
+        found = search(core, asked, options)
+        if not found.hits and _matches_elsewhere(core, asked, options):
+            notices.append("What matches is limited to other branches or folders; `memserver list` shows it.")
     else:
         found = _by_filters(core, query, since=since, until=until)
     return Recalled(query, found.hits, found.more, found.archived, notices + found.notices, asked)
+
+
+def _matches_elsewhere(core: Core, asked: SearchQuery, options: Options) -> bool:
+    with core.read() as tx:
+        if not out_of_reach(core, tx):
+            return False
+    return bool(search(core, asked, replace(options, anywhere=True, rerank=False)).hits)
 
 
 def _as_stored(bound: datetime | None) -> str | None:
@@ -94,6 +106,7 @@ def _by_filters(core: Core, query: "Query", **bounds: str | None) -> Found:
     end, now = query.offset + query.limit, stamp(core.clock())
     with core.read() as tx:
         wanted = build_filter(core, tx, query.paths, kind=query.kind, tags=query.tags, valid_at=now, **bounds)
+        wanted = replace(wanted, without=[*wanted.without, *out_of_reach(core, tx)])
         listed = core.live(tx.memories.find(wanted, end + 1))
         page = with_salience(core, tx, (with_staleness(m, core.tree) for m in listed[query.offset : end]))
         return Found(with_rivals(core, tx, list(map(Hit, page))), more=len(listed) > end)

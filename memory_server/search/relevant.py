@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from memory_server.core import Core
 from memory_server.memories.conflicts import with_conflicts
+from memory_server.memories.limits import for_folders_of
 from memory_server.memory import Memory
 from memory_server.search.candidates import SearchQuery, keyword_query
 from memory_server.search.pipeline import Options, search
@@ -34,7 +35,7 @@ def by_salience(memories: Sequence[Memory]) -> list[Memory]:
 
 
 def pinned_or_guarding(core: Core) -> list[Memory]:
-    """What is pinned or guards, the most salient first."""
+    """What is pinned or guards, the most salient first. Limits are not applied: `core.reaches` does that."""
     with core.read() as tx:
         own = with_conflicts(core, tx, core.live(tx.memories.pinned_or_guarding(core.spaces)))
     inherited = [m for m in pinned_or_guarding(core.parent) if m.scope == "project"] if core.parent else []
@@ -42,7 +43,8 @@ def pinned_or_guarding(core: Core) -> list[Memory]:
 
 
 def about_file(core: Core, path: str, kind: str | None = None) -> list[Memory]:
-    """The memories whose paths cover this file, constraints first."""
+    """The memories whose paths cover this file, and the rules of its folders. Constraints come first."""
+    core = core.at(core.places_of([path]))
     with core.read() as tx:
         patterns = [p for p in tx.memories.labels(core.spaces, "path") if covers([p], path)]
         found = (
@@ -50,8 +52,11 @@ def about_file(core: Core, path: str, kind: str | None = None) -> list[Memory]:
             if patterns
             else []
         )
+        found = [memory for memory in found if covers(memory.paths, path)]
+        of_folders = for_folders_of(core, tx, [path])
+        found += [m for m in of_folders if (m.pinned or m.kind == "constraint") and kind in (None, m.kind)]
         with_conflicts(core, tx, found)
-    covering = [m for m in by_salience(found) if m.kind != "handoff" and covers(m.paths, path)]
+    covering = [m for m in by_salience(core.applying(found)) if m.kind != "handoff"]
     if core.parent and core.parent.checkout and core.checkout and kind in (None, "constraint"):
         from_parent = core.parent.checkout.relative(path, core.checkout.root) or path
         covering += [m for m in about_file(core.parent, from_parent, "constraint") if m.scope == "project"]
@@ -81,12 +86,15 @@ def strong_matches(core: Core, query: SearchQuery, count: int, kind: str | None 
     return search(core, query, options).memories
 
 
-def by_keywords(core: Core, text: str, kind: str | None, passes: Callable[[Memory], object]) -> list[Memory]:
+def by_keywords(
+    core: Core, text: str, kind: str | None, passes: Callable[[Memory], object], *, anywhere: bool = False
+) -> list[Memory]:
     """The memories that share any keyword with the text and pass the caller's test. Needs no model."""
     options = Options(
         limit=_KEYWORD_CANDIDATES,
         kind=kind,
         keep_weak=True,
+        anywhere=anywhere,
         keeps=lambda hit: bool(passes(hit.memory)),
         check_files=False,
         parent_rules=False,
@@ -106,7 +114,7 @@ def known_failures(core: Core, seen: Signature) -> list[Memory]:
         return replace(stored, lines=stored.lines or stored.runners).matches(seen)
 
     with core.read() as tx:
-        same = core.live(tx.memories.having("signature", [seen.key], core.spaces))
+        same = core.applying(tx.memories.having("signature", [seen.key], core.spaces))
     alike = by_keywords(core, "\n".join([*seen.lines, *seen.runners]), "failure", has_this_error)
     matching = {m.id: m for m in (*filter(has_this_error, reversed(same)), *alike)}
     return sorted(matching.values(), key=lambda memory: not memory.fix)[:_KNOWN_FAILURES]

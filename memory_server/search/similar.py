@@ -2,6 +2,7 @@
 
 from memory_server.core import Core
 from memory_server.memories import vectors
+from memory_server.memories.limits import can_meet
 from memory_server.memory import Memory
 from memory_server.search.candidates import SearchQuery, keyword_query
 from memory_server.search.pipeline import Options, search
@@ -35,7 +36,7 @@ def similar_to(core: Core, memory: Memory, vector: bytes | None) -> list[Memory]
 
     def is_similar(hit: Hit) -> bool:
         close = (hit.evidence.cosine or 0) >= _COSINE or shared_terms(hit) >= _SHARED_TERMS
-        return close and hit.memory.id != memory.id
+        return close and hit.memory.id != memory.id and can_meet(memory, hit.memory)
 
     options = Options(
         limit=_CANDIDATES,
@@ -43,6 +44,7 @@ def similar_to(core: Core, memory: Memory, vector: bytes | None) -> list[Memory]
         admits=is_likely,
         keeps=is_similar,
         keep_weak=True,
+        anywhere=True,
         check_files=False,
         parent_rules=False,
         rerank=False,

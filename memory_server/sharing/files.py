@@ -1,48 +1,33 @@
 """What a checkout's .memory/ folder says: each file as a memory, with no more power than the user has accepted."""
 
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 from memory_server.core import Core
 from memory_server.errors import BadFile, InvalidInput
-from memory_server.inputs import Fields, Record
+from memory_server.inputs import Record
 from memory_server.memories.drafts import as_redacted_in_format_0002, build, check_and_redact
-from memory_server.memories.questions import question
-from memory_server.memories.status import archived, superseded
-from memory_server.memory import GUARD_FIELDS, SHARED_FOLDER, Memory, digest, new_id, values_to_hash
+from memory_server.memories.status import activated, archived, superseded
+from memory_server.memory import SHARED_FOLDER, Memory, new_id
 from memory_server.sharing import shared_folder
+from memory_server.sharing.trust import CONTENT, NO_POWERS, Trust, is_rule
 from memory_server.store import Transaction
-from memory_server.store.reviews import Question
-
-#: The fields that a file words. A change to any of them is a new wording.
-CONTENT = [name for name in Fields.model_fields if name not in ("scope", "salience")]
-#: The values of a memory that is neither pinned nor a guard.
-NO_POWERS: dict[str, Any] = {"pinned": False} | {name: [] for name in GUARD_FIELDS}
-
-
-def content_digest(memory: Memory) -> str:
-    """A hash of what a shared file says, whatever its line endings."""
-    values = values_to_hash(memory, CONTENT)
-    return digest(
-        [value.replace("\r\n", "\n").strip() if isinstance(value, str) else value for value in values]
-    )
-
-
-def acceptance(core: Core, memory: Memory) -> Question:
-    """The question whether to trust a pin or guard. Each person answers it for each wording."""
-    return question(core, "shared", memory, about=(core.author, content_digest(replace(memory, tags=[]))))
 
 
 @dataclass
 class SharedFiles:
-    #: By id, each readable file's memory, without the pins and guards that are not accepted.
+    #: By id, each readable file's memory. A rule that is not accepted is as it was accepted before, or powerless.
     memories: dict[str, Memory] = field(default_factory=dict)
     #: By id, the name of every file, readable or not.
     names: dict[str, str] = field(default_factory=dict)
     #: By id, why a file was skipped.
     skipped: dict[str, str] = field(default_factory=dict)
+    #: By id, what stands in for a file that is absent or unreadable.
+    kept: dict[str, Memory] = field(default_factory=dict)
+    # These are as in `SharedView`.
     unaccepted: dict[str, Memory] = field(default_factory=dict)
     waiting: list[str] = field(default_factory=list)
+    held: list[str] = field(default_factory=list)
+    from_repository: list[str] = field(default_factory=list)
 
 
 def read_files(core: Core, tx: Transaction) -> SharedFiles:
@@ -64,7 +49,10 @@ def read_files(core: Core, tx: Transaction) -> SharedFiles:
             files.memories[key] = check_and_redact(as_written[key])[0]
         except InvalidInput as error:
             files.skipped[key] = str(BadFile(shared_folder.path_of(checkout.root, name), str(error)))
-    _withhold_unaccepted(core, tx, files, as_written)
+    rows = tx.memories.having("shared", None, [project])
+    trust = Trust(core, tx, rows)
+    _apply_trust(trust, files, as_written)
+    _keep_rules_without_files(trust, files, rows)
     return files
 
 
@@ -102,19 +90,41 @@ def _memory(core: Core, record: Record, key: str, successor: str | None) -> Memo
     return memory if record.status in (None, "active") else archived(memory, "retired_in_shared_file")
 
 
-def _withhold_unaccepted(
-    core: Core, tx: Transaction, files: SharedFiles, as_written: dict[str, Memory]
-) -> None:
-    powerful = [m for m in files.memories.values() if (m.pinned or m.guards) and m.status == "active"]
-    questions = {memory.id: acceptance(core, memory).id for memory in powerful}
-    answers = tx.reviews.get(questions.values())
-    for memory in powerful:
-        answer = answers.get(questions[memory.id])
-        if answer is None:
-            former = acceptance(core, as_redacted_in_format_0002(as_written[memory.id])).id
-            answer = tx.reviews.get([former]).get(former)
-        if answer is None:
-            files.waiting.append(memory.id)
-        if answer is None or answer.verdict != "accept":
-            files.unaccepted[memory.id] = memory
-            files.memories[memory.id] = replace(memory, **NO_POWERS)
+def _apply_trust(trust: Trust, files: SharedFiles, as_written: dict[str, Memory]) -> None:
+    """In the place of each version that is not accepted, put the accepted one, or else take its powers away."""
+    for key, file in list(files.memories.items()):
+        if (verdict := _verdict(trust, file, as_written[key])) == "accept":
+            continue
+        if accepted := trust.accepted_rule(key):
+            content = {name: getattr(accepted, name) for name in CONTENT if name != "tags"}
+            files.memories[key] = replace(activated(file), **content)
+            files.held.append(key)
+        else:
+            files.from_repository.append(key)
+            if not (is_rule(file) and file.status == "active"):
+                continue
+            files.memories[key] = replace(file, **NO_POWERS)
+        files.unaccepted[key] = file
+        if verdict is None:
+            files.waiting.append(key)
+
+
+def _verdict(trust: Trust, file: Memory, as_written: Memory) -> str | None:
+    verdict = trust.verdict(file)
+    if verdict is None and (file.pinned or file.guards):
+        return trust.verdict(as_redacted_in_format_0002(as_written))
+    return verdict
+
+
+def _keep_rules_without_files(trust: Trust, files: SharedFiles, rows: list[Memory]) -> None:
+    """An accepted rule outlasts a file that cannot be read. For its author, it needs no file at all."""
+    for row in (row for row in rows if row.id not in files.memories):
+        is_unreadable = row.id in files.skipped
+        if (is_unreadable or trust.is_author(row.id)) and (accepted := trust.accepted_rule(row.id)):
+            files.kept[row.id] = accepted
+        elif trust.verdict(row) != "accept":
+            files.from_repository.append(row.id)
+            if is_unreadable and (
+                row.pinned or row.guards
+            ):  # In a team's database, another user accepted it.
+                files.kept[row.id] = replace(row, **NO_POWERS)

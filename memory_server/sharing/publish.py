@@ -10,7 +10,7 @@ from memory_server.memories.replacements import successor
 from memory_server.memories.status import activated, follows_files, reason_for
 from memory_server.memory import Memory
 from memory_server.sharing import shared_folder
-from memory_server.sharing.files import NO_POWERS, acceptance, content_digest
+from memory_server.sharing.trust import NO_POWERS, acceptance, content_digest
 from memory_server.store import Transaction
 from memory_server.store.rows import without_secrets
 
@@ -50,6 +50,9 @@ def share(core: Core, keys: Sequence[str] = (), *, dry_run: bool = False) -> Sha
                 due |= _news(core, tx, row)
         for key, memory in due.items():
             path = shared_folder.path_of(checkout.root, names.get(key, key))
+            if key in core.shared.held and key in core.shared.waiting and follows_files(memory):
+                result.skipped.append(f"{path}: it holds a change that waits for you in `memserver review`.")
+                continue
             removed = memory.status == "archived" and not follows_files(memory)
             (result.removed if removed else result.written).append(path)
             if not dry_run:
@@ -79,7 +82,7 @@ def _publish(core: Core, tx: Transaction, memory: Memory, path: Path, removed: b
     )
     memory = activated(memory) if follows_files(memory) else retired
     written = memory = without_secrets(memory)  # An earlier release knew fewer forms of secret.
-    if theirs := core.shared.unaccepted.get(memory.id):
+    if (theirs := core.shared.unaccepted.get(memory.id)) and memory.id not in core.shared.held:
         # Editing the words must neither accept nor remove a teammate's pin or guard.
         written = replace(
             memory, **{name: getattr(memory, name) or getattr(theirs, name) for name in NO_POWERS}

@@ -23,6 +23,7 @@ _STATED = (
     "salience",
     "pinned",
     *LIST_FIELDS,
+    "ask",
     "expires_at",
     "status",
     "replaced_by",

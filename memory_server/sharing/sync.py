@@ -8,7 +8,8 @@ from memory_server.memories.questions import question
 from memory_server.memories.staleness import with_references
 from memory_server.memories.status import archived, follows_files, with_status_of
 from memory_server.memory import STORED_FIELDS, Memory, digest, new_id
-from memory_server.sharing.files import CONTENT, SharedFiles, content_digest
+from memory_server.sharing.files import SharedFiles
+from memory_server.sharing.trust import CONTENT, content_digest
 from memory_server.store import Transaction
 from memory_server.store.memories import Cause
 from memory_server.store.shared_view import SharedView
@@ -31,10 +32,19 @@ def view_of(core: Core, tx: Transaction, files: SharedFiles) -> SharedView:
     """Where these files differ from the store."""
     differences = {}
     for row in tx.memories.having("shared", None, [core.require_project()[0]]):
-        if row.id not in files.skipped and (seen := _as_seen_here(row, files.memories.get(row.id))) != row:
+        file = files.memories.get(row.id) or files.kept.get(row.id)
+        if (file or row.id not in files.skipped) and (seen := _as_seen_here(row, file)) != row:
             names = (name for name in STORED_FIELDS if getattr(seen, name) != getattr(row, name))
             differences[row.id] = {name: getattr(seen, name) for name in names}
-    return SharedView(differences, files.names, files.unaccepted, files.waiting, list(files.skipped.values()))
+    return SharedView(
+        differences,
+        files.names,
+        files.unaccepted,
+        files.waiting,
+        list(files.skipped.values()),
+        files.held,
+        frozenset(files.from_repository),
+    )
 
 
 def _has_unshared_edit(row: Memory) -> bool:
@@ -56,9 +66,9 @@ def _as_seen_here(row: Memory, file: Memory | None) -> Memory:
     return _with_status_of_file(row, file) if follows_files(row) else row
 
 
-def take_in(core: Core, tx: Transaction, key: str, file: Memory | None, cause: Cause) -> None:
-    """Bring one memory up to date with its file, which is None if that has gone."""
-    place = core.require_project()[1].place
+def take_in(core: Core, tx: Transaction, key: str, files: SharedFiles, cause: Cause) -> None:
+    """Bring one memory up to date with its file, which may have gone."""
+    place, file = core.require_project()[1].place, files.memories.get(key)
     row, status_by_place = tx.memories.get([key]).get(key), tx.holdings.statuses(key)
     if file:
         tx.holdings.set(key, place, _version(file), file.status)
@@ -79,7 +89,7 @@ def take_in(core: Core, tx: Transaction, key: str, file: Memory | None, cause: C
         new = _with_wording_of_file(core, tx, row, file, cause)
     if not follows_files(row):
         _ask_about_rival_replacements(core, tx, row, file)
-    elif not active_elsewhere:
+    elif not (active_elsewhere or key in files.kept):
         new = _with_status_of_file(new, file)
     if new != row:
         tx.memories.update(row, replace(new, updated_at=cause.at), cause, "synced", new.status_reason)

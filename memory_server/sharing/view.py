@@ -58,7 +58,7 @@ def _cached(core: Core, key: str) -> SharedView | None:
         if saved.pop("key") != key:
             return None
         saved["unaccepted"] = {name: Memory(**fields) for name, fields in saved["unaccepted"].items()}
-        return SharedView(**saved)
+        return SharedView(**saved | {"from_repository": frozenset(saved["from_repository"])})
     except (OSError, ValueError, LookupError, TypeError):
         return None
 
@@ -82,7 +82,7 @@ def _rebuilt(core: Core, listing: str | None) -> SharedView:
                 undisturbed = tx.shared_stamp.get(project) == stamp and set(ids_now) == set(files.names)
                 cause = core.cause()
                 for key in changed:
-                    sync.take_in(core, tx, key, files.memories.get(key), cause)
+                    sync.take_in(core, tx, key, files, cause)
                 view, stamp = sync.view_of(core, tx, files), tx.shared_stamp.get(project)
         except StoreError:
             return (
@@ -93,6 +93,8 @@ def _rebuilt(core: Core, listing: str | None) -> SharedView:
     with suppress(OSError, BadFile):
         private_folder((path := _cache_file(core)).parent)
         replace_file(
-            path, json.dumps({"key": _cache_key(core, listing, stamp), **asdict(view)}).encode(), private=True
+            path,
+            json.dumps({"key": _cache_key(core, listing, stamp), **asdict(view)}, default=sorted).encode(),
+            private=True,
         )
     return view

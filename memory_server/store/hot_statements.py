@@ -57,6 +57,7 @@ IDS_STARTING_WITH = "SELECT id FROM memories WHERE substr(id, 1, CAST(:length AS
 MEMORIES_BY_ID_IN_SPACES = f"{MEMORIES_BY_ID} AND space || '' IN :spaces LIMIT :limit"
 MEMORIES_BY_SEQ = f"{_MEMORIES} WHERE seq IN :seqs"
 PINNED_OR_GUARDING = f"{_MEMORIES} WHERE space IN :spaces AND standing"
+LIMITED = f"{_MEMORIES} WHERE seq IN (SELECT seq FROM labels WHERE space IN :spaces AND kind = 'limit')"
 ANY_SHARED = "SELECT 1 FROM memories WHERE space = :space AND shared IS NOT NULL LIMIT 1"
 ORIGINS = "SELECT DISTINCT origin FROM memories WHERE space = :space AND origin IS NOT NULL"
 LABELS = "SELECT DISTINCT value FROM labels WHERE space IN :spaces AND kind = :kind"
@@ -108,7 +109,10 @@ class Filtered:
             conditions.append(f"pinned = {self._bind(wanted.pinned)}")
         conditions += [self._labelled(in_spaces, "tag", [tag.casefold()]) for tag in wanted.tags]
         if wanted.paths is not None:
-            conditions.append(self._labelled(in_spaces, "path", wanted.paths))
+            labelled = self._labelled(in_spaces, "path", wanted.paths)
+            conditions.append(
+                f"({labelled} OR {self._among('id', wanted.also)})" if wanted.also else labelled
+            )
         return conditions
 
     def _status(self, wanted: Filter, statuses_here: Mapping[str, str]) -> str:

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from memory_server.errors import ModelMismatch
-from memory_server.memory import Memory
+from memory_server.memory import LIMIT_FIELDS, Memory
 from memory_server.store.documents import DocumentIndex, Passage
 from memory_server.store.engine import ROWS_PER_FETCH
 from memory_server.store.lazy import sa, tables
@@ -36,7 +36,8 @@ def _searchable(memory: Memory) -> str:
 
 
 def _labels(memory: Memory) -> list[tuple[str, str]]:
-    return [("tag", tag.casefold()) for tag in memory.tags] + [("path", path) for path in memory.paths]
+    labels = [("tag", tag.casefold()) for tag in memory.tags] + [("path", path) for path in memory.paths]
+    return labels + [("limit", name) for name in LIMIT_FIELDS if getattr(memory, name)]
 
 
 class Index(DocumentIndex):

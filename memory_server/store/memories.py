@@ -35,6 +35,8 @@ class Filter:
     tags: Sequence[str] = ()
     #: Any of these, as stored. None for no condition.
     paths: Sequence[str] | None = None
+    #: Ids that count as having one of the paths.
+    also: Sequence[str] = ()
     #: None of these ids.
     without: Sequence[str] = ()
     pinned: bool | None = None
@@ -140,10 +142,16 @@ class MemoryTable(Queries):
         return [origin for (origin,) in self._run_hot(hot.ORIGINS, space=space)]
 
     def pinned_or_guarding(self, spaces: Sequence[str]) -> list[Memory]:
-        """The active memories that are pinned or have guards, as this checkout sees them."""
+        """The active memories that are pinned or have guards, as this checkout sees them, whatever their limits."""
         rows = self._run_hot(hot.PINNED_OR_GUARDING, spaces=list(spaces))
         found = {memory.id: memory for memory in map(self._memory, rows)} | self.get(self.view.differences)
         return [m for m in found.values() if m.status == "active" and (m.pinned or m.guards)]
+
+    def limited(self, spaces: Sequence[str]) -> list[Memory]:
+        """The active memories that are limited to branches or folders, as this checkout sees them."""
+        rows = self._run_hot(hot.LIMITED, spaces=list(spaces))
+        found = {memory.id: memory for memory in map(self._memory, rows)} | self.get(self.view.differences)
+        return [m for m in found.values() if m.status == "active" and (m.only_on or m.only_in)]
 
     def any_shared(self, project: str) -> bool:
         """Whether the project has a memory that is or was shared through .memory/."""

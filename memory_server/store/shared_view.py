@@ -22,17 +22,24 @@ class SharedView:
     differences: dict[str, dict[str, Any]] = field(default_factory=dict)
     #: By id, the name of the file in .memory/ that holds the memory, without .md.
     file_names: dict[str, str] = field(default_factory=dict)
-    #: By id, the memories whose pins or guards this user has not accepted, as their files have them.
+    #: By id, the rules and changes to rules that this user has not accepted, as their files have them.
     unaccepted: dict[str, Memory] = field(default_factory=dict)
     #: The ids of those that the user has not declined either.
     waiting: list[str] = field(default_factory=list)
     #: A message for each file that was skipped.
     skipped: list[str] = field(default_factory=list)
+    #: The ids of the unaccepted ones of which an earlier, accepted version holds meanwhile.
+    held: list[str] = field(default_factory=list)
+    #: The ids of the memories whose words this user has neither shared nor accepted.
+    from_repository: frozenset[str] = frozenset()
 
     def apply(self, memory: Memory) -> Memory:
         """The stored memory as it stands in this checkout."""
         different = self.differences.get(memory.id)
-        return replace(memory, **different) if different else memory
+        seen = replace(memory, **different) if different else memory
+        # A file gives it no pin and no guard, so with either the user has made it their own.
+        is_foreign = seen.id in self.from_repository and not (seen.pinned or seen.guards)
+        return replace(seen, from_repository=True) if is_foreign else seen
 
     @property
     def statuses(self) -> dict[str, str]:

@@ -126,6 +126,15 @@ def _address(url: str, root: Path) -> str:
     return str((root / url).resolve())
 
 
+def place_of(path: str, checkout: Checkout | None, cwd: Path | None = None) -> Path:
+    """Where a path is: below the checkout's root if it is in it, and otherwise at its real path."""
+    path = path.replace("\x00", "")
+    if checkout and (inside := checkout.relative(path, cwd)):
+        return checkout.root / inside
+    base = cwd or (checkout.root if checkout else Path.home())
+    return Path(os.path.realpath(base / os.path.expanduser(path)))
+
+
 def project_paths(paths: Iterable[str], checkout: Checkout | None) -> list[str]:
     """Relative to the project, with forward slashes. Agents usually hold absolute paths."""
     tidy = []

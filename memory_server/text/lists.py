@@ -61,7 +61,7 @@ def typed_lists(given: Mapping[str, Any]) -> dict[str, Any]:
     Commas separate tags, globs, ids and commands. In prose and in literal text they are part of an item.
     """
     split = dict(given)
-    for name in given.keys() & {"tags", "paths", "forbid_paths", "replaces"}:
+    for name in given.keys() & {"tags", "paths", "forbid_paths", "only_on", "only_in", "replaces"}:
         split[name] = [item for value in given[name] or () for item in _ITEM.findall(value[:MAX_TEXT])]
     if given.get("forbid_commands"):
         split["forbid_commands"] = [

@@ -8,7 +8,7 @@ from typing import Any
 from memory_server.inputs import Fields
 from memory_server.memories.fading import LOADED_BY
 from memory_server.memories.file_news import What
-from memory_server.memory import GUARD_FIELDS, MAX_CONSTRAINT, Memory
+from memory_server.memory import GUARD_FIELDS, LIMIT_FIELDS, MAX_CONSTRAINT, Memory
 from memory_server.store import Transaction
 from memory_server.system.working_tree import WorkingTree
 from memory_server.text.reversal import reverses
@@ -16,7 +16,7 @@ from memory_server.text.sameness import fingerprint
 from memory_server.text.terms import terms
 
 #: No file sets these, so any value in them is the user's.
-_MARKS = ("pinned", *GUARD_FIELDS)
+_MARKS = ("pinned", *GUARD_FIELDS, "ask", *LIMIT_FIELDS)
 _PROSE = ("text", "why", "rejected", "error", "fix")
 #: A pin passes unasked only to a wording with at most so many new terms. More would let a file pin its own words.
 _NEW_TERMS_PINNED = 3

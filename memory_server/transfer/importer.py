@@ -11,6 +11,7 @@ from memory_server.errors import BadFile, InvalidInput, ModelUnavailable
 from memory_server.inputs import Fields, Record
 from memory_server.memories import vectors
 from memory_server.memories.drafts import as_redacted_in_format_0002, build, check_and_redact, guards
+from memory_server.memories.limits import same_limits
 from memory_server.memories.staleness import with_references
 from memory_server.memories.status import implied_code
 from memory_server.memory import LIST_FIELDS, Memory, new_id, parse_time, values_to_hash
@@ -261,6 +262,7 @@ class Importer:
     def _repeats(self, memory: Memory, twin: Memory) -> bool:
         """Whether the memory adds nothing to a stored one with the same words."""
         same = (twin.kind, twin.parts, twin.paths) == (memory.kind, memory.parts, memory.paths)
+        same = same and same_limits(twin, memory)
         return same and not memory.guards and self.core.space_of(twin) == self.core.space_of(memory)
 
     def _update_stored(self, tx: Transaction, record: Record, old: Memory, new: Memory) -> str:

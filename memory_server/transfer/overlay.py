@@ -5,7 +5,7 @@ from typing import Any
 
 from memory_server.core import Core
 from memory_server.memories.status import STATUS_FIELDS, activated, archived
-from memory_server.memory import GUARD_FIELDS, Memory
+from memory_server.memory import GUARD_FIELDS, LIMIT_FIELDS, Memory
 from memory_server.transfer.watch import Seen
 
 _RETIRED_BY_FILE = ("removed_from_file", "changed_in_file")
@@ -50,6 +50,6 @@ def _status(memory: Memory) -> dict[str, Any]:
 
 
 def _marks(memory: Memory) -> dict[str, Any]:
-    """The pin and the guards, with the fields that a guard depends on."""
+    """The pin, the guards and the limits, with the fields that a guard depends on."""
     needed = (*(["kind"] if memory.guards else []), *(["paths"] if memory.forbid_content else []))
-    return {name: getattr(memory, name) for name in ("pinned", *GUARD_FIELDS, *needed)}
+    return {name: getattr(memory, name) for name in ("pinned", *GUARD_FIELDS, "ask", *LIMIT_FIELDS, *needed)}

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from memory_server.memories.conflicts import contradiction
+from memory_server.memories.limits import same_limits
 from memory_server.memory import GUARD_FIELDS, MAX_CONSTRAINT, Memory
 from memory_server.text.globs import exceptions
 from memory_server.text.sameness import NAME, NEGATION, canonical, difference
@@ -74,9 +75,11 @@ def clash(first: Memory, second: Memory) -> str | None:
             return name
     if first.error and second.error and not same_error(first, second):
         return "error"
-    for name in ("kind", "expires_at", "handoff"):
+    for name in ("kind", "expires_at", "handoff", "ask"):
         if getattr(first, name) != getattr(second, name):
             return name
+    if not same_limits(first, second):
+        return "only_on" if first.only_on != second.only_on else "only_in"
     if exceptions(first.paths) != exceptions(second.paths):
         return "paths"
     if first.kind == "constraint":

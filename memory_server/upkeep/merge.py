@@ -8,6 +8,7 @@ from memory_server.embedding import Entailer
 from memory_server.errors import ModelUnavailable
 from memory_server.memories import vectors
 from memory_server.memories.batches import in_short_transactions
+from memory_server.memories.limits import can_meet
 from memory_server.memories.questions import pair_id, question, reversal_id
 from memory_server.memories.status import superseded
 from memory_server.memory import Memory
@@ -159,7 +160,7 @@ class Merger:
             older_seq, newer_seq = sorted((seq, rival), key=lambda each: (memories[each].created_at, each))
             older, newer = memories[older_seq], memories[newer_seq]
             from_one_file = older.rule_file and older.origin == newer.origin
-            if from_one_file or self._settled(older, newer):
+            if from_one_file or self._settled(older, newer) or not can_meet(older, newer):
                 continue
             may_merge = cosine >= duplicates.PARAPHRASE and self._mergeable(older, newer)
             if may_merge and self._paraphrases(older, newer):

@@ -10,6 +10,7 @@ from memory_server.inputs import Draft
 from memory_server.memories import lifecycle
 from memory_server.memories.drafts import check_and_redact
 from memory_server.memories.fading import with_salience
+from memory_server.memories.limits import can_meet
 from memory_server.memories.notices import lost_powers
 from memory_server.memories.questions import question
 from memory_server.memories.remember import remember
@@ -18,7 +19,8 @@ from memory_server.memories.staleness import with_references, with_staleness
 from memory_server.memory import GUARD_FIELDS, MAX_CONSTRAINT, Memory, digest, new_id
 from memory_server.past.typed import all_typed
 from memory_server.past.unread import is_stored
-from memory_server.sharing.files import NO_POWERS, acceptance
+from memory_server.sharing.trust import NO_POWERS, acceptance
+from memory_server.sharing.view import shared_view
 from memory_server.store.reviews import Question
 from memory_server.text.instructions import instructions
 from memory_server.text.repeats import Typed, find_repeats
@@ -44,6 +46,8 @@ class Item:
     #: A rule that the user typed, and an episode in which they did.
     text: str | None = None
     episode: str | None = None
+    #: The version of a shared rule that holds until this one is accepted.
+    accepted: Memory | None = None
 
     @property
     def choices(self) -> tuple[str, ...]:
@@ -65,6 +69,13 @@ class Item:
                 "newer": lost_powers(older, _heir(newer, older, "")),
                 "older": lost_powers(newer, _heir(older, newer, "")),
             }
+        elif self.accepted:
+            new = self.memories[0]
+            found = {
+                "accept": lost_powers(
+                    self.accepted, new if new.status == "active" else replace(new, **NO_POWERS)
+                )
+            }
         elif self.question.kind == "stale":
             found = {"forget": lost_powers(self.memories[0], replace(self.memories[0], **NO_POWERS))}
         return {choice: notices for choice, notices in found.items() if notices}
@@ -74,6 +85,7 @@ class Item:
         about = {"id": self.question.id, "kind": self.question.kind, "reason": self.reason, "text": self.text}
         return about | {
             "episode": self.episode,
+            "accepted": self.accepted and self.accepted.to_json(),
             "choices": self.choices,
             "warnings": self.warnings,
             "memories": [m.to_json() for m in self.memories],
@@ -100,18 +112,24 @@ def queue(core: Core, *, for_agent: bool = False) -> list[Item]:
     items = [
         Item(q, verdict(live[q.first], live[q.second])[1], [live[q.first], live[q.second]])
         for q in sorted(asked, key=lambda q: q.kind)
-        if q.first in live and q.second in live
+        if q.first in live and q.second in live and can_meet(live[q.first], live[q.second])
     ]
     items += [Item(question(core, "stale", m), m.stale or "", [m]) for m in stale]
     if for_agent:
         return items
     waiting = (core.shared.unaccepted[key] for key in core.shared.waiting)
     arrived = [
-        Item(acceptance(core, memory), f"{memory.source} asks to pin or enforce this", [memory])
+        _arrival(core, memory, shared.get(memory.id) if memory.id in core.shared.held else None)
         for memory in waiting
         if shared.get(memory.id, memory).status == "active"
     ]
     return [*arrived, *_typed_rules(core), *items]
+
+
+def _arrival(core: Core, file: Memory, accepted: Memory | None) -> Item:
+    change = "changes" if file.status == "active" else "ends"
+    what = f"{change} a rule that you accepted" if accepted else "asks to pin or enforce this"
+    return Item(acceptance(core, file), f"{file.source} {what}", [file], accepted=accepted)
 
 
 def _typed_rules(core: Core) -> list[Item]:
@@ -166,7 +184,7 @@ def _heir(winner: Memory, loser: Memory, at: str) -> Memory:
     if winner.kind != "constraint":
         return heir
     guards: dict[str, Any] = {name: getattr(winner, name) or getattr(loser, name) for name in GUARD_FIELDS}
-    return replace(heir, **guards, paths=winner.paths)
+    return replace(heir, **guards, paths=winner.paths, ask=winner.ask if winner.guards else loser.ask)
 
 
 def settle(core: Core, item: Item, choice: str) -> list[str]:
@@ -195,4 +213,7 @@ def settle(core: Core, item: Item, choice: str) -> list[str]:
             tx.memories.update(stored[0], with_references(own, core.tree), cause, "reviewed")
         elif choice != "forget":
             tx.reviews.answer(item.question, choice)
+    if kind == "shared":
+        # The accepted version goes into the store at once, since the next pull may take it from its file.
+        core.shared = shared_view(core)
     return notices

@@ -29,7 +29,9 @@ def _as_form(memory: Memory) -> dict[str, str]:
 def _from_form(form: dict[str, str]) -> dict[str, Any]:
     given: dict[str, Any] = {name: form.get(name, "") for name in Fields.model_fields}
     given = typed_lists(given | {name: given[name].splitlines() for name in LIST_FIELDS})
-    return {name: value or None for name, value in given.items()} | {"pinned": bool(given["pinned"])}
+    return {name: value or None for name, value in given.items()} | {
+        name: bool(given[name]) for name in ("pinned", "ask")
+    }
 
 
 def as_text(form: dict[str, str]) -> str:

@@ -22,7 +22,9 @@ REPOSITORY = Path(__file__).resolve().parents[2]
 MODEL_CACHE = os.environ.get("HF_HOME") or str(REPOSITORY / ".cache" / "huggingface")
 MEMSERVER = command()
 # What a download needs on this machine, and what Windows needs to start anything.
-_PASSED_ON = re.compile(r"PATH$|HF_|SSL_|.*_CA_BUNDLE|(?i:.*_proxy)$|SYSTEMROOT|TEMP|TMP|PATHEXT|COMSPEC")
+_PASSED_ON = re.compile(
+    r"(?:PYTHON)?PATH$|HF_|SSL_|.*_CA_BUNDLE|(?i:.*_proxy)$|SYSTEMROOT|TEMP|TMP|PATHEXT|COMSPEC"
+)
 _INHERITED = {name: value for name, value in os.environ.items() if _PASSED_ON.match(name)}
 
 

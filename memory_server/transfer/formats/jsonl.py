@@ -11,7 +11,7 @@ from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from memory_server.errors import BadFile, InvalidInput
 from memory_server.inputs import Record
-from memory_server.memory import STORED_FIELDS, Memory
+from memory_server.memory import LATER_FIELDS, STORED_FIELDS, Memory
 from memory_server.store.history import Change, Run
 from memory_server.store.reviews import Question
 from memory_server.transfer.formats.json_values import values
@@ -82,7 +82,9 @@ def read(path: Path) -> Iterator[Entry | Extra]:
 
 def to_json(item: Memory | Extra) -> dict[str, Any]:
     """The object that an export writes as one line."""
-    return item.to_json() if isinstance(item, Memory) else {"record": item.kind, **item.values}
+    if not isinstance(item, Memory):
+        return {"record": item.kind, **item.values}
+    return {name: value for name, value in item.to_json().items() if value or name not in LATER_FIELDS}
 
 
 def first_foreign_line(lines: Iterable[str]) -> int | None:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from memory_server.errors import BadFile
-from memory_server.memory import GUARD_FIELDS, KINDS, Memory
+from memory_server.memory import GUARD_FIELDS, KINDS, LIMIT_FIELDS, SHARED_FOLDER, Memory
 from memory_server.system.files import Patchable, replace_file
 from memory_server.text.escape import visible
 from memory_server.transfer.formats.markdown import BEGIN, END
@@ -18,7 +18,11 @@ _PROSE_SUFFIXES = ("", ".md", ".mdc", ".mdx", ".markdown", ".txt", ".rst", ".rul
 
 
 def _bullet(memory: Memory, lists: Iterable[str], more: Iterable[tuple[str, str]] = ()) -> str:
-    labelled = [(name, ", ".join(f"`{item}`" for item in getattr(memory, name))) for name in lists]
+    labelled = [
+        (name, ", ".join(f"`{item}`" for item in getattr(memory, name))) for name in (*lists, *LIMIT_FIELDS)
+    ]
+    labelled.append(("ask", "the user is asked first" * memory.ask))
+    labelled.append(("from", f"{SHARED_FOLDER}/ in the repository" * memory.from_repository))
     lines = ["- " + memory.text.strip().replace("\n", "\n  ")]
     for name, value in (*memory.parts[1:], *labelled, *more):
         if value:
