@@ -31,7 +31,9 @@ def _unseen_rules(hook: HookContext) -> Answer | None:
     found = hook.ask(
         lambda core: {m.id: m for p in paths for m in relevant.about_file(core, p, "constraint")}
     )
-    rules = hook.unseen([memory for key, memory in (found or {}).items() if key not in hook.settled])
+    rules = hook.unseen(
+        [m for m in (found or {}).values() if not (m.from_repository or m.id in hook.settled)]
+    )
     if not rules:
         return None
     reply = BudgetedText(hook.room)

@@ -1,5 +1,6 @@
 """What an intended step runs into: the hooks' answers, for a client without hooks."""
 
+import os
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -36,12 +37,13 @@ class Checked:
     unread: bool = False
 
 
-def check(core: Core, step: Step, judge: guard.Judge, cwd: Path) -> Checked:
+def check(core: Core, step: Step, judge: guard.Judge, cwd: Path | None) -> Checked:
     """Find the guards that a step in the folder `cwd` would break, and the memories that bear on it."""
     if not (step.plan or step.command or step.paths):
         raise InvalidInput("Give a `plan`, a `command` or `paths` to check.")
     root, found = core.checkout.root if core.checkout else None, calls(step.command or "")
-    named = [Write(path) for path in step.paths]
+    cwd = cwd or root or Path.cwd()
+    named = [Write(os.path.join(root or cwd, os.path.expanduser(path))) for path in step.paths]
     verdict = judge.verdict(found, named, cwd)
     violations, changes = verdict.violations, locate([*named, *shell_writes(found)], cwd, root)
 
