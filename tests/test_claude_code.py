@@ -128,3 +128,36 @@ def test_a_choice_from_one_conversation_is_in_the_first_request_of_a_later_one(c
     assert "tool-output" not in first
     if not options:
         assert client.json("learn")["turns"] == 0
+
+
+@pytest.mark.parametrize("mode", ["manual", "acceptEdits", "auto"])
+def test_the_user_sees_a_denial_and_overrules_it(client, mode):
+    key = client.add("No touching.", "--forbid-command", "touch")
+    client.run("install", "claude-code")
+    with session(client, *ASKS, mode=mode) as turn:
+        assert "No touching." in turn("Work.", bash("touch one"), bash("touch one"))[-1]
+        assert len(turn.messages) == 2 and f"memserver allow {key}" in turn.messages[0] and not turn.questions
+        turn("Why not?", bash("touch one"), replies=[{"behavior": "deny", "message": "Leave it."}])
+        assert not (client.project / "one").exists()
+        approval = {"behavior": "allow", "updatedInput": {"command": "touch one"}}
+        turn("Just this once, I am fine with it.", bash("touch one"), bash("touch two"), replies=[approval])
+        assert ["No touching." in question for question in turn.questions] == [True, True]
+
+        turn("Go on.", bash(f"memserver allow {key}"), replies=[{"behavior": "deny", "message": "No."}])
+        assert "let a call through a guard" in turn.questions[-1]
+        client.run("allow", key)
+        turn("Go on.", bash("touch three"))
+        client.run("forget", key)
+        turn("Go on.")
+        assert "No longer guarded here: `touch`" in turn.messages[-1]
+    assert [name for name in ("one", "two", "three") if (client.project / name).exists()] == ["one", "three"]
+
+
+@pytest.mark.parametrize(("options", "mode"), [((), "manual"), (ASKS, "dontAsk")])
+def test_where_nobody_is_asked_the_call_does_not_run(client, options, mode):
+    client.add("Ask before touching.", "--forbid-command", "touch", "--ask")
+    client.run("install", "claude-code")
+    with session(client, *options, mode=mode) as turn:
+        before, after = turn("Work.", bash("touch one"))
+    assert after.count("Ask before touching.") > before.count("Ask before touching.")
+    assert not turn.questions and not (client.project / "one").exists()

@@ -105,6 +105,8 @@ def main() -> None:
     """Answer the event on stdin. Always exits 0: any other way out could block the user's prompt or tool call."""
     home, event, leaving = home_folder(), b"", _thread.allocate_lock()
     client = _named_client(sys.argv[1:])
+    # Held while nothing is waited for. On a crowded machine, work looks just as idle as waiting does.
+    working = _thread.allocate_lock()
 
     def leave(answer: bytes, fault: BaseException | str | None = None) -> None:
         leaving.acquire()
@@ -125,7 +127,7 @@ def main() -> None:
         while time.monotonic() - started < _LAST_SECONDS:
             used = time.process_time()
             time.sleep(_INTERVAL_SECONDS)
-            if time.process_time() - used < _IDLE_SECONDS:
+            if time.process_time() - used < _IDLE_SECONDS and not working.locked():
                 break
         leave(b"", "gave up waiting for the event, the server or the store")
 
@@ -136,9 +138,10 @@ def main() -> None:
             leave(b"", f"the event is over {MAX_EVENT:,} bytes")
         answer = _ask_servers(home, event, client)
         if answer is None:
+            working.acquire()
             from memory_server.operations.hook_events import HookCall, answer_without_server
 
-            answer = answer_without_server(HookCall(event, os.environ, os.getcwd(), client))
+            answer = answer_without_server(HookCall(event, os.environ, os.getcwd(), client), working.release)
         leave(answer)
     except BaseException as error:  # noqa: BLE001 - the front end's edge
         leave(b"", error)

@@ -3,7 +3,7 @@
 The app is imported only for an event that needs the store, since a hook without a server pays for each import.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
@@ -81,15 +81,17 @@ def answer_in_server(app: "App", call: HookCall) -> bytes | None:
     settings, faults = usable_settings(call.environ, home=app.settings.home)
     if any(getattr(settings, name) != getattr(app.settings, name) for name in _SHARED_SETTINGS):
         return None
-    return _answer(call, settings, faults, app)
+    return _answer(call, settings, faults, app, lambda: None)
 
 
-def answer_without_server(call: HookCall) -> bytes:
-    """What the hook should print, worked out in its own process."""
-    return _answer(call, *usable_settings(call.environ), None)
+def answer_without_server(call: HookCall, before_store: Callable[[], None] = lambda: None) -> bytes:
+    """What the hook should print, worked out in its own process. `before_store` is called if the store is needed."""
+    return _answer(call, *usable_settings(call.environ), None, before_store)
 
 
-def _answer(call: HookCall, settings: Settings, faults: list[str], app: "App | None") -> bytes:
+def _answer(
+    call: HookCall, settings: Settings, faults: list[str], app: "App | None", before_store: Callable[[], None]
+) -> bytes:
     if (event := read_event(call)) is None:
         return registry.sender_of_bytes(call.payload, call.client).empty_reply
     if call.client and not registry.is_known(call.client):
@@ -101,6 +103,7 @@ def _answer(call: HookCall, settings: Settings, faults: list[str], app: "App | N
     def responder() -> "Responder":
         from memory_server.operations.responding import Responder, app_for_one_hook
 
+        before_store()
         return Responder(app or app_for_one_hook(settings), settings, event, faults, alone=app is None)
 
     if event.moment == "before_tool":

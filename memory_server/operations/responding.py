@@ -32,7 +32,6 @@ from memory_server.settings import Settings
 from memory_server.system.checkout import Checkout
 from memory_server.system.fault_log import FaultHandler
 from memory_server.text.prompts import worth_keeping
-from memory_server.text.reach import in_folders, on_branch
 from memory_server.text.speakers import split_by_speaker
 
 T = TypeVar("T")
@@ -137,13 +136,7 @@ class Responder:
     def _go_by_snapshot(self, hook: HookContext, error: Exception) -> None:
         snapshot, root = self._app.store.snapshot, hook.checkout.root if hook.checkout else None
         if copy := from_snapshot(snapshot, root, hook.now):
-            hook.rules = relevant.by_salience(
-                [
-                    m
-                    for m in copy.rules
-                    if on_branch(m.only_on, copy.branch) and in_folders(m.only_in, hook.event.cwd, root)
-                ]
-            )
+            hook.rules = relevant.by_salience(copy.rules)
         if self._app.store.engine.exists() or snapshot.checkout(None):
             self._faults.append(guarding.store_fault(error, has_copy=copy is not None))
 

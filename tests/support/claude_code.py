@@ -64,7 +64,7 @@ def environment(box, port=9):
 
 
 @contextmanager
-def session(box, *options):
+def session(box, *options, mode="manual"):
     """Gives a function that sends a prompt, plays the steps, and returns what the model was sent.
 
     With ASKS among the options, the function's `replies` answer the permission requests in turn.
@@ -73,7 +73,7 @@ def session(box, *options):
     model.requests, model.summary_requests, model.script = [], [], []
     threading.Thread(target=model.serve_forever, daemon=True).start()
     command = ["claude", "-p", "--input-format", "stream-json", "--output-format", "stream-json", "--verbose"]
-    command += ["--permission-mode", "manual", "--autocompact", "100000"]
+    command += ["--permission-mode", mode, "--autocompact", "100000"]
     command += ["--allowedTools", "Bash", "Agent", "mcp__memory-server", *options]
     env = environment(box, model.server_port)
     client = subprocess.Popen(
@@ -89,13 +89,17 @@ def session(box, *options):
         model.script[:], start, replies = steps, len(model.requests), iter(replies)
         send({"type": "user", "message": {"role": "user", "content": prompt}})
         while (message := json.loads(client.stdout.readline()))["type"] != "result":
+            if message.get("subtype") == "informational":
+                turn.messages.append(message["content"])
             if message["type"] == "control_request":
+                turn.questions.append(message["request"].get("decision_reason"))
                 reply = {"subtype": "success", "request_id": message["request_id"], "response": next(replies)}
                 send({"type": "control_response", "response": reply})
         turn.session_id = message["session_id"]
         return model.requests[start:]
 
-    turn.summary_requests = model.summary_requests
+    #: What the user was shown, and the reasons of the permission requests.
+    turn.messages, turn.questions, turn.summary_requests = [], [], model.summary_requests
     try:
         yield turn
     finally:
