@@ -188,3 +188,9 @@ def test_the_fields_follow_a_rule_that_moves_in_its_file(box):
     box.cli("import", ".")
     (moved,) = box.json("list")
     assert "this repo." in moved["text"] and reach(moved) == (True, ["main"], [])
+
+
+@pytest.mark.parametrize("written", ["[!main, dev]", "!main, dev", "\n- !main\n- dev", "['!main', dev]"])
+def test_an_exception_in_a_shared_file_is_not_lost_as_a_yaml_tag(box, written):
+    box.write(".memory/rule.md", f"---\nonly_on: {written}\n---\nBy hand.")
+    assert box.json("show", "rule")["only_on"] == ["!main", "dev"]

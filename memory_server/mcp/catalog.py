@@ -43,8 +43,7 @@ _KIND = _string(enum=list(KINDS))
 TOOLS = [
     _tool(
         "remember",
-        "Store one decision, rule or failure for later conversations, word for word. "
-        "A repeat reinforces it. The reply shows similar memories.",
+        "Store one decision, rule or failure for later conversations, word for word. A repeat reinforces it.",
         ["text"],
         _ADDS,
         text=_string("One statement that stands alone"),
@@ -60,9 +59,9 @@ TOOLS = [
         forbid_commands=_strings("Constraint: commands to deny, e.g. git push --force"),
         forbid_paths=_strings("Constraint: globs not to edit"),
         forbid_content=_strings("Constraint: literal text not to add"),
-        ask=_string("With forbid_*: ask the user in place of denying", type="boolean"),
-        only_on=_strings("Applies only on these branches (globs)"),
-        only_in=_strings("Applies only in these folders"),
+        ask=_string("The guard asks the user instead", type="boolean"),
+        only_on=_strings("Limit to branch globs"),
+        only_in=_strings("Limit to folders"),
         scope=_string("global: the user's rule for every project", enum=["project", "global"]),
         expires_at=_string("ISO date when it stops being true"),
         replaces=_strings("Ids that this corrects or merges"),

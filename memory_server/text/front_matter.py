@@ -9,6 +9,8 @@ import yaml
 _BLOCK = re.compile(r"\s*+---[ \t]*\n(.*?)^(?:---|\.\.\.)[ \t]*$", re.DOTALL | re.MULTILINE)
 # YAML would read the glob !.env.example as a tag, and drop it.
 _EXCEPTION = re.compile(r"""(?m)(^[ \t]{0,8}- |^[\w-]{1,40}: {1,8})(![^\s!"\\][^\n"\\]{0,200})$""")
+_INLINE_LIST = re.compile(r"(?m)^[\w-]{1,40}: {1,8}\[.*")
+_INLINE_EXCEPTION = re.compile(r"""([\[,] {0,8})(![^\s!"'\\,\[\]{}]{1,200})(?= {0,8}[,\]])""")
 _MAX_YAML = 100_000
 
 
@@ -21,10 +23,15 @@ def split_front_matter(text: str) -> tuple[dict[str, Any], str]:
     # An alias can make a small file vast, and deep nesting makes the parser slow.
     if len(found[1]) <= _MAX_YAML and not re.search(r"[:\-,\[] *&\w|[\[{]{8}", found[1]):
         with suppress(yaml.YAMLError, RecursionError):
-            values = yaml.load(_EXCEPTION.sub(_quoted, found[1]), yaml.BaseLoader)
+            values = yaml.load(_with_exceptions_quoted(found[1]), yaml.BaseLoader)
     values = values if isinstance(values, dict) else _by_lines(found[1])
     body = "\n" * found[0].count("\n") + text[found.end() :]
     return {str(key).strip().lower(): value for key, value in values.items()}, body
+
+
+def _with_exceptions_quoted(block: str) -> str:
+    block = _INLINE_LIST.sub(lambda line: _INLINE_EXCEPTION.sub(_quoted, line[0]), block)
+    return _EXCEPTION.sub(_quoted, block)
 
 
 def _quoted(found: re.Match[str]) -> str:
