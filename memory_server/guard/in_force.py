@@ -1,5 +1,6 @@
 """The rules in force in a checkout: read from the snapshot, or from the store, which keeps the snapshot current."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from pathlib import Path
@@ -27,6 +28,8 @@ class InForce:
     parent: "InForce | None" = None
     #: The ids of the shared rules that await the user's answer.
     waiting: tuple[str, ...] = ()
+    #: Globs that cover each file that any other constraint is about.
+    ruled_paths: Sequence[str] = (".",)
     #: False if the store may know better.
     is_current: bool = True
 
@@ -58,7 +61,7 @@ def from_snapshot(snapshot: Snapshot, root: Path | None, now: datetime) -> InFor
     """None if the snapshot knows nothing of the checkout."""
     if (copy := _nearest_copy(snapshot, root)) is None:
         return None
-    own = snapshot.space(copy.project) if copy.project else SpaceCopy("", [])
+    own = snapshot.space(copy.project) if copy.project else SpaceCopy("", [], [])
     everywhere = snapshot.space(copy.global_space)
     if own is None or everywhere is None:
         return None
@@ -79,6 +82,7 @@ def from_snapshot(snapshot: Snapshot, root: Path | None, now: datetime) -> InFor
         rules=[memory for memory in rules if not memory.expired(now)],
         parent=parent,
         waiting=tuple(copy.waiting),
+        ruled_paths=["."] if copy.differing or copy.parent else own.ruled_paths + everywhere.ruled_paths,
         is_current=is_current,
     )
 

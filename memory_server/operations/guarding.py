@@ -8,28 +8,30 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from memory_server.clients.events import Answer, Event
 from memory_server.errors import BadFile, GitFailed, StoreError
 from memory_server.guard import allowances, news, own_commands
-from memory_server.guard.changes import shell_writes
+from memory_server.guard.changes import locate, shell_writes
 from memory_server.guard.in_force import InForce, from_snapshot, only_global
 from memory_server.guard.notes import ConversationNotes, Decision, leave_for_the_records
 from memory_server.guard.rules import Judge, Violation
-from memory_server.memory import BANNER, stamp
+from memory_server.memory import BANNER, SHARED_FOLDER, stamp
 from memory_server.past.pauses import read_pauses
 from memory_server.render import verdicts
 from memory_server.settings import Settings
 from memory_server.system.repository import project_root
 from memory_server.system.snapshot import Snapshot
 from memory_server.text.escape import one_line
+from memory_server.text.globs import covers
 
 if TYPE_CHECKING:
     from memory_server.operations.responding import Responder
 
-_CAUSE_WIDTH = 200
+_CAUSE_WIDTH, _MAX_LOOKED_AT = 200, 20
 
 
 def root_of(event: Event, settings: Settings) -> Path | None:
@@ -140,7 +142,7 @@ class Guard:
         heard = self._notes.heard() if broken else set()
         if refused := [v for v in broken if not (event.can_ask and (v.rule.ask or v.rule.id in heard))]:
             return self._deny(refused, own)
-        answer = self._rest([violation.rule.id for violation in verdict.violations])
+        answer = self._rest([violation.rule.id for violation in verdict.violations], own)
         if answer.decision == "deny":
             return answer
         if missed := [v for v in allowed if not allowances.use(home, v.rule.id, now, event.delivery)]:
@@ -177,16 +179,35 @@ class Guard:
         )
         leave_for_the_records(self._settings.home, decision)
 
-    def _rest(self, settled: Sequence[str]) -> Answer:
-        """Most calls end here. Only a change to a file, or a call of our own, is the store's business."""
+    def _rest(self, settled: Sequence[str], own: InForce | None = None) -> Answer:
+        """The answer to a call that no guard denies. Most are none of the store's business, and end here."""
         event = self._event
-        weakens = next(own_commands.of_calls(event.calls), None) or next(
-            own_commands.of_tool(event.tool, event.arguments), None
-        )
-        changes = bool(event.writes) or any(shell_writes(event.calls))
-        if self._store and (weakens or changes or event.schedules or event.tool == "recall"):
+        weakening = [*own_commands.of_calls(event.calls), *own_commands.of_tool(event.tool, event.arguments)]
+        if self._store and (
+            weakening or event.schedules or event.tool == "recall" or self._edits_under_rules(own)
+        ):
             return self._store().respond(settled)
-        if weakens and self._settings.confirm_changes:
-            text = f"{BANNER} Only the user may decide this: the agent runs `{weakens.command}`, which may end a rule."
+        if weakening and self._settings.confirm_changes:
+            text = f"{BANNER} Only the user may decide this. The agent wants to {weakening[0].intent}."
             return Answer(text, "ask" if event.can_ask else "deny")
         return Answer()
+
+    def _edits_under_rules(self, own: InForce | None) -> bool:
+        """Whether the call may change a file that a rule is about or is kept in, or whose old text is to be noted."""
+        event, root = self._event, own.root if own and own.is_current else None
+        changes = locate([*event.writes, *islice(shell_writes(event.calls), _MAX_LOOKED_AT)], event.cwd, root)
+        if (
+            not (changes and own and root)
+            or len(changes) >= _MAX_LOOKED_AT
+            or project_root(event.cwd) != root
+        ):
+            return bool(changes)
+        ours = {self._settings.home, Path(os.path.realpath(self._settings.home)), root / SHARED_FOLDER}
+        ours |= {root / memory.rule_file for memory in own.rules if memory.guards and memory.rule_file}
+        return any(
+            change.deletes
+            or any(map((root / change.path).is_relative_to, ours))
+            or (change.added and not change.removed and os.path.isfile(root / change.path))
+            or covers(own.ruled_paths, change.path)
+            for change in changes
+        )

@@ -20,7 +20,7 @@ from memory_server.store.search import Search
 from memory_server.store.shared_view import AS_STORED, SharedStamp, SharedView
 from memory_server.store.tombstones import Tombstones
 from memory_server.store.upkeep_queries import UpkeepQueries
-from memory_server.system.snapshot import Snapshot
+from memory_server.system.snapshot import Snapshot, SpaceCopy
 
 
 class IndexedTransaction:
@@ -95,7 +95,8 @@ class Store:
                 stamps = {space: tx.rules_stamp.get(space) for space in spaces}
                 behind = [space for space in spaces if afresh or stamps[space] != self.snapshot.stamp(space)]
                 for space in behind:
-                    self.snapshot.save_space(space, stamps[space], tx.memories.pinned_or_guarding([space]))
+                    rules, ruled = tx.memories.pinned_or_guarding([space]), tx.memories.ruled_paths(space)
+                    self.snapshot.save_space(space, SpaceCopy(stamps[space], rules, ruled))
             if not behind:
                 return
             with self.read() as tx:

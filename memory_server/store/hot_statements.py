@@ -58,6 +58,10 @@ MEMORIES_BY_ID_IN_SPACES = f"{MEMORIES_BY_ID} AND space || '' IN :spaces LIMIT :
 MEMORIES_BY_SEQ = f"{_MEMORIES} WHERE seq IN :seqs"
 PINNED_OR_GUARDING = f"{_MEMORIES} WHERE space IN :spaces AND standing"
 LIMITED = f"{_MEMORIES} WHERE seq IN (SELECT seq FROM labels WHERE space IN :spaces AND kind = 'limit')"
+PLACED_RULES = (
+    "SELECT DISTINCT paths, only_in FROM memories WHERE space = :space AND status IN ('active', 'superseded', 'archived') "
+    "AND kind = 'constraint' AND coalesce(paths, only_in) IS NOT NULL"
+)
 ANY_SHARED = "SELECT 1 FROM memories WHERE space = :space AND shared IS NOT NULL LIMIT 1"
 ORIGINS = "SELECT DISTINCT origin FROM memories WHERE space = :space AND origin IS NOT NULL"
 LABELS = "SELECT DISTINCT value FROM labels WHERE space IN :spaces AND kind = :kind"

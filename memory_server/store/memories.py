@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,6 +18,7 @@ from memory_server.store.lazy import sa, tables
 from memory_server.store.rows import from_row, memory_columns, space_of, to_row, without_secrets
 from memory_server.store.rules_stamp import RulesStamp
 from memory_server.store.shared_view import SharedStamp, SharedView
+from memory_server.text.globs import inclusions
 
 #: Enough memories to show that the start of an id is ambiguous.
 _MAX_MATCHES = 6
@@ -154,6 +157,14 @@ class MemoryTable(Queries):
         found = {memory.id: memory for memory in map(self._memory, rows)} | self.get(self.view.differences)
         return [m for m in found.values() if m.status == "active" and (m.only_on or m.only_in)]
 
+    def ruled_paths(self, space: str) -> list[str]:
+        """Globs that cover at least each file that a constraint is about. A retired one may hold in some checkout."""
+        found: set[str] = set()
+        for paths, only_in in self._run_hot(hot.PLACED_RULES, space=space):
+            with suppress(ValueError, TypeError):
+                found.update(["."] if only_in else map(str, json.loads(paths)))
+        return sorted(inclusions(found))
+
     def any_shared(self, project: str) -> bool:
         """Whether the project has a memory that is or was shared through .memory/."""
         return bool(self._run_hot(hot.ANY_SHARED, space=project))
@@ -211,7 +222,7 @@ class MemoryTable(Queries):
 
     def _renew_stamps(self, changed: Sequence[Memory]) -> None:
         RulesStamp(self._engine, self._connection).renew(
-            space_of(self._engine, m) for m in changed if m.pinned or m.guards
+            space_of(self._engine, m) for m in changed if m.pinned or m.kind == "constraint"
         )
         SharedStamp(self._engine, self._connection).renew(
             m.project for m in changed if m.shared and m.project

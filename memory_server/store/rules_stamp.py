@@ -1,4 +1,4 @@
-"""A token for each space that changes with its pinned and guarding memories, so that a copy of them can be checked."""
+"""A token for each space that changes with its constraints and pinned memories, so that a copy of them can be checked."""
 
 from collections.abc import Iterable
 

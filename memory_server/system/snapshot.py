@@ -23,6 +23,8 @@ class SpaceCopy(NamedTuple):
     #: The store's token for this state of the space's rules.
     stamp: str
     rules: list[Memory]
+    #: A change to a file that none of these globs covers meets no other constraint.
+    ruled_paths: list[str]
 
 
 class CheckoutCopy(NamedTuple):
@@ -51,8 +53,10 @@ def fields_of(memory: Memory) -> dict[str, Any]:
 
 @lru_cache(maxsize=16)
 def _parsed(data: bytes) -> SpaceCopy:
-    stamp, _, rules = data.partition(b"\n")
-    return SpaceCopy(stamp.decode(), [Memory(**fields) for fields in json.loads(rules)])
+    stamp, rules, ruled_paths = data.split(b"\n")
+    return SpaceCopy(
+        stamp.decode(), [Memory(**fields) for fields in json.loads(rules)], json.loads(ruled_paths)
+    )
 
 
 class Snapshot:
@@ -82,9 +86,10 @@ class Snapshot:
             return CheckoutCopy(**json.loads(self._file("checkout", str(root or "")).read_bytes()))
         return None
 
-    def save_space(self, space: str, stamp: str, rules: Iterable[Memory]) -> None:
+    def save_space(self, space: str, copy: SpaceCopy) -> None:
         """Replace the copy of a space's rules."""
-        self._save(self._file("rules", space), f"{stamp}\n{json.dumps(list(map(fields_of, rules)))}")
+        lines = [copy.stamp, json.dumps(list(map(fields_of, copy.rules))), json.dumps(copy.ruled_paths)]
+        self._save(self._file("rules", space), "\n".join(lines))
 
     def save_checkout(self, copy: CheckoutCopy) -> None:
         """Replace what is noted of a checkout."""
