@@ -4,7 +4,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 from support.past import called, said, transcript
-from support.stores import sql
+from support.stores import DROP_REACH, sql
 
 from memory_server.past.fix_finder import FixFinder
 from memory_server.text.signature import shapes, signature
@@ -161,7 +161,12 @@ def test_a_runners_last_line_is_no_error_and_a_wrong_operand_is_not_similar():
 
 def test_stored_signatures_are_computed_again_by_the_migration(box):
     box.add("Retry later.", "--error", "error: request req_011CUa8bXyZ3 was refused")
-    sql(box, "UPDATE memories SET signature = 'former'", "UPDATE alembic_version SET version_num = '0004'")
+    sql(
+        box,
+        *DROP_REACH,
+        "UPDATE memories SET signature = 'former'",
+        "UPDATE alembic_version SET version_num = '0004'",
+    )
     box.cli("list")
     assert sql(box, "SELECT signature FROM memories") == [
         (signature("error: request req_011DWq7mKpR9 was refused").key,)

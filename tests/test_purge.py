@@ -101,18 +101,18 @@ def test_archived_spares_what_another_branch_holds_and_lists_what_goes(store):
     store.write("CLAUDE.md", "- Never log card numbers.\n")
     store.cli("import", ".")
     imported = store.json("edit", store.json("list")[0]["id"], "--forbid-command", "logger")["id"]
-    store.cli("share", rule := store.add("Use pnpm.", "--forbid-command", "npm"))
+    store.cli("share", decision := store.add("Use pnpm.", "-k", "decision"))
     store.commit()
     store.cli("forget", store.add("Trivia."))
     store.git("checkout", "-q", "old")
     store.cli("import", ".")
     refused = store.cli("purge", "--archived", fails=True).err
     assert "Trivia." in refused and "pnpm" not in refused
-    assert set(store.json("purge", "--archived", "-y")["only_absent"]) == {rule, imported}
+    assert set(store.json("purge", "--archived", "-y")["only_absent"]) == {decision, imported}
     store.git("checkout", "-q", "main")
     store.cli("import", ".")
     assert sorted(store.texts("list", "--all")) == ["Never log card numbers.", "Use pnpm."]
-    assert store.bash("PreToolUse", "npm ci")[0] == store.bash("PreToolUse", "logger x")[0] == "deny"
+    assert store.bash("PreToolUse", "logger x")[0] == "deny"
 
 
 def test_a_shared_file_that_a_purge_hides_is_reported(box):
