@@ -4,6 +4,7 @@ import os
 import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import datetime
 from importlib.util import find_spec
 from pathlib import Path
@@ -21,6 +22,7 @@ from memory_server.store.engine import Engine
 from memory_server.store.past import PastStore
 from memory_server.store.sqlite import SqliteEngine
 from memory_server.system.checkout import Checkout, find_checkout
+from memory_server.system.snapshot import Snapshot
 
 _CHECKOUT_SECONDS = 30
 
@@ -34,7 +36,7 @@ class App:
         # Our matrices are small, and each BLAS thread costs memory and spins.
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
         self.settings, self.wait_for_download, self.clock = settings, wait_for_download, clock
-        self.store = Store(_engine(settings))
+        self.store = Store(_engine(settings), Snapshot(settings.home, settings.database_url))
         self.conversations = ConversationStore(settings.home)
         self.past = PastStore(settings.home)
         self.embedder: LazyModel[Embedder] = LazyModel(
@@ -79,6 +81,14 @@ class App:
         """For a process that a client started, whose word on the project beats the working folder."""
         named = None if self.settings.project else client_folder(os.environ)
         return (named and self.checkout(named)) or self.checkout()
+
+    def working_folder(self, checkout: Checkout | None, *, served: bool = False) -> Path | None:
+        """This process's folder; or if that is outside the one that the user or the client names, that one."""
+        named, here = self.settings.project or (client_folder(os.environ) if served else None), None
+        with suppress(OSError):  # The folder may have been deleted.
+            here = Path.cwd().resolve()
+        around = Path(named).expanduser().resolve() if named else checkout.root if checkout else None
+        return here if here and (not around or here.is_relative_to(around)) else around
 
     def core(
         self, checkout: Checkout | None, settings: Settings | None = None, *, dry_run: bool = False

@@ -87,7 +87,7 @@ def test_pins_and_guards_wait_for_each_user(pair):
 
 def test_an_entry_applies_only_in_checkouts_that_hold_it(store):
     store.git("worktree", "add", "-q", "-b", "bare", bare := store.folder / "bare")
-    store.cli("share", key := store.add("Port 80.", "-k", "constraint"))
+    store.cli("share", key := store.add("Port 80.", "-k", "decision"))
     store.commit()
     store.git("worktree", "add", "-q", "-b", "old", old := store.folder / "old")
     assert store.texts(cwd=old) == ["Port 80."]
@@ -147,13 +147,14 @@ def test_each_worktree_finds_its_own_wording_and_a_revert_is_seen(box):
 
 def test_a_cached_view_parses_no_file_and_follows_every_change(box):
     path = box.write(".memory/rule.md", "---\nforbid_commands: [npm]\n---\nNo npm.")
-    for _ in range(2):
-        assert box.bash("PreToolUse", "npm ci")[0] is None
+    for name in ("PreToolUse", "PostToolUse"):
+        assert box.bash(name, "npm ci")[0] is None
     imports = box.run("list", env=box.env | {"PYTHONPROFILEIMPORTTIME": "1"})
     assert "No npm." in imports.stdout and "yaml" not in imports.stderr
     box.cli("review", stdin="a\n")
     assert box.bash("PreToolUse", "npm ci")[0] == "deny"
     path.write_text(path.read_text().replace("No npm.", "No NPM."))
+    assert box.texts() == ["No npm."] and "No NPM." in box.cli("review", stdin="a\n").out
     assert box.texts() == box.texts() == ["No NPM."]
     next(box.home.glob("cache/*")).write_text("damaged")
     assert box.texts() == ["No NPM."]

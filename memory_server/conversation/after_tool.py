@@ -30,7 +30,7 @@ _SIMILAR_ERROR = (
 _SIMILAR_FAILURE = "A similar error, not the same one, is remembered:"
 # These may act, but exit 1 from them is as often an answer as a failure.
 _READERS = READERS | {"git", "gh"}
-_WHOLE_RULE = re.compile(r"\[([\w.-]{4,64})\](?![^\n]{0,120}too long)")
+_WHOLE_RULE = re.compile(r"\[([\w.-]{4,64})\](?![^\n]{0,160}(?:too long|needs max_tokens|excerpt))")
 
 
 def follow_up(hook: HookContext) -> Answer:
@@ -57,6 +57,7 @@ def follow_up(hook: HookContext) -> Answer:
         _about(hook, reply, path)
     hook.view.calls += 1
     reply.lines += filter(None, [reminders.reminder(hook)])
+    reminders.add_arrivals(hook, reply)
     return Answer(hook.show(reply))
 
 

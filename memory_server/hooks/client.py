@@ -78,11 +78,19 @@ def _named_client(arguments: list[str]) -> str:
     return words[words.index("--client") + 1] if "--client" in words[:-1] else ""
 
 
-def _empty_reply(event: bytes, client: str) -> bytes:
-    """A client may take no output at all as a refusal."""
-    from memory_server.operations.hook_events import empty_reply
+def _reply_after(fault: BaseException | str, event: bytes, client: str) -> bytes:
+    """A client may take no output at all as a refusal, and the guard may still be able to decide."""
+    from memory_server.errors import MemoryServerError
+    from memory_server.operations.hook_events import HookCall, reply_after_fault, reply_without_guard
 
-    return empty_reply(event, client)
+    call = HookCall(event, os.environ, os.getcwd(), client)
+    cause = (
+        str(fault) if isinstance(fault, str | MemoryServerError) else f"Unexpected {type(fault).__name__}."
+    )
+    try:
+        return reply_after_fault(call, cause)
+    except Exception:  # noqa: BLE001 - the front end's edge
+        return reply_without_guard(call, cause)
 
 
 def _log(home: str, fault: BaseException | str) -> None:
@@ -97,12 +105,14 @@ def main() -> None:
     """Answer the event on stdin. Always exits 0: any other way out could block the user's prompt or tool call."""
     home, event, leaving = home_folder(), b"", _thread.allocate_lock()
     client = _named_client(sys.argv[1:])
+    # Held while nothing is waited for. On a crowded machine, work looks just as idle as waiting does.
+    working = _thread.allocate_lock()
 
     def leave(answer: bytes, fault: BaseException | str | None = None) -> None:
         leaving.acquire()
         try:
             try:
-                sys.stdout.buffer.write(_empty_reply(event, client) if fault else answer)
+                sys.stdout.buffer.write(_reply_after(fault, event, client) if fault else answer)
                 sys.stdout.buffer.flush()
             finally:
                 if fault:
@@ -117,7 +127,7 @@ def main() -> None:
         while time.monotonic() - started < _LAST_SECONDS:
             used = time.process_time()
             time.sleep(_INTERVAL_SECONDS)
-            if time.process_time() - used < _IDLE_SECONDS:
+            if time.process_time() - used < _IDLE_SECONDS and not working.locked():
                 break
         leave(b"", "gave up waiting for the event, the server or the store")
 
@@ -128,9 +138,10 @@ def main() -> None:
             leave(b"", f"the event is over {MAX_EVENT:,} bytes")
         answer = _ask_servers(home, event, client)
         if answer is None:
+            working.acquire()
             from memory_server.operations.hook_events import HookCall, answer_without_server
 
-            answer = answer_without_server(HookCall(event, os.environ, os.getcwd(), client))
+            answer = answer_without_server(HookCall(event, os.environ, os.getcwd(), client), working.release)
         leave(answer)
     except BaseException as error:  # noqa: BLE001 - the front end's edge
         leave(b"", error)

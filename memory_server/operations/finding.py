@@ -3,16 +3,18 @@
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Generic, TypeVar
 
 from memory_server.errors import BadFile, InvalidInput, StoreError
 from memory_server.guard import check as checking
+from memory_server.guard.rules import Judge
 from memory_server.inputs import Query, Step, Task
 from memory_server.memories import file_news
 from memory_server.memories.fading import mark_used
 from memory_server.memories.staleness import store_marks
 from memory_server.memory import BYTES_PER_TOKEN, size
-from memory_server.operations import episodes, following
+from memory_server.operations import episodes, following, in_force
 from memory_server.operations.caller import Caller
 from memory_server.operations.pausing import agents_pause
 from memory_server.past import switch
@@ -48,6 +50,7 @@ def recall(
     With `past_follows`, the past gets the room that the memories leave, unless the query's `past` decides.
     """
     query = Query.read(given)
+    query.paths = caller.placed(query.paths)
     if query.ids and any(episodes.episode_named(caller, key) for key in query.ids):
         return _page_with_episodes(caller, query)
     if query.past and not query.ids:
@@ -125,8 +128,10 @@ def briefing(caller: Caller, given: Mapping[str, Any]) -> WithText[Briefing]:
 def check(caller: Caller, given: Mapping[str, Any]) -> WithText[checking.Checked]:
     """What a step runs into. A rule that would deny it counts as used."""
     step = Step.read(given)
+    step.paths = caller.placed(step.paths)
     following.for_call(caller)
-    found = checking.check(caller.core, step)
+    judge = Judge(in_force.rules_of(caller), partial(in_force.rules_at, caller))
+    found = checking.check(caller.core.about(step.paths), step, judge, caller.folder)
     if caller.project and caller.app.past.exists() and switch.is_on(caller.core.settings):
         with suppress(StoreError, BadFile):  # `recall` and `doctor` name a fault of the past.
             episodes.pick_up_commits(caller.core)

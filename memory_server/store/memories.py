@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,7 +16,9 @@ from memory_server.store.history import Change, History
 from memory_server.store.index import Index
 from memory_server.store.lazy import sa, tables
 from memory_server.store.rows import from_row, memory_columns, space_of, to_row, without_secrets
+from memory_server.store.rules_stamp import RulesStamp
 from memory_server.store.shared_view import SharedStamp, SharedView
+from memory_server.text.globs import inclusions
 
 #: Enough memories to show that the start of an id is ambiguous.
 _MAX_MATCHES = 6
@@ -35,6 +39,8 @@ class Filter:
     tags: Sequence[str] = ()
     #: Any of these, as stored. None for no condition.
     paths: Sequence[str] | None = None
+    #: Ids that count as having one of the paths.
+    also: Sequence[str] = ()
     #: None of these ids.
     without: Sequence[str] = ()
     pinned: bool | None = None
@@ -140,10 +146,24 @@ class MemoryTable(Queries):
         return [origin for (origin,) in self._run_hot(hot.ORIGINS, space=space)]
 
     def pinned_or_guarding(self, spaces: Sequence[str]) -> list[Memory]:
-        """The active memories that are pinned or have guards, as this checkout sees them."""
+        """The active memories that are pinned or have guards, as this checkout sees them, whatever their limits."""
         rows = self._run_hot(hot.PINNED_OR_GUARDING, spaces=list(spaces))
         found = {memory.id: memory for memory in map(self._memory, rows)} | self.get(self.view.differences)
         return [m for m in found.values() if m.status == "active" and (m.pinned or m.guards)]
+
+    def limited(self, spaces: Sequence[str]) -> list[Memory]:
+        """The active memories that are limited to branches or folders, as this checkout sees them."""
+        rows = self._run_hot(hot.LIMITED, spaces=list(spaces))
+        found = {memory.id: memory for memory in map(self._memory, rows)} | self.get(self.view.differences)
+        return [m for m in found.values() if m.status == "active" and (m.only_on or m.only_in)]
+
+    def ruled_paths(self, space: str) -> list[str]:
+        """Globs that cover at least each file that a constraint is about. A retired one may hold in some checkout."""
+        found: set[str] = set()
+        for paths, only_in in self._run_hot(hot.PLACED_RULES, space=space):
+            with suppress(ValueError, TypeError):
+                found.update(["."] if only_in else map(str, json.loads(paths)))
+        return sorted(inclusions(found))
 
     def any_shared(self, project: str) -> bool:
         """Whether the project has a memory that is or was shared through .memory/."""
@@ -176,7 +196,7 @@ class MemoryTable(Queries):
         added = self._prepared("seqs by id", lambda: sa.select(c.id, c.seq).where(among(c.id, "ids")))
         seqs = {row.id: row.seq for row in self._execute(added, {"ids": [memory.id for memory in new]})}
         Index(self._engine, self._connection).add({seqs[memory.id]: memory for memory in new})
-        self._note_shared(new)
+        self._renew_stamps(new)
         if action:
             self._log(cause, action, None, [(memory, {}) for memory in new])
         return seqs
@@ -196,11 +216,14 @@ class MemoryTable(Queries):
             )
             seq = self._execute(statement, to_row(self._engine, new)).scalar_one()
             Index(self._engine, self._connection).update(seq, old, new)
-            self._note_shared([old, new])
+            self._renew_stamps([old, new])
             self._log(cause, action, reason, [(new, changes)])
         return new
 
-    def _note_shared(self, changed: Iterable[Memory]) -> None:
+    def _renew_stamps(self, changed: Sequence[Memory]) -> None:
+        RulesStamp(self._engine, self._connection).renew(
+            space_of(self._engine, m) for m in changed if m.pinned or m.kind == "constraint"
+        )
         SharedStamp(self._engine, self._connection).renew(
             m.project for m in changed if m.shared and m.project
         )
@@ -212,9 +235,9 @@ class MemoryTable(Queries):
     def erase(self, ids: Sequence[str]) -> None:
         """Delete these memories for good, with their index entries and their history."""
         # A file that has the id of an erased memory is read differently from now on, shared or not.
-        SharedStamp(self._engine, self._connection).renew(
-            m.project for m in self.get(ids).values() if m.project
-        )
+        erased = list(self.get(ids).values())
+        SharedStamp(self._engine, self._connection).renew(m.project for m in erased if m.project)
+        self._renew_stamps(erased)
         gone = (
             self._execute(
                 tables.memories.delete()

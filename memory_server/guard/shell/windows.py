@@ -1,6 +1,7 @@
 """Reading the statements of PowerShell and of cmd. Paths come out with forward slashes."""
 
 import re
+import time
 from collections.abc import Callable
 from functools import partial
 
@@ -58,6 +59,8 @@ _FILE_METHODS = {
     "move": "Move-Item",
 }
 _MAX_WORD_BYTES, _MAX_DEPTH = 20_000, 40
+#: Its trees are deep, so a long script takes longer to walk than to parse.
+_READING_SECONDS = 0.5
 
 
 def read_cmd(script: str, session: Session) -> None:
@@ -72,7 +75,8 @@ def read_powershell(script: str, session: Session) -> None:
     root, cut = tree("tree_sitter_powershell", _STUMBLES.sub(lambda found: b"x" * len(found[0]), source))
     reader = _Reader(source, session)
     stack: list[Node | Callable[[], None]] = [root]
-    while stack:
+    deadline = time.thread_time() + _READING_SECONDS
+    while stack and time.thread_time() < deadline:
         if callable(node := stack.pop()):
             node()
             continue
@@ -88,7 +92,7 @@ def read_powershell(script: str, session: Session) -> None:
         elif node.type == "invokation_expression":
             reader.method(node)
         stack += reversed(node.named_children)
-    if cut:
+    if cut or stack:
         session.cut()
     elif root.has_error:
         # The grammar has dropped something. Plain calls of programs read alike in both languages.
