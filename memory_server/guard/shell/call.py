@@ -4,7 +4,7 @@ import posixpath
 from dataclasses import dataclass, field
 
 _WINDOWS_ENDINGS = (".exe", ".cmd", ".bat")
-_MAX_FOLDER_CHARS = 2000
+_MAX_FOLDER_CHARS, _MAX_FOLDER_DEPTH = 2000, 60
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,8 @@ def printed(call: Call) -> str:
 
 def entered(folder: str, target: str) -> str:
     """Where `cd target` leads from the folder."""
-    if len(folder) >= _MAX_FOLDER_CHARS:
+    is_deep = len(folder) >= _MAX_FOLDER_CHARS or folder.count("/") >= _MAX_FOLDER_DEPTH
+    if is_deep and not target.startswith(("/", "~", "$")):
         return folder
     if target.startswith(("$", "`")):
         # Unknown, but most often the project's root.
