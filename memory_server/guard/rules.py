@@ -22,6 +22,8 @@ from memory_server.text.globs import covers, inclusions, split_exception
 from memory_server.text.reach import in_folders, on_branch
 
 _MAX_FILE_BYTES = 5_000_000
+#: A call in a further folder is judged as if it ran where the command starts.
+_MAX_FOLDERS = 50
 #: How much of a pattern, and of a path, a denial quotes.
 _PATTERN_WIDTH, _PATH_WIDTH = 100, 200
 #: The options with which git's `checkout` and `switch` name a new branch.
@@ -72,7 +74,8 @@ class Judge:
         for each in (*self._by_commands(found, cwd), *self._by_changes(locate(spelt, cwd))):
             broken.setdefault(each.rule.id, each)
         ordered = sorted(broken.values(), key=lambda each: (-each.rule.salience, each.rule.created_at))
-        is_cut = len(spelt) > MAX_CHANGES or any(call.unread for call in found)
+        is_cut = len(spelt) > MAX_CHANGES or len({call.folder for call in found}) > _MAX_FOLDERS
+        is_cut |= any(call.unread for call in found)
         has_guards = any(m.guards for each in self._by_root.values() if each for m in each.rules)
         return Verdict(ordered, is_cut and has_guards)
 
@@ -91,8 +94,11 @@ class Judge:
     def _by_commands(self, found: Sequence[Call], cwd: Path) -> Iterator[Violation]:
         placed: list[tuple[Call, _Place]] = []
         switched: dict[InForce, str] = {}
+        by_name: dict[str, _Place] = {}
         for call in found:
-            place = self._place(Path(os.path.realpath(absolute(call.folder, cwd))))
+            if call.folder not in by_name and len(by_name) < _MAX_FOLDERS:
+                by_name[call.folder] = self._place(Path(os.path.realpath(absolute(call.folder, cwd))))
+            place = by_name.get(call.folder) or self._place(cwd)
             placed.append((call, place._replace(branch=switched.get(place.under[0], place.branch))))
             if branch := _switches_to(call, place.path):
                 switched[place.under[0]] = branch
