@@ -16,6 +16,7 @@ from memory_server.conversation.state import Conversation
 from memory_server.errors import MemoryServerError
 from memory_server.guard.examples import unmatchable
 from memory_server.guard.in_force import InForce
+from memory_server.guard.rule_set import RuleSet
 from memory_server.guard.rules import Judge
 from memory_server.guard.shell.parse import calls
 from memory_server.guard.shell.writes import Write, writes
@@ -161,7 +162,9 @@ def _as_file(read):
 
 def _shell(text):
     found, folder = calls(text), Path(_folder.name)
-    Judge(InForce(root=folder, rules=[Memory(id="a", **RULE)]), lambda root: None).verdict(found, [], folder)
+    Judge(InForce(root=folder, rules=RuleSet([Memory(id="a", **RULE)])), lambda root: None).verdict(
+        found, [], folder
+    )
 
 
 def _powershell(text):

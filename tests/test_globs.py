@@ -1,6 +1,11 @@
 """A list of globs means the same wherever it is read."""
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from memory_server.text.glob_index import GlobIndex
+from memory_server.text.globs import covers
 
 CASES = [
     (["app/[id]/**"], "app/[id]/page.tsx", "app/other/page.tsx"),
@@ -59,3 +64,17 @@ def test_globs_of_imported_and_shared_files_keep_their_brackets_and_exceptions(b
         ".env.example": [],
     }
     assert {path: box.texts("list", "--path", path) for path in found} == found
+
+
+_PIECES = st.lists(st.sampled_from([*"aB./*?", "**", ".ts", "{a,b/a}", "[aB]", "\\*"]), max_size=7).map(
+    "".join
+)
+
+
+@settings(max_examples=1500)
+@given(
+    _PIECES, st.lists(st.sampled_from(["a", "b", "B", "a.ts", ".ts", "[aB]", "a.B"]), min_size=1, max_size=3)
+)
+def test_the_index_leaves_out_no_glob_that_covers_the_path(glob, names):
+    path = "/".join(names)
+    assert GlobIndex([(glob, 1)]).near(path) or not covers([glob], path, ignore_case=True)

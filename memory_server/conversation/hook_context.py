@@ -22,6 +22,7 @@ from memory_server.memory import Memory, stamp
 from memory_server.past import switch
 from memory_server.past.turns import error_in
 from memory_server.render.budget import BudgetedText
+from memory_server.search import relevant
 from memory_server.settings import Settings
 from memory_server.store.conversations import ConversationTransaction, Record
 from memory_server.system.checkout import Checkout, place_of
@@ -44,7 +45,7 @@ class HookContext:
     checkout: Checkout | None
     #: None while the store is out of reach.
     core: Core | None
-    #: Pinned or guarding, the most salient first, whatever their limits.
+    #: Pinned or guarding, whatever their limits. The most salient come first, but in a tool's event only after `sort_rules`.
     rules: list[Memory]
     conversation: Conversation
     #: The ids of the rules that the guard has let this call past, or puts to the user.
@@ -68,6 +69,11 @@ class HookContext:
     def pinned(self) -> list[Memory]:
         """The pinned rules that apply on this branch and in the event's folder."""
         return [memory for memory in self.rules if memory.pinned and self.reaches(memory)]
+
+    def sort_rules(self) -> None:
+        """Before rules are shown in a tool's event, which has them from the snapshot: put them in order, with their marks."""
+        if self.event.is_about_tool:
+            self.rules = self.ask(relevant.pinned_or_guarding) or self.rules
 
     @cached_property
     def places(self) -> tuple[Path, ...]:

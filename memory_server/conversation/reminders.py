@@ -2,7 +2,7 @@
 
 from memory_server.conversation.hook_context import HookContext
 from memory_server.conversation.rule_change import with_doubts
-from memory_server.memory import BANNER, BYTES_PER_TOKEN, size
+from memory_server.memory import BANNER, BYTES_PER_TOKEN, Memory, size
 from memory_server.render.budget import BudgetedText
 from memory_server.render.entries import rule
 
@@ -13,17 +13,26 @@ _LONGEST_RULE = _ROOM - 40
 
 def add_arrivals(hook: HookContext, reply: BudgetedText) -> None:
     """Add the pinned rules that apply since the agent has moved to another branch or folder."""
-    limited = [m for m in hook.pinned if (m.only_on or m.only_in) and m.id not in reply.shown]
-    if hook.settings.briefing and (new := hook.unseen(limited)):
+
+    def arrived() -> list[Memory]:
+        limited = (m for m in hook.rules if m.pinned and (m.only_on or m.only_in) and m.id not in reply.shown)
+        return hook.unseen(list(filter(hook.reaches, limited)))
+
+    if hook.settings.briefing and arrived():
+        hook.sort_rules()
+        new = arrived()
         added = reply.section("Rules that apply here:", map(rule, new))
         reply.shown += [memory.id for memory, fits in zip(new, added, strict=True) if fits]
 
 
 def reminder(hook: HookContext) -> str:
     """The pinned rules again, when it is time. If they do not all fit, they take turns."""
-    view, settings, rules = hook.view, hook.settings, with_doubts(hook, hook.pinned)
+    view, settings = hook.view, hook.settings
     due = 0 < settings.remind_prompts <= view.prompts or 0 < settings.remind_tool_calls <= view.calls
-    if not (settings.reminders and due and rules):
+    if not (settings.reminders and due and hook.pinned):
+        return ""
+    hook.sort_rules()
+    if not (rules := with_doubts(hook, hook.pinned)):
         return ""
     view.prompts = view.calls = 0
     reply = BudgetedText(_ROOM, ["Rules still in force:"])

@@ -101,7 +101,7 @@ def _by_files(hook: HookContext) -> Iterator[Weakening]:
             return
     for change in hook.writes_inside:
         shared = [m.id for m in hook.rules if m.shared and _is_its_shared_file(hook, change, m)]
-        imported = [m.id for m in hook.rules if m.guards and _rewords(change, m)]
+        imported = [m.id for m in hook.rules if m.origin and m.guards and _rewords(change, m)]
         if shared or imported:
             intent = f"{'remove' if change.deletes else 'change'} the file of a standing rule"
             yield Weakening("file", intent, shared + imported, needs_rule=True, wording=[change.added])

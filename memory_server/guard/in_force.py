@@ -1,11 +1,13 @@
 """The rules in force in a checkout: read from the snapshot, or from the store, which keeps the snapshot current."""
 
-from collections.abc import Sequence
+import json
 from dataclasses import dataclass, replace
 from datetime import datetime
+from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from memory_server.guard.rule_set import RuleSet
 from memory_server.memory import SHARED_FOLDER, Memory
 from memory_server.system.files import listing_digest
 from memory_server.system.repository import branch_of, common_dir_of, git_dir_of, revision_of
@@ -13,6 +15,8 @@ from memory_server.system.snapshot import CheckoutCopy, Snapshot, SpaceCopy, fie
 
 if TYPE_CHECKING:
     from memory_server.core import Core
+
+_NO_PROJECT = SpaceCopy("", [], [])
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -23,13 +27,11 @@ class InForce:
     root: Path | None
     project: str | None = None
     writer: str | None = None
-    rules: list[Memory]
+    rules: RuleSet
     #: In a submodule, those of the repository around it.
     parent: "InForce | None" = None
     #: The ids of the shared rules that await the user's answer.
     waiting: tuple[str, ...] = ()
-    #: Globs that cover each file that any other constraint is about.
-    ruled_paths: Sequence[str] = (".",)
     #: False if the store may know better.
     is_current: bool = True
 
@@ -57,19 +59,27 @@ def _nearest_copy(snapshot: Snapshot, root: Path | None) -> CheckoutCopy | None:
     return snapshot.checkout(common_dir_of(git_dir).parent) if git_dir else None
 
 
+@lru_cache(maxsize=8)
+def _rule_set(own: SpaceCopy, everywhere: SpaceCopy, expired: frozenset[str], differing: str) -> RuleSet:
+    here = json.loads(differing)
+    rules = [m for m in (*own.rules, *everywhere.rules) if m.id not in here and m.id not in expired]
+    rules += [Memory(**fields) for fields in here.values() if fields]
+    return RuleSet(rules, ["."] if here else own.ruled_paths + everywhere.ruled_paths)
+
+
 def from_snapshot(snapshot: Snapshot, root: Path | None, now: datetime) -> InForce | None:
     """None if the snapshot knows nothing of the checkout."""
     if (copy := _nearest_copy(snapshot, root)) is None:
         return None
-    own = snapshot.space(copy.project) if copy.project else SpaceCopy("", [], [])
+    own = snapshot.space(copy.project) if copy.project else _NO_PROJECT
     everywhere = snapshot.space(copy.global_space)
     if own is None or everywhere is None:
         return None
-    rules = [memory for memory in own.rules if memory.id not in copy.differing] + everywhere.rules
-    rules += [Memory(**fields) for fields in copy.differing.values() if fields]
+    expired = frozenset(memory.id for memory in (*own.expiring, *everywhere.expiring) if memory.expired(now))
+    differing = {key: f if f and not Memory(**f).expired(now) else None for key, f in copy.differing.items()}
     parent = from_snapshot(snapshot, Path(copy.parent), now) if copy.parent else None
     listing = listing_digest(root / SHARED_FOLDER) if root else None
-    is_shared = listing or any(memory.shared for memory in own.rules)
+    is_shared = listing or own.has_shared
     is_current = (
         (copy.root, copy.revision, copy.listing) == (str(root or ""), _revision(root), listing)
         and (copy.stamp == own.stamp or not is_shared)
@@ -79,10 +89,9 @@ def from_snapshot(snapshot: Snapshot, root: Path | None, now: datetime) -> InFor
         root=root,
         project=copy.project,
         writer=copy.writer,
-        rules=[memory for memory in rules if not memory.expired(now)],
+        rules=_rule_set(own, everywhere, expired, json.dumps(differing)),
         parent=parent,
         waiting=tuple(copy.waiting),
-        ruled_paths=["."] if copy.differing or copy.parent else own.ruled_paths + everywhere.ruled_paths,
         is_current=is_current,
     )
 
@@ -90,7 +99,7 @@ def from_snapshot(snapshot: Snapshot, root: Path | None, now: datetime) -> InFor
 def only_global(snapshot: Snapshot, root: Path | None, now: datetime) -> InForce:
     """What is left to go by in an unknown checkout while the store is out of reach."""
     outside = from_snapshot(snapshot, None, now)
-    return replace(outside, root=root) if outside else InForce(root=root, rules=[])
+    return replace(outside, root=root) if outside else InForce(root=root, rules=RuleSet([]))
 
 
 def from_store(core: "Core") -> InForce:
@@ -101,7 +110,7 @@ def from_store(core: "Core") -> InForce:
         root=core.checkout.root if core.checkout else None,
         project=core.project,
         writer=core.checkout.writer if core.checkout else None,
-        rules=rules,
+        rules=RuleSet(rules),
         parent=from_store(core.parent) if core.parent else None,
         waiting=tuple(core.shared.waiting),
     )

@@ -1,10 +1,12 @@
 """What the user must hear of the guards in a checkout: that one has ended, or that shared ones are not on yet."""
 
+from functools import reduce
+from operator import or_
 from pathlib import Path
 
 from memory_server.guard.in_force import InForce
 from memory_server.guard.notes import read_note, write_note
-from memory_server.memory import GUARD_FIELDS, digest
+from memory_server.memory import digest
 from memory_server.system.home import GUARD_FOLDER
 from memory_server.text.escape import one_line, plural
 
@@ -17,13 +19,7 @@ def ended(home: Path, in_force: InForce) -> list[str]:
     Patterns are compared and not ids, so a guard that passes to another wording has not ended.
     """
     path = home / GUARD_FOLDER / f"guarded-{digest(str(in_force.root))}"
-    guarded = {
-        pattern: memory.id
-        for each in in_force.chain
-        for memory in each.rules
-        for name in GUARD_FIELDS
-        for pattern in getattr(memory, name)
-    }
+    guarded = reduce(or_, (each.rules.guarded for each in in_force.chain))
     if guarded == (before := read_note(path)):
         return []
     write_note(path, guarded)

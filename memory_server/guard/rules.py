@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from itertools import islice, pairwise
 from pathlib import Path
 from typing import NamedTuple
@@ -76,7 +77,7 @@ class Judge:
         ordered = sorted(broken.values(), key=lambda each: (-each.rule.salience, each.rule.created_at))
         is_cut = len(spelt) > MAX_CHANGES or len({call.folder for call in found}) > _MAX_FOLDERS
         is_cut |= any(call.unread for call in found)
-        has_guards = any(m.guards for each in self._by_root.values() if each for m in each.rules)
+        has_guards = any(each.rules.guarded for each in self._by_root.values() if each)
         return Verdict(ordered, is_cut and has_guards)
 
     def _place(self, folder: Path) -> _Place:
@@ -105,7 +106,7 @@ class Judge:
         for in_force in dict.fromkeys(each for _, place in placed for each in place.under):
             within = [(call, place) for call, place in placed if in_force in place.under]
             everywhere = [call for call, _ in within]
-            for memory in (memory for memory in in_force.rules if memory.forbid_commands):
+            for memory in in_force.rules.on_commands:
                 reached = everywhere
                 if memory.only_on or memory.only_in:
                     reached = [call for call, place in within if place.is_reached_by(memory, in_force.root)]
@@ -114,24 +115,19 @@ class Judge:
                         yield Violation(memory, f"the command `{one_line(pattern, _PATTERN_WIDTH)}`")
 
     def _by_changes(self, changes: Sequence[Write]) -> Iterator[Violation]:
-        within: dict[InForce, list[tuple[Write, _Place]]] = {}
+        ignores = cache(ignores_case)
         for change in changes:
             # By the folder above, so that removing a whole worktree is no change to the files that it protects.
             place = self._place(Path(os.path.realpath(os.path.dirname(change.path))))
             for in_force in place.under:
-                inside = relative_to(in_force.root, change.path) if in_force.root else None
-                at = in_force.root / inside if in_force.root and inside else Path(change.path)
+                root = in_force.root
+                inside = relative_to(root, change.path) if root else None
+                at = place._replace(path=root / inside if root and inside else Path(change.path))
                 seen = replace(change, path=inside or change.path)
-                within.setdefault(in_force, []).append((seen, place._replace(path=at)))
-        for in_force, placed in within.items():
-            root = in_force.root
-            ignore_case = root is not None and ignores_case(root)
-            for memory in (m for m in in_force.rules if m.forbid_paths or m.forbid_content):
-                for change, place in placed:
-                    what = _forbidden_change(memory, change, root, ignore_case)
-                    if what and place.is_reached_by(memory, root):
+                for memory in in_force.rules.on_change(seen):
+                    what = _forbidden_change(memory, seen, root, root is not None and ignores(root))
+                    if what and at.is_reached_by(memory, root):
                         yield Violation(memory, what)
-                        break
 
 
 def _switches_to(call: Call, folder: Path) -> str | None:

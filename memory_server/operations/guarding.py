@@ -26,7 +26,6 @@ from memory_server.settings import Settings
 from memory_server.system.repository import project_root
 from memory_server.system.snapshot import Snapshot
 from memory_server.text.escape import one_line
-from memory_server.text.globs import covers
 
 if TYPE_CHECKING:
     from memory_server.operations.responding import Responder
@@ -194,7 +193,7 @@ class Guard:
 
     def _edits_under_rules(self, own: InForce | None) -> bool:
         """Whether the call may change a file that a rule is about or is kept in, or whose old text is to be noted."""
-        event, root = self._event, own.root if own and own.is_current else None
+        event, root = self._event, own.root if own and own.is_current and not own.parent else None
         changes = locate([*event.writes, *islice(shell_writes(event.calls), _MAX_LOOKED_AT)], event.cwd, root)
         if (
             not (changes and own and root)
@@ -203,11 +202,10 @@ class Guard:
         ):
             return bool(changes)
         ours = {self._settings.home, Path(os.path.realpath(self._settings.home)), root / SHARED_FOLDER}
-        ours |= {root / memory.rule_file for memory in own.rules if memory.guards and memory.rule_file}
         return any(
             change.deletes
             or any(map((root / change.path).is_relative_to, ours))
             or (change.added and not change.removed and os.path.isfile(root / change.path))
-            or covers(own.ruled_paths, change.path)
+            or own.rules.is_ruled(change.path)
             for change in changes
         )

@@ -20,6 +20,7 @@ from memory_server.core import Core
 from memory_server.errors import BadFile, GitFailed, StoreError
 from memory_server.guard.in_force import InForce, from_snapshot
 from memory_server.guard.notes import ConversationNotes
+from memory_server.guard.rule_set import RuleSet
 from memory_server.memory import BANNER, Memory, digest, stamp
 from memory_server.operations import following, guarding, in_force
 from memory_server.operations.caller import Caller
@@ -69,7 +70,7 @@ class Responder:
         """The rules in force in a checkout. Raises `StoreError` or `GitFailed` if they cannot be had."""
         app = self._app
         if not (app.store.engine.exists() or app.store.snapshot.checkout(None)):
-            return InForce(root=root, rules=[])  # Nothing has ever been stored.
+            return InForce(root=root, rules=RuleSet([]))  # Nothing has ever been stored.
         return self._in_time(lambda: in_force.rules_at(Caller(app, None, "hook", self._settings), root))
 
     def is_paused(self) -> bool:
@@ -120,10 +121,12 @@ class Responder:
         )
 
         def fetch() -> tuple[Core, list[Memory]]:
-            core = Caller(app, checkout, "hook", settings).core
+            caller = Caller(app, checkout, "hook", settings)
             if event.moment == "start":  # Another program may have written to the store.
-                core.store.update_snapshot(core.spaces, afresh=True)
-            return core, relevant.pinned_or_guarding(core)
+                app.store.update_snapshot(caller.core.spaces, afresh=True)
+            if event.is_about_tool:  # Such events are many, and seldom show a rule.
+                return caller.core, [m for each in in_force.rules_of(caller).chain for m in each.rules.all]
+            return caller.core, relevant.pinned_or_guarding(caller.core)
 
         try:
             hook.core, hook.rules = self._in_time(fetch)
@@ -136,7 +139,7 @@ class Responder:
     def _go_by_snapshot(self, hook: HookContext, error: Exception) -> None:
         snapshot, root = self._app.store.snapshot, hook.checkout.root if hook.checkout else None
         if copy := from_snapshot(snapshot, root, hook.now):
-            hook.rules = relevant.by_salience(copy.rules)
+            hook.rules = relevant.by_salience(copy.rules.all)
         if self._app.store.engine.exists() or snapshot.checkout(None):
             self._faults.append(guarding.store_fault(error, has_copy=copy is not None))
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import lru_cache
 
 from memory_server.core import Core
 from memory_server.memories.conflicts import with_conflicts
@@ -10,6 +11,7 @@ from memory_server.memory import Memory
 from memory_server.search.candidates import SearchQuery, keyword_query
 from memory_server.search.pipeline import Options, search
 from memory_server.search.ranking import Evidence
+from memory_server.text.glob_index import GlobIndex
 from memory_server.text.globs import covers
 from memory_server.text.signature import Signature, shapes, signature
 from memory_server.text.terms import terms
@@ -42,11 +44,20 @@ def pinned_or_guarding(core: Core) -> list[Memory]:
     return by_salience(own + inherited)
 
 
+@lru_cache(maxsize=4)
+def _indexed(globs: tuple[str, ...]) -> GlobIndex[str]:
+    return GlobIndex((glob, glob) for glob in globs)
+
+
 def about_file(core: Core, path: str, kind: str | None = None) -> list[Memory]:
     """The memories whose paths cover this file, and the rules of its folders. Constraints come first."""
     core = core.at(core.places_of([path]))
     with core.read() as tx:
-        patterns = [p for p in tx.memories.labels(core.spaces, "path") if covers([p], path)]
+        patterns = [
+            p
+            for p in _indexed(tuple(tx.memories.labels(core.spaces, "path"))).near(path)
+            if covers([p], path)
+        ]
         found = (
             core.live(tx.memories.find(core.filter(paths=patterns, kind=kind), _MOST_ABOUT_A_FILE))
             if patterns

@@ -19,12 +19,16 @@ from memory_server.system.home import GUARD_FOLDER
 _LEFT_OUT = ("last_used_at", "refers_to")
 
 
-class SpaceCopy(NamedTuple):
-    #: The store's token for this state of the space's rules.
-    stamp: str
-    rules: list[Memory]
-    #: A change to a file that none of these globs covers meets no other constraint.
-    ruled_paths: list[str]
+class SpaceCopy:
+    """One space's rules. `stamp` is the store's token for this state of them.
+
+    A change to a file that none of the `ruled_paths` covers meets no other constraint.
+    """
+
+    def __init__(self, stamp: str, rules: list[Memory], ruled_paths: list[str]) -> None:
+        self.stamp, self.rules, self.ruled_paths = stamp, rules, ruled_paths
+        self.expiring = [memory for memory in rules if memory.expires_at]
+        self.has_shared = any(memory.shared for memory in rules)
 
 
 class CheckoutCopy(NamedTuple):

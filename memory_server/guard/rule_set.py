@@ -1,0 +1,56 @@
+"""The rules of one checkout, arranged for the guard."""
+
+import os
+from collections.abc import Sequence
+from functools import cached_property
+
+from memory_server.guard.shell.writes import Write
+from memory_server.memory import Memory
+from memory_server.text.glob_index import GlobIndex
+from memory_server.text.globs import covers
+
+
+class RuleSet:
+    """Pinned and guarding memories, arranged so that thousands cost a call little. A server keeps it between calls.
+
+    `ruled_paths` are globs that cover each file that any other constraint is about.
+    """
+
+    def __init__(self, rules: list[Memory], ruled_paths: Sequence[str] = (".",)) -> None:
+        self.all, self._ruled_paths = rules, ruled_paths
+
+    @cached_property
+    def on_commands(self) -> list[Memory]:
+        """Those that forbid commands."""
+        return [memory for memory in self.all if memory.forbid_commands]
+
+    @cached_property
+    def _on_files(self) -> GlobIndex[Memory]:
+        anywhere = ((".", memory) for memory in self.all if memory.forbid_content)
+        return GlobIndex(
+            [*anywhere, *((glob, memory) for memory in self.all for glob in memory.forbid_paths)]
+        )
+
+    def on_change(self, change: Write) -> list[Memory]:
+        """At least those that forbid this change."""
+        if change.deletes or os.path.isabs(change.path):
+            return [memory for memory in self.all if memory.forbid_paths or memory.forbid_content]
+        return self._on_files.near(change.path)
+
+    @cached_property
+    def _ruled(self) -> GlobIndex[str]:
+        imported = {memory.rule_file for memory in self.all if memory.origin and memory.guards}
+        return GlobIndex((glob, glob) for glob in (*self._ruled_paths, *filter(None, imported)))
+
+    def is_ruled(self, path: str) -> bool:
+        """Whether a constraint may be about this file, or one with a guard was imported from it."""
+        return covers(self._ruled.near(path), path)
+
+    @cached_property
+    def guarded(self) -> dict[str, str]:
+        """Each forbidden pattern, with the id of its rule."""
+        return {
+            pattern: m.id
+            for m in self.all
+            for pattern in (*m.forbid_commands, *m.forbid_paths, *m.forbid_content)
+        }
