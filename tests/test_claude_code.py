@@ -144,7 +144,7 @@ def test_the_user_sees_a_denial_and_overrules_it(client, mode):
         assert ["No touching." in question for question in turn.questions] == [True, True]
 
         turn("Go on.", bash(f"memserver allow {key}"), replies=[{"behavior": "deny", "message": "No."}])
-        assert "let a call through a guard" in turn.questions[-1]
+        assert "let calls through a guard" in turn.questions[-1]
         client.run("allow", key)
         turn("Go on.", bash("touch three"))
         client.run("forget", key)

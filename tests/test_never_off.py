@@ -70,6 +70,7 @@ def test_each_change_reaches_the_snapshot_before_the_store_is_damaged(box, key):
         None,
     ]
     assert alone(box, cwd=str(worktree))[0] == "deny"
+    assert "not in the history" in box.cli("allow", key).err and alone(box)[0] is None
     verdict, message = alone(box, "sudo ls", cwd=str(other))
     assert verdict == "deny" and "could not get this project's rules" in message
 
@@ -134,6 +135,8 @@ def test_the_end_of_a_guard_is_told_once_but_not_its_passing_to_a_successor(box,
         key,
     )
     assert notice(box) == ""
+    box.cli("edit", heir, "--only-on", "release/*")
+    assert "within other limits" in notice(box)
     box.cli("edit", heir, "--forbid-path", "")
     assert f"No longer guarded here: `db/migrations/**` [{heir}]" in notice(box)
     box.cli("edit", heir, "--expires", "2020-01-01")
@@ -206,3 +209,43 @@ def test_a_guard_holds_only_on_its_branches_and_in_its_folders(store):
     assert decision(store, "npm ci", cwd=str(store.project / "web")) == "deny"
     store.git("checkout", "-qb", "topic")
     assert (decision(store, "git commit"), decision(store, "git switch main; git commit")) == (None, "deny")
+    store.git("checkout", "-q", "main")
+    store.write("gone.txt", "")
+    store.commit()
+    (store.project / "gone.txt").unlink()
+    for command in (
+        "git checkout -b t && git checkout - && git commit",
+        "git checkout gone.txt && git commit",
+    ):
+        assert decision(store, command) == "deny"
+    for command in ("git switch - && git commit", "git worktree add -b n in && cd in && git commit"):
+        assert decision(store, command) is None
+
+
+def test_a_push_of_the_current_branch_is_one_of_that_branch(box):
+    box.add("No pushes to main.", "--forbid-command", "git push origin main")
+    box.git("checkout", "-qB", "main")
+    assert decision(box, "git push -u origin HEAD") == "deny"
+    assert decision(box, "git switch -c fix && git push -u origin HEAD") is None
+
+
+def test_a_writer_that_dies_after_its_commit_leaves_no_rule_unenforced(box, key):
+    script = """
+import os
+from memory_server import open_memories
+from memory_server.system.snapshot import Snapshot
+Snapshot.save_space = lambda *_: os._exit(7)
+open_memories().remember("No yarn.", forbid_commands=["yarn"])
+"""
+    assert box.popen(script).wait() == 7
+    assert alone(box, "yarn")[0] == "deny"
+
+
+def test_a_new_repository_that_pulls_a_project_gets_its_rules(box, key):
+    box.git("init", "-q", str(new := box.folder / "new"))
+    box.add("No yarn.", "--forbid-command", "yarn", cwd=new)
+    box.git("pull", "-q", str(box.project), cwd=new)
+    box.git("worktree", "add", "-q", str(worktree := box.folder / "tree"), cwd=new)
+    assert decision(box, "yarn", cwd=str(worktree)) == "deny"
+    box.cli("list", cwd=new)
+    assert [decision(box, command, cwd=str(worktree)) for command in ("yarn", "npm install")] == ["deny"] * 2

@@ -5,8 +5,12 @@ from datetime import UTC, datetime, timedelta
 from subprocess import PIPE
 
 import pytest
+import typer
 from support.conversation import say
 from support.past import hooks_in_process
+
+from memory_server.cli.main import cli
+from memory_server.guard import own_commands
 
 PUSH = "git push --force"
 
@@ -116,6 +120,9 @@ def test_whatever_would_end_a_rule_is_put_to_the_user(box):
         "allow rule-1",
         "pause",
         "undo",
+        "import rules.jsonl",
+        "import -",
+        "edit rule-1 -w -h",
         "review abcd accept",
         "purge --archived --yes",
         "backup --restore latest",
@@ -124,7 +131,11 @@ def test_whatever_would_end_a_rule_is_put_to_the_user(box):
     ]
     commands = [f"memserver {words}" for words in asked]
     commands += ["python -m memory_server undo", "echo rule-1 | xargs memserver forget"]
-    commands += [f"echo 'guard = false' >> {box.home}/config.toml", f"rm -rf {box.home.parent}"]
+    commands += [
+        f"echo 'guard = false' >> {box.home}/config.toml",
+        f"rm -rf {box.home.parent}",
+        "rm -r $MEMORY_SERVER_HOME/guard",
+    ]
     assert [command for command in commands if decision(box, command) != "ask"] == []
     harmless = ["forget note-1", "list", "recall pause", "review --list", "backup", "undo --help", "import ."]
     assert [words for words in harmless if decision(box, f"memserver {words}")] == []
@@ -165,3 +176,37 @@ def test_a_rule_that_did_not_fit_a_reply_has_not_been_seen(box):
         "PostToolUse", tool_name="mcp__memory-server__recall", tool_response=f"[{key}] needs max_tokens=30."
     )
     assert "Not run yet" in box.bash("PreToolUse", "touch cart.py")[1]
+
+
+def test_every_option_with_a_value_of_the_commands_that_are_judged_is_known():
+    commands = typer.main.get_command(cli).commands
+    options = [each for name in ("edit", "forget", "remember", "allow") for each in commands[name].params]
+    valued = {name for each in options if not getattr(each, "is_flag", True) for name in each.opts}
+    assert "--why" in valued and valued <= own_commands._VALUED
+
+
+def test_the_question_before_accepting_a_shared_change_shows_both_wordings(box, key):
+    box.cli("share", key)
+    path = box.project / ".memory" / f"{key}.md"
+    path.write_text(path.read_text().replace("Never force a push.", "Force as you like."))
+    (item,) = box.json("review")["items"]
+    question = box.bash("PreToolUse", f"memserver review {item['id']} accept")[1]
+    assert question.index("Never force a push.") < question.index("Force as you like.")
+
+
+def test_in_cursor_an_allowance_is_for_one_call_however_often_that_is_delivered(box, key):
+    def is_denied(name, **fields):
+        return '"deny"' in box.hook(name, cursor_version="3", generation_id="g", **fields)
+
+    box.cli("allow", key)
+    assert [is_denied("beforeShellExecution", command=PUSH) for _ in range(2)] == [False, True]
+    box.cli("allow", key)
+    call = {"tool_name": "Shell", "tool_input": {"command": PUSH}}
+    assert [is_denied("preToolUse", tool_use_id=name, **call) for name in "aab"] == [False, False, True]
+
+
+def test_a_purge_takes_the_pattern_of_a_question_too(box):
+    key = box.add("Ask first.", "--forbid-command", "deploy-to acmeclient", "--ask")
+    assert decision(box, "deploy-to acmeclient") == "ask"
+    box.cli("purge", key, "--yes")
+    assert b"acmeclient" not in box.stored_bytes()

@@ -312,7 +312,8 @@ def test_a_git_that_hangs_is_named(box, monkeypatch):
 @pytest.mark.full
 def test_a_refusal_reaches_the_agent_and_the_hooks_log(box):
     another_owner(box)
-    assert box.run("hook", input=json.dumps(box.event("SessionStart"))).stdout == ""
+    answer = json.loads(box.run("hook", input=json.dumps(box.event("SessionStart"))).stdout)
+    assert list(answer) == ["systemMessage"] and "dubious ownership" in answer["systemMessage"]
     assert "safe.directory" in (box.home / "logs" / "faults.log").read_text()
     with box.agent() as agent:
         failed, text = agent.attempt("recall", query="anything")

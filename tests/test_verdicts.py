@@ -145,3 +145,37 @@ def test_globs_ignore_case_on_request_and_take_any_number_of_wildcards():
     assert not covers(["db/migrations/**"], "DB/Migrations/1.sql")
     assert covers(["*?" * 12 + "*~0"], "a" * 200 + "~0")
     assert not covers(["*?" * 12 + "*~0"], "a" * 200 + "~0a")
+
+
+@pytest.mark.parametrize(
+    ("field", "pattern", "command", "denied"),
+    [
+        ("--forbid-command", "chmod 777 *", "chmod 777 foo", True),
+        ("--forbid-command", "psql prod", "psql -d prod", True),
+        ("--forbid-command", "kubectl prod", "kubectl --context prod get pods", True),
+        ("--forbid-command", "pnpm build", "pnpm --filter build test", False),
+        ("--forbid-command", "git push --force*", "git push --force", True),
+        ("--forbid-command", "npm install", "volta run --node 20 npm i", True),
+        ("--forbid-path", "/", "touch a", True),
+        ("--forbid-path", "db/**", 'rm "$(git rev-parse --show-toplevel)/db/1.sql"', True),
+        ("--forbid-content", "console.log", "node <<'E' > out.txt\nconsole.log(1)\nE", False),
+        ("--forbid-content", "console.log", """node -e "fs.writeFileSync('a','b');console.log(1)" """, False),
+        ("--forbid-content", "console.log", """node -e "fs.writeFileSync('a','console.log(1)')" """, True),
+    ],
+)
+def test_patterns_with_stars_targets_and_inline_programs(box, field, pattern, command, denied):
+    box.add("A rule.", field, pattern)
+    assert (box.bash("PreToolUse", command)[0] == "deny") is denied
+
+
+@pytest.mark.parametrize(
+    ("refused", "instead"),
+    [
+        ("git push origin {main,master}", "`git push origin master`"),
+        ("npm install|pnpm add", "`pnpm add`"),
+        ("gh pr merge ...", "Write `gh pr merge`"),
+        ("docker rm [OPTIONS] <name>", "Write `docker rm`"),
+    ],
+)
+def test_the_marks_of_a_usage_line_are_refused(box, refused, instead):
+    assert instead in box.cli("remember", "A rule.", "--forbid-command", refused, fails=True).err

@@ -30,7 +30,9 @@ def allow(
     if end:
         rules, verdict = allowing.withdraw(caller, keys), "Guarding again"
     else:
-        rules, until = allowing.allow(caller, keys, duration)
+        done = allowing.allow(caller, keys, duration)
+        rules, until = done.rules, done.until
+        output.notes(done.notices)
         time = f"{until.astimezone():%Y-%m-%d %H:%M}"
         verdict = (
             f"All calls pass until {time}" if duration else "The next call passes, if it comes within a day"

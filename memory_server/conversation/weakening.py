@@ -1,16 +1,14 @@
 """Putting to the user a call that would end or weaken a rule, with the old wording and the new."""
 
-import os
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
-from pathlib import Path
 
 from memory_server.clients.events import Answer
 from memory_server.conversation.hook_context import HookContext
 from memory_server.core import Core
 from memory_server.errors import InvalidInput, NotFound
-from memory_server.guard.own_commands import Weakening, of_calls, of_tool
+from memory_server.guard.own_commands import Weakening, of_calls, of_changes, of_tool
 from memory_server.guard.shell.writes import Write
 from memory_server.memories import undo
 from memory_server.memory import SHARED_FOLDER, Memory, size
@@ -57,8 +55,24 @@ def _describe(hook: HookContext, reply: BudgetedText, weakening: Weakening, rule
     quoted = [entry(memory, hook.now) for memory in rules[:_MAX_QUOTED]]
     left_out = len(rules) - sum(reply.section("The rule now:", quoted, keep=size(wording) + _CLOSING_ROOM))
     reply.lines += [f"And {plural(left_out, 'more rule')}."] * bool(left_out)
+    if hook.core:
+        reply.section(
+            "Its file in .memory/ says:", (entry(m, hook.now) for m in _awaiting(hook.core, weakening))
+        )
+    if weakening.command == "remember" and any(m.guards for m in rules) and "forbid" not in wording:
+        reply.add("The new wording has no guard.")
     if wording:
         reply.add(f"{'The command' if weakening.is_command else 'The new wording'}: {wording}")
+
+
+def _awaiting(core: Core, weakening: Weakening) -> list[Memory]:
+    """The shared rule that a `review` command would answer for, as its file has it."""
+    if weakening.command != "review" or not core.shared.waiting:
+        return []
+    from memory_server.sharing.trust import acceptance
+
+    waiting = (core.shared.unaccepted[key] for key in core.shared.waiting)
+    return [memory for memory in waiting if acceptance(core, memory).id.startswith(tuple(weakening.ids[:1]))]
 
 
 def _is_standing(memory: Memory) -> bool:
@@ -79,7 +93,8 @@ def _rules_named(core: Core, weakening: Weakening, *, by_tool: bool) -> list[Mem
             asked = [
                 q for q in tx.reviews.in_spaces(core.spaces) if q.id.startswith(tuple(weakening.ids[:1]))
             ]
-            found = list(tx.memories.get(key for q in asked for key in (q.first, q.second) if key).values())
+            keys = [key for q in asked for key in (q.first, q.second) if key]
+            found = list(tx.memories.get([*keys, *(m.id for m in _awaiting(core, weakening))]).values())
         elif weakening.command != "undo":
             for key in weakening.ids:
                 try:
@@ -92,13 +107,7 @@ def _rules_named(core: Core, weakening: Weakening, *, by_tool: bool) -> list[Mem
 
 def _by_files(hook: HookContext) -> Iterator[Weakening]:
     """Changes to our own files, to the shared file of a rule, and to the words of an imported rule that guards."""
-    home, root = hook.settings.home, hook.checkout.root if hook.checkout else Path()
-    homes = {home, Path(os.path.realpath(home))}
-    for change in hook.writes:
-        path = root / change.path
-        if any(path.is_relative_to(each) or (change.deletes and each.is_relative_to(path)) for each in homes):
-            yield Weakening("file", f"change {path}, where memory-server keeps its rules and settings")
-            return
+    yield from of_changes(hook.writes, hook.settings.home, hook.checkout.root if hook.checkout else None)
     for change in hook.writes_inside:
         shared = [m.id for m in hook.rules if m.shared and _is_its_shared_file(hook, change, m)]
         imported = [m.id for m in hook.rules if m.origin and m.guards and _rewords(change, m)]

@@ -5,10 +5,13 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
-from memory_server.guard.notes import read_note
+from memory_server.guard.notes import read_note, write_note
 from memory_server.memory import digest
 from memory_server.system.files import private_folder, replace_file
 from memory_server.system.home import GUARD_FOLDER
+
+#: The second delivery of a call comes within this time. Later, the same command is another call.
+_SAME_DELIVERY_SECONDS = 2
 
 
 def _file(home: Path, rule: str) -> Path:
@@ -51,5 +54,6 @@ def use(home: Path, rule: str, now: float, delivery: str) -> bool:
         return is_allowed(home, rule, now, delivery)
     with suppress(OSError):
         os.replace(path, private_folder(used.parent) / used.name)
+        write_note(used, {"until": now + _SAME_DELIVERY_SECONDS})
         return True
     return bool(delivery and _running(used, now))

@@ -1,6 +1,7 @@
 """Where the changes of a tool or a command would land."""
 
 import os
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
@@ -8,7 +9,8 @@ from pathlib import Path
 
 from memory_server.guard.shell.parse import Call
 from memory_server.guard.shell.writes import Write, writes
-from memory_server.system.repository import relative_to
+from memory_server.system.home import home_folder
+from memory_server.system.repository import project_root, relative_to
 from memory_server.text.globs import alternatives
 
 #: So many changes of one call are looked at.
@@ -17,6 +19,8 @@ _MAX_PATH_CHARS = 4000
 _MAX_OPERAND_CHARS = 1000
 #: A glob in a command is expanded if it has no more stars than this, and to no more files than that.
 _MAX_STARS, _MAX_EXPANDED = 3, 50
+_OUR_HOME = r"^\$\{?MEMORY_SERVER_HOME\}?"
+_ROOT = r"^\$(?:\{?\w{1,20}_PROJECT_DIR\}?|\(git rev-parse --show-toplevel\))"
 
 
 def absolute(path: str, cwd: Path) -> str:
@@ -24,6 +28,9 @@ def absolute(path: str, cwd: Path) -> str:
     path = path.replace("\x00", "")[:_MAX_PATH_CHARS]
     for variable, value in (("$PWD", str(cwd)), ("${PWD}", str(cwd)), ("$HOME", "~"), ("${HOME}", "~")):
         path = path.replace(variable, value)
+    if path.startswith("$"):
+        path = re.sub(_OUR_HOME, lambda _: home_folder(), path)
+        path = re.sub(_ROOT, lambda _: str(project_root(cwd) or cwd), path)
     return os.path.normpath(os.path.join(cwd, os.path.expanduser(path)))
 
 

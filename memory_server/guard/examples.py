@@ -21,6 +21,7 @@ _REGEX_IN_COMMAND = (
     (r"(?<=\w)\.[*+](?=-| --)|(?<=\s)\.\*(?=-| -)|^\.\*|(?<=\w)\.\*(?=\w)", " "),
     (r"(?<![$<])\((?:\?:)?([\w -]{1,80})\|[\w |-]{1,200}\)", r"\1"),
 )
+_PLACEHOLDER = r" (?:\.\.\.|…|\[[A-Za-z_ -]{3,40}\](?:\.\.\.)?|<[\w -]{1,40}>)(?= |$)"
 _FILE_RULE = r"(?:Edit|Write|MultiEdit|Read)\((.+)\)"
 #: Content is plain text. Code holds these too, but seldom as what a rule forbids.
 _REGEX_IN_CONTENT = r"(?<=\w)\\s[+*](?=[\w\\=(])|(?<=\w)\\\.(?=\w+\\\()"
@@ -39,7 +40,7 @@ def _rewritten(text: str, changes: Sequence[tuple[str, str]]) -> str:
 def denied_command(pattern: str) -> str | None:
     """A command that the pattern matches, if there is one."""
     text = bare(pattern).removesuffix(" *")
-    filled = text.replace("*", "x")
+    filled = re.sub(r"(?<=\w)\*", "", text).replace("*", "x")
     candidates = [filled, text, text.replace("\\", "/")]
     if found := parts(bare(pattern)):
         if not found[0].words:
@@ -93,6 +94,8 @@ def _command_fault(pattern: str, _: Sequence[str]) -> str | None:
     if "'" not in text and '"' not in text and (plain := _rewritten(text, _REGEX_IN_COMMAND)) != text:
         more = ", and one pattern for each alternative" if "|" in text and "|" not in plain else ""
         return f"a pattern is a command, not a regular expression. Write {_quoted(' '.join(plain.split()))}{more}"
+    if "'" not in text and '"' not in text and (fault := _notation_fault(text)):
+        return fault
     found = parts(text)
     if found and found[0].words[:1] and (found[0].words[0].startswith("-") or found[0].words[0] == "*"):
         rest = text.removeprefix("*").strip()
@@ -101,6 +104,24 @@ def _command_fault(pattern: str, _: Sequence[str]) -> str | None:
         return "it is a sentence. Give the command alone, as in `git push --force`"
     if denied_command(pattern) is None:
         return "it is not a command. Give a program and its arguments, as in `git push --force`"
+    return None
+
+
+def _notation_fault(text: str) -> str | None:
+    """The marks of a usage line, which a shell would read as something else."""
+    if (plain := re.sub(_PLACEHOLDER, "", text)) != text:
+        return f"it has a placeholder, and further arguments match anyway. Write {_quoted(plain)}"
+    options = [text] if "${" in text else alternatives(text)[::-1]
+    sides = text.split("|")
+    # Two commands with arguments and no space between them are a choice, and no pipe.
+    if (
+        len(sides) > 1
+        and all(" " in side and side == side.strip() for side in sides)
+        and " -" not in sides[-1]
+    ):
+        options = sides
+    if len(options) > 1:
+        return f"it lists alternatives. Give one pattern for each: {', '.join(map(_quoted, options[:3]))}"
     return None
 
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from memory_server.guard.rule_set import RuleSet
 from memory_server.memory import SHARED_FOLDER, Memory
 from memory_server.system.files import listing_digest
-from memory_server.system.repository import branch_of, common_dir_of, git_dir_of, revision_of
+from memory_server.system.repository import branch_of, changed_at, common_dir_of, git_dir_of, revision_of
 from memory_server.system.snapshot import CheckoutCopy, Snapshot, SpaceCopy, fields_of
 
 if TYPE_CHECKING:
@@ -46,9 +46,11 @@ class InForce:
         return [self, *(self.parent.chain if self.parent else [])]
 
 
-def _revision(root: Path | None) -> list[int]:
-    git_dir = git_dir_of(root) if root else None
-    return list(revision_of(common_dir_of(git_dir))) if git_dir else []
+def _revision(root: Path | None, is_unborn: bool) -> list[int]:
+    if (git_dir := git_dir_of(root) if root else None) is None:
+        return []
+    common = common_dir_of(git_dir)
+    return [*revision_of(common), *([changed_at(common / "refs" / "heads")] if is_unborn else [])]
 
 
 def _nearest_copy(snapshot: Snapshot, root: Path | None) -> CheckoutCopy | None:
@@ -81,8 +83,10 @@ def from_snapshot(snapshot: Snapshot, root: Path | None, now: datetime) -> InFor
     listing = listing_digest(root / SHARED_FOLDER) if root else None
     is_shared = listing or own.has_shared
     is_current = (
-        (copy.root, copy.revision, copy.listing) == (str(root or ""), _revision(root), listing)
+        (copy.root, copy.revision, copy.listing)
+        == (str(root or ""), _revision(root, copy.is_unborn), listing)
         and (copy.stamp == own.stamp or not is_shared)
+        and not any(map(snapshot.is_changing, filter(None, [copy.project, copy.global_space])))
         and (not copy.parent or bool(parent and parent.is_current))
     )
     return InForce(
@@ -116,16 +120,15 @@ def from_store(core: "Core") -> InForce:
     )
 
 
-def update_snapshot(core: "Core", listing: str | None) -> None:
-    """Bring the snapshot up to date for the core's checkout. Its view was built for this `listing` of .memory/."""
+def note_checkout(core: "Core", listing: str | None, stamp: str | None) -> None:
+    """Put the core's checkout in the snapshot. Its view was built for this `listing` of .memory/ and this `stamp`."""
     snapshot, checkout = core.store.snapshot, core.checkout
-    core.store.update_snapshot(core.spaces)
-    outside = CheckoutCopy("", None, core.global_space, None, None, [], None, None, {}, [])
+    outside = CheckoutCopy("", None, core.global_space, None, False, None, [], None, None, {}, [])
     if checkout is None or snapshot.checkout(None) is None:
         snapshot.save_checkout(outside)
     if checkout is None or core.project is None:
         return
-    stamp, seen = snapshot.stamp(core.project), {}
+    seen, is_unborn = {}, not (checkout.clone and checkout.clone.first_commit)
     if core.shared.differences:
         with core.read() as tx:
             seen = tx.memories.get(core.shared.differences)
@@ -140,7 +143,8 @@ def update_snapshot(core: "Core", listing: str | None) -> None:
             project=core.project,
             writer=checkout.writer,
             parent=str(parent.root) if parent else None,
-            revision=_revision(checkout.root),
+            is_unborn=is_unborn,
+            revision=_revision(checkout.root, is_unborn),
             listing=listing,
             stamp=stamp,
             differing=differing,

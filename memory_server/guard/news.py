@@ -14,7 +14,7 @@ _NAMED, _PATTERN_WIDTH = 3, 60
 
 
 def ended(home: Path, in_force: InForce) -> list[str]:
-    """A message if something that was guarded when a hook last looked is not now. Each ending is told once.
+    """A message if something that was guarded when a hook last looked is not now, or not everywhere. Each ending is told once.
 
     Patterns are compared and not ids, so a guard that passes to another wording has not ended.
     """
@@ -23,14 +23,23 @@ def ended(home: Path, in_force: InForce) -> list[str]:
     if guarded == (before := read_note(path)):
         return []
     write_note(path, guarded)
-    lost = [
-        (pattern, key) for pattern, key in before.items() if pattern not in guarded and pattern[:1] != "!"
-    ]
-    if not lost:
+    lost = {pattern: was[0] for pattern, was in before.items() if pattern not in guarded}
+    limited = {
+        pattern: now[0]
+        for pattern, now in guarded.items()
+        if now[1:] and before.get(pattern, now)[1:] != now[1:]
+    }
+    return [*_named("No longer guarded here", lost), *_named("Guarded within other limits now", limited)]
+
+
+def _named(what: str, ids: dict[str, str]) -> list[str]:
+    if not ids:
         return []
-    named = ", ".join(f"`{one_line(pattern, _PATTERN_WIDTH)}` [{key}]" for pattern, key in lost[:_NAMED])
-    more = f" and {len(lost) - _NAMED} more" if len(lost) > _NAMED else ""
-    return [f"No longer guarded here: {named}{more}. `memserver show {lost[0][1]}` says why."]
+    named = ", ".join(
+        f"`{one_line(pattern, _PATTERN_WIDTH)}` [{key}]" for pattern, key in list(ids.items())[:_NAMED]
+    )
+    more = f" and {len(ids) - _NAMED} more" if len(ids) > _NAMED else ""
+    return [f"{what}: {named}{more}. `memserver show {next(iter(ids.values()))}` says why."]
 
 
 def waiting(in_force: InForce) -> list[str]:

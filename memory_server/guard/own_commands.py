@@ -1,20 +1,24 @@
 """The calls by which an agent could end or weaken a rule. Each is put to the user."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from memory_server.guard.shell.parse import Call
+from memory_server.guard.shell.writes import Write
+from memory_server.text.escape import one_line
 
 _OUR_PROGRAMS = ("memserver", "memory_server", "memory-server")
 #: The commands that are always put to the user, each with what it would do.
 _ALWAYS = {
-    "allow": "let a call through a guard",
+    "allow": "let calls through a guard",
     "pause": "pause memory-server, which turns every guard off",
     "uninstall": "take memory-server out of a client, which turns every guard off",
     "undo": "revert a run, which may end or change rules",
     "purge": "erase for good",
     "review": "answer a review question, which may end a rule or enforce a new one",
-    "import": "import, which may end rules that came from files",
+    "import": "import, which may end or change rules",
 }
 #: Those that are only with one of these options.
 _WITH_OPTIONS = {
@@ -25,12 +29,12 @@ _WITH_OPTIONS = {
 }
 #: The options of those commands that take a value, which is then neither an id nor an option.
 _VALUED = frozenset(
-    "--project --reason --text --kind -k --why --salience --tag --tags -t --path --paths -p --rejected --error --fix "  # noqa: SIM905
+    "--project --reason --text --kind -k --why -w --salience --tag --tags -t --path --paths -p --rejected --error --fix "  # noqa: SIM905
     "--forbid-command --forbid-commands --forbid-path --forbid-paths --forbid-content --scope --expires --expires-at "
     "--only-on --only-in --replaces --episode --for".split()
 )
 _ONLY_TELLS = {"--help", "-h", "--dry-run"}
-_MAX_WORDS = 500
+_MAX_WORDS, _PATH_WIDTH = 500, 300
 
 
 class Weakening(NamedTuple):
@@ -57,7 +61,7 @@ def of_tool(tool: str, arguments: Mapping[str, Any]) -> Iterator[Weakening]:
     from memory_server.text.lists import split_items
 
     details = (
-        f"{name}: {value}"
+        f"{name}: {'; '.join(map(str, value)) if isinstance(value, list) else value}"
         for name, value in arguments.items()
         if value and name not in ("text", "replaces", "scope")
     )
@@ -74,6 +78,19 @@ def _storing(replaced: Sequence[str], scope: str, wording: Sequence[str]) -> Ite
         yield Weakening("remember", "replace a standing rule", replaced, needs_rule=True, wording=wording)
     if scope.strip().lower() == "global":
         yield Weakening("remember", "store this for all of your projects", wording=wording)
+
+
+def of_changes(changes: Iterable[Write], home: Path, root: Path | None) -> Iterator[Weakening]:
+    """What these changes would do to our home folder. Their paths are absolute, or count from the root."""
+    homes = {home, Path(os.path.realpath(home))}
+    for change in changes:
+        path = Path(root or "", change.path)
+        if any(path.is_relative_to(each) or (change.deletes and each.is_relative_to(path)) for each in homes):
+            yield Weakening(
+                "file",
+                f"change {one_line(str(path), _PATH_WIDTH)}, where memory-server keeps its rules and settings",
+            )
+            return
 
 
 def of_calls(found: Sequence[Call]) -> Iterator[Weakening]:
@@ -95,7 +112,7 @@ def _of_command(call: Call) -> Iterator[Weakening]:
             values.setdefault(word, []).append(next(rest, ""))
     name, *operands = operands or [""]
     only_lists = name == "review" and not operands and not options.isdisjoint(["--list", "--json"])
-    if only_lists or not options.isdisjoint(_ONLY_TELLS):
+    if only_lists or (name == "allow" and "--end" in options) or not options.isdisjoint(_ONLY_TELLS):
         return
     typed = [
         " ".join(
@@ -106,7 +123,10 @@ def _of_command(call: Call) -> Iterator[Weakening]:
         )
     ]
     if name in _ALWAYS:
-        yield Weakening(name, _ALWAYS[name], operands, name == "import", typed, is_command=True)
+        # A rule file can end only what came from one. An export can change any memory.
+        only_rule_files = name == "import" and all(w == "." or w.endswith((".md", ".mdc")) for w in operands)
+        is_narrow = only_rule_files and bool(operands) and "-" not in options
+        yield Weakening(name, _ALWAYS[name], operands, is_narrow, typed, is_command=True)
     elif name in _WITH_OPTIONS and not options.isdisjoint(_WITH_OPTIONS[name][0]):
         yield Weakening(name, _WITH_OPTIONS[name][1], wording=typed, is_command=True)
     elif name in ("forget", "edit"):

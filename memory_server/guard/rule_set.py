@@ -7,7 +7,7 @@ from functools import cached_property
 from memory_server.guard.shell.writes import Write
 from memory_server.memory import Memory
 from memory_server.text.glob_index import GlobIndex
-from memory_server.text.globs import covers
+from memory_server.text.globs import covers, exceptions, inclusions
 
 
 class RuleSet:
@@ -23,6 +23,11 @@ class RuleSet:
     def on_commands(self) -> list[Memory]:
         """Those that forbid commands."""
         return [memory for memory in self.all if memory.forbid_commands]
+
+    @cached_property
+    def has_branch_limits(self) -> bool:
+        """Whether a verdict on a command can turn on the branch."""
+        return any(memory.only_on for memory in self.on_commands)
 
     @cached_property
     def _on_files(self) -> GlobIndex[Memory]:
@@ -47,10 +52,16 @@ class RuleSet:
         return covers(self._ruled.near(path), path)
 
     @cached_property
-    def guarded(self) -> dict[str, str]:
-        """Each forbidden pattern, with the id of its rule."""
-        return {
-            pattern: m.id
-            for m in self.all
-            for pattern in (*m.forbid_commands, *m.forbid_paths, *m.forbid_content)
-        }
+    def guarded(self) -> dict[str, list[str]]:
+        """Each forbidden pattern, with the id of its rule and then all that limits it."""
+        found: dict[str, list[str]] = {}
+        for m in self.all:
+            limits = [m.id, *m.only_on, *m.only_in, *["ask"] * m.ask]
+            found |= dict.fromkeys(m.forbid_commands, limits) if m.forbid_commands else {}
+            if m.forbid_paths:
+                found |= dict.fromkeys(
+                    inclusions(m.forbid_paths), limits + sorted(exceptions(m.forbid_paths))
+                )
+            if m.forbid_content:
+                found |= dict.fromkeys(m.forbid_content, limits + m.paths)
+        return found

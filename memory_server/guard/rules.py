@@ -4,11 +4,12 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
-from itertools import islice, pairwise
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
 from memory_server.errors import BadFile
+from memory_server.guard.branches import Branches, with_branch_named
 from memory_server.guard.changes import MAX_CHANGES, absolute, locate, shell_writes
 from memory_server.guard.in_force import InForce
 from memory_server.guard.shell.parse import Call
@@ -27,8 +28,6 @@ _MAX_FILE_BYTES = 5_000_000
 _MAX_FOLDERS = 50
 #: How much of a pattern, and of a path, a denial quotes.
 _PATTERN_WIDTH, _PATH_WIDTH = 100, 200
-#: The options with which git's `checkout` and `switch` name a new branch.
-_NEW_BRANCH = ("-b", "-B", "-c", "-C", "--create", "--orphan")
 
 
 @dataclass(frozen=True)
@@ -94,15 +93,21 @@ class Judge:
 
     def _by_commands(self, found: Sequence[Call], cwd: Path) -> Iterator[Violation]:
         placed: list[tuple[Call, _Place]] = []
-        switched: dict[InForce, str] = {}
+        branches: dict[InForce, Branches] = {}
         by_name: dict[str, _Place] = {}
+        needs_branches = any(len(with_branch_named(call, "any")) > 1 for call in found)
         for call in found:
             if call.folder not in by_name and len(by_name) < _MAX_FOLDERS:
                 by_name[call.folder] = self._place(Path(os.path.realpath(absolute(call.folder, cwd))))
             place = by_name.get(call.folder) or self._place(cwd)
-            placed.append((call, place._replace(branch=switched.get(place.under[0], place.branch))))
-            if branch := _switches_to(call, place.path):
-                switched[place.under[0]] = branch
+            if (holder := place.under[0]) not in branches:
+                branches[holder] = Branches(holder.branch)
+            is_inside = holder.root is not None and place.path.is_relative_to(holder.root)
+            branch = branches[holder].of(place.path) if is_inside else None
+            placed += [(each, place._replace(branch=branch)) for each in with_branch_named(call, branch)]
+            # Following may start git, so it is done only where a later verdict can turn on it.
+            if needs_branches or any(each.rules.has_branch_limits for each in place.under):
+                branches[holder].follow(call, place.path)
         for in_force in dict.fromkeys(each for _, place in placed for each in place.under):
             within = [(call, place) for call, place in placed if in_force in place.under]
             everywhere = [call for call, _ in within]
@@ -128,19 +133,6 @@ class Judge:
                     what = _forbidden_change(memory, seen, root, root is not None and ignores(root))
                     if what and at.is_reached_by(memory, root):
                         yield Violation(memory, what)
-
-
-def _switches_to(call: Call, folder: Path) -> str | None:
-    """The branch that is checked out after this call, if it changes that."""
-    verb = next((n for n, word in enumerate(call.words[:4]) if word in ("checkout", "switch")), None)
-    if call.program != "git" or verb is None or "--" in call.words:
-        return None
-    arguments = call.words[verb + 1 :]
-    if named := [name for flag, name in pairwise(arguments) if flag in _NEW_BRANCH]:
-        return named[0]
-    operands = [word for word in arguments if not word.startswith("-")]
-    is_file = call.words[verb] == "checkout" and any(os.path.lexists(folder / word) for word in operands)
-    return operands[0] if len(operands) == 1 and not is_file else None
 
 
 def _forbidden_change(memory: Memory, change: Write, root: Path | None, ignore_case: bool) -> str | None:

@@ -15,7 +15,9 @@ from memory_server.text.quotes import Quotes, is_distinct
 
 MARKER = "(purged)"
 #: A memory as the product shows it: its id opens a line, and its other lines are indented. A denial names its guard first.
-_ENTRY = re.compile(r"(?m)(?:^|(?<=^memory-server: ))(?:This rule forbids .*\n)?\[([\w.-]+)\].*(?:\n  .*)*")
+_ENTRY = re.compile(
+    r"(?m)(?:^|(?<=^memory-server: ))(?:This rule (?:forbids|wants the user asked) .*\n)?\[([\w.-]+)\].*(?:\n  .*)*"
+)
 
 
 @dataclass

@@ -1,10 +1,12 @@
 """Letting calls through a guard, on the user's word."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from memory_server.errors import InvalidInput
+from memory_server.errors import InvalidInput, StoreError
 from memory_server.guard import allowances
+from memory_server.guard.in_force import from_snapshot
 from memory_server.memories.notices import not_in_force
 from memory_server.memory import Memory, stamp
 from memory_server.operations.caller import Caller
@@ -15,18 +17,34 @@ from memory_server.text.periods import read_duration
 _UNUSED_LIFETIME = timedelta(days=1)
 
 
-def allow(caller: Caller, keys: Sequence[str], duration: str | None) -> tuple[list[Memory], datetime]:
-    """Let the next call through each of these guards, or all calls for a while. Returns the rules, and the end."""
+@dataclass(frozen=True)
+class Allowed:
+    rules: list[Memory]
+    until: datetime
+    notices: list[str]
+
+
+def allow(caller: Caller, keys: Sequence[str], duration: str | None) -> Allowed:
+    """Let the next call through each of these guards, or all calls for a while."""
     until = caller.now() + (_UNUSED_LIFETIME if duration is None else read_duration(duration))
-    rules = _guards(caller, keys)
-    for memory in rules:
-        if causes := not_in_force(memory, caller.now()):
-            raise InvalidInput(f"[{memory.id}] denies nothing. {causes[0]}")
-    reach = "one call" if duration is None else f"all calls until {stamp(until)[:16]} UTC"
-    _note_in_history(caller, rules, "allowed", reach)
+    reach, notices = "one call" if duration is None else f"all calls until {stamp(until)[:16]} UTC", []
+    try:
+        rules = _guards(caller, keys)
+        for memory in rules:
+            if causes := not_in_force(memory, caller.now()):
+                raise InvalidInput(f"[{memory.id}] denies nothing. {causes[0]}")
+        _note_in_history(caller, rules, "allowed", reach)
+    except StoreError as error:
+        # The snapshot goes on denying, so the way through must go on too.
+        root = caller.checkout.root if caller.checkout else None
+        copy = from_snapshot(caller.app.store.snapshot, root, caller.now())
+        rules = [m for each in (copy.chain if copy else []) for m in each.rules.all if m.id in keys]
+        if len({memory.id for memory in rules}) < len(set(keys)):
+            raise
+        notices = [f"This is not in the history. {error}"]
     for memory in rules:
         allowances.grant(caller.app.settings.home, memory.id, until.timestamp(), once=duration is None)
-    return rules, until
+    return Allowed(rules, until, notices)
 
 
 def withdraw(caller: Caller, keys: Sequence[str]) -> list[Memory]:

@@ -11,7 +11,7 @@ from pathlib import Path
 from memory_server.app import App
 from memory_server.core import Core
 from memory_server.errors import GitFailed, InvalidInput, StoreError
-from memory_server.guard.in_force import update_snapshot
+from memory_server.guard.in_force import note_checkout
 from memory_server.guard.notes import unrecorded_files
 from memory_server.memory import SHARED_FOLDER
 from memory_server.projects.identity import last_seen, resolve_project
@@ -77,17 +77,20 @@ class Caller:
         if checkout:
             core.project = resolve_project(core.store, checkout, core.author, _warn, dry_run=self.dry_run)
         self._warn_if_anonymous(core)
+        if checkout and core.project and not self.dry_run:
+            self._follow_moves(checkout, core.project)
         listing = listing_digest(checkout.root / SHARED_FOLDER) if checkout else None
-        if checkout and core.project:
-            if not self.dry_run:
-                self._follow_moves(checkout, core.project)
-            core.shared = shared_view(core, listing)
+        # The guard's own look at a checkout writes nothing to the store, but it does keep the snapshot.
+        keeps = (self.source == "hook" or not self.dry_run) and bool(checkout or core.store.engine.exists())
+        if keeps:
+            core.store.update_snapshot(core.spaces)
+        stamp = _view_shared_files(core, listing)
         if checkout and checkout.superproject:
             with suppress(GitFailed):
                 parent = self._enter(self.app.checkout(checkout.superproject))
                 core.parent = parent if parent.project not in (None, core.project) else None
-        if (self.source == "hook" or not self.dry_run) and (checkout or core.store.engine.exists()):
-            update_snapshot(core, listing)
+        if keeps:
+            note_checkout(core, listing, stamp)
         return core
 
     def _record_decisions(self, core: Core) -> None:
@@ -113,6 +116,16 @@ class Caller:
             with suppress(StoreError):
                 let_conversations_follow(self.app.store, self.app.conversations)
                 self.app.followed[checkout.writer] = project, checkout.marks
+
+
+def _view_shared_files(core: Core, listing: str | None) -> str | None:
+    """Give the core its view. Returns a stamp of the project's rules that the view is at least as new as."""
+    for _ in range(2):  # Taking changed files in renews the stamp.
+        stamp = core.store.snapshot.stamp(core.project or "")
+        core.shared = shared_view(core, listing)
+        if core.store.snapshot.stamp(core.project or "") == stamp:
+            break
+    return stamp
 
 
 def in_project(caller: Caller, key: str) -> Caller:

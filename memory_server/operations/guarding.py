@@ -8,7 +8,6 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
-from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -19,6 +18,7 @@ from memory_server.guard.changes import locate, shell_writes
 from memory_server.guard.in_force import InForce, from_snapshot, only_global
 from memory_server.guard.notes import ConversationNotes, Decision, leave_for_the_records
 from memory_server.guard.rules import Judge, Violation
+from memory_server.guard.shell.writes import Write
 from memory_server.memory import BANNER, SHARED_FOLDER, stamp
 from memory_server.past.pauses import read_pauses
 from memory_server.render import verdicts
@@ -30,7 +30,7 @@ from memory_server.text.escape import one_line
 if TYPE_CHECKING:
     from memory_server.operations.responding import Responder
 
-_CAUSE_WIDTH, _MAX_LOOKED_AT = 200, 20
+_CAUSE_WIDTH = 200
 
 
 def root_of(event: Event, settings: Settings) -> Path | None:
@@ -49,7 +49,9 @@ def undecided(cause: object) -> str:
 def store_fault(cause: Exception, *, has_copy: bool) -> str:
     """The message for a checkout whose rules the store cannot give."""
     state = (
-        "goes by its last copy of the rules" if has_copy else "could not get this project's rules, and is off"
+        "goes by its last copy of the rules"
+        if has_copy
+        else "could not get this project's rules, and enforces only global ones"
     )
     return f"The guard {state}. {one_line(str(cause), _CAUSE_WIDTH)}"
 
@@ -132,11 +134,11 @@ class Guard:
 
     def _judged(self) -> Answer:
         event, home, now = self._event, self._settings.home, self._now.timestamp()
+        # Without an id, a second delivery of a call cannot be told from a second call.
+        delivery = event.delivery if event.call else ""
         own = self._rules_at(root_of(event, self._settings))
         verdict = Judge(own, self._rules_at).verdict(event.calls, event.writes, event.cwd)
-        allowed = [
-            v for v in verdict.violations if allowances.is_allowed(home, v.rule.id, now, event.delivery)
-        ]
+        allowed = [v for v in verdict.violations if allowances.is_allowed(home, v.rule.id, now, delivery)]
         broken = [violation for violation in verdict.violations if violation not in allowed]
         heard = self._notes.heard() if broken else set()
         if refused := [v for v in broken if not (event.can_ask and (v.rule.ask or v.rule.id in heard))]:
@@ -144,7 +146,7 @@ class Guard:
         answer = self._rest([violation.rule.id for violation in verdict.violations], own)
         if answer.decision == "deny":
             return answer
-        if missed := [v for v in allowed if not allowances.use(home, v.rule.id, now, event.delivery)]:
+        if missed := [v for v in allowed if not allowances.use(home, v.rule.id, now, delivery)]:
             return self._deny(missed, own)
         if broken:
             asked = verdicts.question(broken, event.client.abilities.size_cap // 2)
@@ -181,9 +183,18 @@ class Guard:
     def _rest(self, settled: Sequence[str], own: InForce | None = None) -> Answer:
         """The answer to a call that no guard denies. Most are none of the store's business, and end here."""
         event = self._event
-        weakening = [*own_commands.of_calls(event.calls), *own_commands.of_tool(event.tool, event.arguments)]
+        root = own.root if own and own.is_current and not own.parent else None
+        changes = locate([*event.writes, *shell_writes(event.calls)], event.cwd, root)
+        weakening = [
+            *own_commands.of_calls(event.calls),
+            *own_commands.of_tool(event.tool, event.arguments),
+            *own_commands.of_changes(changes, self._settings.home, root),
+        ]
         if self._store and (
-            weakening or event.schedules or event.tool == "recall" or self._edits_under_rules(own)
+            weakening
+            or event.schedules
+            or event.tool == "recall"
+            or _edits_under_rules(changes, own, root, event.cwd)
         ):
             return self._store().respond(settled)
         if weakening and self._settings.confirm_changes:
@@ -191,21 +202,15 @@ class Guard:
             return Answer(text, "ask" if event.can_ask else "deny")
         return Answer()
 
-    def _edits_under_rules(self, own: InForce | None) -> bool:
-        """Whether the call may change a file that a rule is about or is kept in, or whose old text is to be noted."""
-        event, root = self._event, own.root if own and own.is_current and not own.parent else None
-        changes = locate([*event.writes, *islice(shell_writes(event.calls), _MAX_LOOKED_AT)], event.cwd, root)
-        if (
-            not (changes and own and root)
-            or len(changes) >= _MAX_LOOKED_AT
-            or project_root(event.cwd) != root
-        ):
-            return bool(changes)
-        ours = {self._settings.home, Path(os.path.realpath(self._settings.home)), root / SHARED_FOLDER}
-        return any(
-            change.deletes
-            or any(map((root / change.path).is_relative_to, ours))
-            or (change.added and not change.removed and os.path.isfile(root / change.path))
-            or own.rules.is_ruled(change.path)
-            for change in changes
-        )
+
+def _edits_under_rules(changes: Sequence[Write], own: InForce | None, root: Path | None, cwd: Path) -> bool:
+    """Whether a rule may be about a changed file or be kept in it, or the file's old text is to be noted."""
+    if not (changes and own and root) or project_root(cwd) != root:
+        return bool(changes)
+    return any(
+        change.deletes
+        or change.path.startswith(f"{SHARED_FOLDER}/")
+        or (change.added and not change.removed and os.path.isfile(root / change.path))
+        or own.rules.is_ruled(change.path)
+        for change in changes
+    )

@@ -53,6 +53,8 @@ def resolve_project(
             with store.write(None if placement.moves else [placement.key], wait=wait) as tx:
                 cause = Cause(new_id(), stamp(utc_now()), author)
                 key, notice = _settle(tx, checkout, cause, may_move=placement.moves)
+            if placement.moves:
+                store.snapshot.drop_checkouts()
             if notice:
                 tell(notice)
             return key

@@ -81,8 +81,10 @@ class Store:
         with self.engine.writing(spaces, durable, wait) as connection:
             changed = connection.changed_rules = set()
             yield Transaction(self.engine, connection)
+            for space in changed:
+                self.snapshot.announce_change(space)
         if changed:
-            with suppress(StoreError):  # The write has succeeded. The next call finds the copy out of date.
+            with suppress(StoreError):  # The write has succeeded, and the announcement stands.
                 self.update_snapshot(sorted(changed))
 
     def update_snapshot(self, spaces: Sequence[str], *, afresh: bool = False) -> None:
@@ -97,6 +99,8 @@ class Store:
                 for space in behind:
                     rules, ruled = tx.memories.pinned_or_guarding([space]), tx.memories.ruled_paths(space)
                     self.snapshot.save_space(space, SpaceCopy(stamps[space], rules, ruled))
+            for space in spaces:
+                self.snapshot.settle(space)
             if not behind:
                 return
             with self.read() as tx:

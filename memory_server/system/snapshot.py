@@ -5,6 +5,7 @@ hold there. Reading them needs no lock and no slow import, and they outlast a da
 """
 
 import json
+import os
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import lru_cache
@@ -36,6 +37,8 @@ class CheckoutCopy(NamedTuple):
     project: str | None
     global_space: str
     writer: str | None
+    #: Its first commit is not known, so its next commit or pull may show it to be another project.
+    is_unborn: bool
     #: The root of the repository around a submodule.
     parent: str | None
     #: The repository's revision, the listing of .memory/ and the project's stamp, for which the rest was worked out.
@@ -89,6 +92,21 @@ class Snapshot:
         with suppress(OSError, ValueError, TypeError):
             return CheckoutCopy(**json.loads(self._file("checkout", str(root or "")).read_bytes()))
         return None
+
+    def announce_change(self, space: str) -> None:
+        """Mark the copy as doubtful before a commit, in case the writer dies before it has rewritten it."""
+        with suppress(OSError):
+            private_folder(self._folder)
+            self._file("changing", space).touch(0o600)
+
+    def is_changing(self, space: str) -> bool:
+        """Whether a change was announced, and the copy has not been checked since."""
+        return os.path.exists(self._file("changing", space))
+
+    def settle(self, space: str) -> None:
+        """Note that the copy has been checked against the store."""
+        with suppress(OSError):
+            self._file("changing", space).unlink()
 
     def save_space(self, space: str, copy: SpaceCopy) -> None:
         """Replace the copy of a space's rules."""

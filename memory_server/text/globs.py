@@ -116,7 +116,7 @@ def _lacks_a_piece(pattern: str, path: str) -> bool:
 
 
 def _matches(pattern: str, path: str) -> bool:
-    if pattern == ".":
+    if pattern in (".", "/"):
         return True
     if _lacks_a_piece(pattern, path):
         return False

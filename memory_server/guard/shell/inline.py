@@ -25,6 +25,7 @@ _CHANGES = {
 _DELETES = {"unlink": 0, "os.unlink": 1, "os.remove": 1, "rmtree": 1, "move": 1, "os.rename": 1}
 _RUNS = ("os.system", "subprocess.run", "subprocess.call", "subprocess.check_call", "subprocess.check_output")
 _STRING = r"""\s{0,9}(?:'([^'\n]{1,500})'|"([^"\n]{1,500})"|`([^`\n]{1,500})`|(\w{1,80}))"""
+_QUOTED = r"""'(?:[^'\\\n]|\\.){0,2000}+'|"(?:[^"\\\n]|\\.){0,2000}+"|`(?:[^`\\]|\\.){0,20000}+`"""
 #: The same for JavaScript, Ruby and PHP, where the file is the first argument.
 _OTHER_CHANGES = r"\b(writeFile|appendFile|File\.write|Bun\.write|writeTextFile|file_put_contents|unlink|rm|File\.delete)(?:Sync)?\("
 
@@ -130,9 +131,11 @@ def changes(language: str, code: str) -> list[Change]:
     removed = " ".join(re.findall(r"\.(?:replace|replaceAll|g?sub)\(([^,\n]{1,300}),", code)).replace(
         "\\", ""
     )
+    # Only a quoted text can be what is written. The rest is the program, which may well print or call anything.
+    code_quoted = "\n".join(found[0] for found in re.finditer(_QUOTED, code))
     # What is replaced stands in the code too, so it counts as removed twice.
     return [
-        (path, code, removed * 2, found[1] in ("unlink", "rm", "File.delete"))
+        (path, code_quoted, removed * 2, found[1] in ("unlink", "rm", "File.delete"))
         for found in list(re.finditer(_OTHER_CHANGES, code))[:50]
         if (path := _first_argument(code, found.end()))
     ]

@@ -12,6 +12,7 @@ from memory_server.guard.shell.arguments import (
     UNSURE,
     VALUE,
     Arguments,
+    Syntax,
     arguments,
     pairs,
     sorted_words,
@@ -30,8 +31,8 @@ _RUN_SCRIPTS = SHELLS | {"eval", "source", "."}
 _COMMON_VERBS = frozenset(
     {"run", "exec", "get", "list", "ls", "show", "view", "help", "logs", "describe", "plan"}
 )
-#: For these a lone star is the shell's, and means every file.
-_TAKE_FILES = frozenset({"rm", "cp", "mv", "chmod", "chown", "git add"})
+#: For these, a pattern's first word may also be the value of an option that names a host, a database or an account.
+_NAME_A_TARGET = _DATABASE_CLIENTS | frozenset(tools.NAME_A_TARGET.split())
 
 
 def forbids(pattern: str, found: Sequence[Call]) -> bool:
@@ -185,15 +186,21 @@ def _same(word: str, wanted: str) -> bool:
     return (word.rstrip("/").removeprefix("./") or word) == (wanted.rstrip("/").removeprefix("./") or wanted)
 
 
-def _has_option(options: set[str], wanted: str) -> bool:
+def _has_option(options: set[str], wanted: str, syntax: Syntax) -> bool:
     if wanted in options or f"{wanted}?" in options:
         return True
-    return "*" in wanted and any(fnmatchcase(option.removesuffix("?"), wanted) for option in options)
+    if "*" not in wanted:
+        return False
+    # A call's options stand under their usual names, and `--force*` must find the one that became `-f`.
+    other_names = (name for name, usual in syntax.options.items() if options.issuperset(usual))
+    return any(fnmatchcase(option.removesuffix("?"), wanted) for option in (*options, *other_names))
 
 
 def _fits(wanted: Arguments, meaning: tuple[set[str], list[tuple[str, int]]]) -> bool:
     options, operands = meaning
-    if not all(_has_option(options, option) for option in wanted.options if not option.endswith("?")):
+    if not all(
+        _has_option(options, option, wanted.syntax) for option in wanted.options if not option.endswith("?")
+    ):
         return False
     # An operand after an unknown option may be its value, which the call may give as `--name=value`.
     spelt = {
@@ -201,8 +208,8 @@ def _fits(wanted: Arguments, meaning: tuple[set[str], list[tuple[str, int]]]) ->
         for option in wanted.options
         if option[-1] == "?" and option[:-1] in options
     }
-    # `npm publish *` means any arguments, as it does in a client's permission rules.
-    any_words = wanted.syntax.path not in _TAKE_FILES
+    # `npm publish *` means any arguments, as it does in a client's permission rules. For `rm` it means every file.
+    any_words = wanted.program != "rm"
     needed = [word for word, kind in wanted.operands if kind != VALUE and word not in spelt]
     verbs = _count_verbs(wanted, needed)
     needed = [word for word in needed if word != "*" or not any_words]
@@ -210,7 +217,9 @@ def _fits(wanted: Arguments, meaning: tuple[set[str], list[tuple[str, int]]]) ->
     for word, kind in operands:
         if n == len(needed):
             break
-        if _same(word, needed[n]) and not (n < verbs and kind == VALUE):
+        if _same(word, needed[n]) and not (
+            n < verbs and kind == VALUE and wanted.program not in _NAME_A_TARGET
+        ):
             n += 1
         elif n < verbs and (kind == OPERAND or (kind == UNSURE and word in _COMMON_VERBS)):
             return False  # A subcommand comes first: `npm run install` is not `npm install`.

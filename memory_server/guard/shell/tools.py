@@ -132,6 +132,7 @@ VALUED = {
     "prettier": "--config --ignore-path --plugin --log-level --parser",
     "eslint": "-c --config --ignore-pattern --ignore-path --ext --rule",
     "ruff": "--config --exclude --extend-exclude --select --ignore",
+    "volta run": "--node --npm --pnpm --yarn --env",
     "black": "--config --exclude --extend-exclude -l",
     "grep": "-e -f -m -A -B -C --include --exclude --exclude-dir",
     "rg": "-e -f -g --glob -t --type -m -A -B -C",
@@ -376,6 +377,7 @@ OWN_VERBS = {
     "bun": "add install remove update link unlink patch pm publish init create run x test build upgrade",
 }
 #: Programs that take statements for a database, as an argument or on their input.
+NAME_A_TARGET = "kubectl helm aws gcloud az fly heroku pg_dump pg_restore dropdb mysqldump ssh"
 DATABASE_CLIENTS = (
     "psql pgcli mysql mycli sqlite3 duckdb sqlcmd sqlplus mongosh mongo redis-cli clickhouse clickhouse-client cockroach "
     "cqlsh bq snowsql usql turso wrangler supabase prisma mysqladmin"

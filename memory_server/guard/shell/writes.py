@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from memory_server.guard.shell.arguments import Arguments, arguments
 from memory_server.guard.shell.call import Call, printed
-from memory_server.guard.shell.wrappers import SOME_FILE, files_listed_by, files_piped_to
+from memory_server.guard.shell.wrappers import INTERPRETERS, SOME_FILE, files_listed_by, files_piped_to
 
 # Programs and subcommands that change the files that are their operands, under the way in which they do:
 #   deletes   the file goes, and with a folder all that is in it
@@ -29,7 +29,8 @@ _HOW = {
     "folders --write --fix --apply": "biome check, biome format, biome lint",
     "folders -i --in-place": "clang-format, autopep8, yapf",
     "folders -a -A --autocorrect": "rubocop",
-    "folders !--check !--diff !--check-only": "black, isort, ruff format, rustfmt, go fmt, deno fmt, dprint fmt",
+    "folders !--check !--diff !--check-only": "black, isort, sqlfluff fix, sqlfluff format, "
+    "ruff format, rustfmt, go fmt, deno fmt, dprint fmt",
 }
 _CHANGERS = {name: how.split() for how, names in _HOW.items() for name in names.split(", ")}
 #: Options whose value is a file that is written, and those whose value is a folder that is written into.
@@ -95,7 +96,8 @@ def writes(call: Call) -> Iterator[Write]:
     given = arguments(call)
     for path in call.outputs:
         added, removed = _edits(_scripts(given)[0]) if given.program in ("sed", "awk") else ("", "")
-        yield Write(path, printed(call) + added, removed)
+        # What an interpreter is fed is its program, and not its output.
+        yield Write(path, ("" if call.family in INTERPRETERS else printed(call)) + added, removed)
     if not given.options.isdisjoint(given.syntax.reading):
         return
     subcommands = (" ".join([given.program, *given.plain[:depth]]) for depth in (1, 2))

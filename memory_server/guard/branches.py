@@ -1,0 +1,62 @@
+"""Which branch each call of a command runs on, where earlier calls change that."""
+
+import os
+from dataclasses import replace
+from itertools import pairwise
+from pathlib import Path
+
+from memory_server.guard.shell.parse import Call
+
+#: The options with which git's `checkout` and `switch` name a new branch.
+_NEW_BRANCH = ("-b", "-B", "-c", "-C", "--create", "--orphan")
+_THIS_BRANCH = ("HEAD", "@", "$(git branch --show-current)", "$(git rev-parse --abbrev-ref HEAD)")
+
+
+class Branches:
+    """Is told of one checkout's calls in order."""
+
+    def __init__(self, current: str | None) -> None:
+        self._current = current
+        self._previous: str | None = None
+        self._has_new_checkout = False
+
+    def of(self, folder: Path) -> str | None:
+        """The branch of a call in this folder now. That of a checkout that the command itself makes is unknown."""
+        return None if self._has_new_checkout and not os.path.isdir(folder) else self._current
+
+    def follow(self, call: Call, folder: Path) -> None:
+        """Take in a call that has been judged."""
+        if call.program != "git":
+            return
+        self._has_new_checkout |= not {"worktree", "clone", "init"}.isdisjoint(call.words[:4])
+        if branch := self._switched_to(call, folder):
+            self._current, self._previous = branch, self._current
+
+    def _switched_to(self, call: Call, folder: Path) -> str | None:
+        verb = next((n for n, word in enumerate(call.words[:4]) if word in ("checkout", "switch")), None)
+        if verb is None or "--" in call.words:
+            return None
+        arguments = call.words[verb + 1 :]
+        if named := [name for option, name in pairwise(arguments) if option in _NEW_BRANCH]:
+            return named[0]
+        from memory_server.system.git import git
+
+        if "-" in arguments:
+            return self._previous or git(folder, "rev-parse", "--abbrev-ref", "@{-1}").strip()
+        operands = [word for word in arguments if not word.startswith("-")]
+        if len(operands) != 1:
+            return None
+        name = operands[0]
+        is_file = call.words[verb] == "checkout" and (
+            os.path.lexists(folder / name) or git(folder, "ls-files", "--", name)
+        )
+        return None if is_file else name
+
+
+def with_branch_named(call: Call, branch: str | None) -> list[Call]:
+    """The call; and for a push of the current branch, also the same with that branch's name."""
+    if not (branch and call.program == "git" and "push" in call.words) or set(call.words).isdisjoint(
+        _THIS_BRANCH
+    ):
+        return [call]
+    return [call, replace(call, words=tuple(branch if word in _THIS_BRANCH else word for word in call.words))]
