@@ -78,14 +78,15 @@ def growth(what):
                     taken[count, server] = times(box, names)
     for server in (False, True):
         for name in names:
-            few, many = (taken[count, server][name] for count in (300, most))
-            yield f"{most:,} {what}", name, server, round(few), round(many), round(many / few, 1)
+            # The machine's speed drifts between the two runs, so each counts in its own starts of Python.
+            few, many = (taken[count, server][name] / taken[count, server]["python"] for count in (300, most))
+            yield f"{most:,} {what}", name, server, round(few, 1), round(many, 1), round(many / few, 1)
 
 
 if __name__ == "__main__":
     print(machine())
     alone()
     print_table(
-        ["Rules", "Call", "Server", "ms at 300", "ms", "Times"],
+        ["Rules", "Call", "Server", "Starts at 300", "Starts", "Times"],
         [row for what in MANY for row in growth(what)],
     )

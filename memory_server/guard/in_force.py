@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from memory_server.guard.rule_set import RuleSet
-from memory_server.memory import SHARED_FOLDER, Memory
+from memory_server.memory import SHARED_FOLDER, Memory, digest
 from memory_server.system.files import listing_digest
 from memory_server.system.repository import branch_of, changed_at, common_dir_of, git_dir_of, revision_of
 from memory_server.system.snapshot import CheckoutCopy, Snapshot, SpaceCopy, fields_of
@@ -66,7 +66,8 @@ def _rule_set(own: SpaceCopy, everywhere: SpaceCopy, expired: frozenset[str], di
     here = json.loads(differing)
     rules = [m for m in (*own.rules, *everywhere.rules) if m.id not in here and m.id not in expired]
     rules += [Memory(**fields) for fields in here.values() if fields]
-    return RuleSet(rules, ["."] if here else own.ruled_paths + everywhere.ruled_paths)
+    version = digest(own.stamp, everywhere.stamp, sorted(expired), differing)
+    return RuleSet(rules, ["."] if here else own.ruled_paths + everywhere.ruled_paths, version)
 
 
 def from_snapshot(snapshot: Snapshot, root: Path | None, now: datetime) -> InForce | None:

@@ -19,10 +19,12 @@ def ended(home: Path, in_force: InForce) -> list[str]:
     Patterns are compared and not ids, so a guard that passes to another wording has not ended.
     """
     path = home / GUARD_FOLDER / f"guarded-{digest(str(in_force.root))}"
-    guarded = reduce(or_, (each.rules.guarded for each in in_force.chain))
-    if guarded == (before := read_note(path)):
+    versions = {str(each.project): each.rules.version for each in in_force.chain}
+    if read_note(path.with_suffix(".version")) == versions:
         return []
+    before, guarded = read_note(path), reduce(or_, (each.rules.guarded for each in in_force.chain))
     write_note(path, guarded)
+    write_note(path.with_suffix(".version"), versions)
     lost = {pattern: was[0] for pattern, was in before.items() if pattern not in guarded}
     limited = {
         pattern: now[0]

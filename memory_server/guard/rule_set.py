@@ -13,11 +13,12 @@ from memory_server.text.globs import covers, exceptions, inclusions
 class RuleSet:
     """Pinned and guarding memories, arranged so that thousands cost a call little. A server keeps it between calls.
 
-    `ruled_paths` are globs that cover each file that any other constraint is about.
+    `ruled_paths` are globs that cover each file that any other constraint is about. Sets from the
+    snapshot that have the same `version` are equal.
     """
 
-    def __init__(self, rules: list[Memory], ruled_paths: Sequence[str] = (".",)) -> None:
-        self.all, self._ruled_paths = rules, ruled_paths
+    def __init__(self, rules: list[Memory], ruled_paths: Sequence[str] = (".",), version: str = "") -> None:
+        self.all, self._ruled_paths, self.version = rules, ruled_paths, version
 
     @cached_property
     def on_commands(self) -> list[Memory]:
