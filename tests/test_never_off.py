@@ -71,6 +71,9 @@ def test_each_change_reaches_the_snapshot_before_the_store_is_damaged(box, key):
     ]
     assert alone(box, cwd=str(worktree))[0] == "deny"
     assert "not in the history" in box.cli("allow", key).err and alone(box)[0] is None
+    box.cli("allow", key, "--for", "1h")
+    box.cli("allow", key, "--end")
+    assert alone(box)[0] == "deny"
     verdict, message = alone(box, "sudo ls", cwd=str(other))
     assert verdict == "deny" and "could not get this project's rules" in message
 
@@ -208,6 +211,7 @@ def test_a_guard_holds_only_on_its_branches_and_in_its_folders(store):
     assert [decision(store, command) for command in denied + passed] == ["deny"] * 4 + [None] * 3
     assert decision(store, "npm ci", cwd=str(store.project / "web")) == "deny"
     store.git("checkout", "-qb", "topic")
+    assert decision(store, "git worktree add ../m main && cd ../m && git commit") == "deny"
     assert (decision(store, "git commit"), decision(store, "git switch main; git commit")) == (None, "deny")
     store.git("checkout", "-q", "main")
     store.write("gone.txt", "")
@@ -218,6 +222,7 @@ def test_a_guard_holds_only_on_its_branches_and_in_its_folders(store):
         "git checkout gone.txt && git commit",
     ):
         assert decision(store, command) == "deny"
+    assert decision(store, "git worktree list && mkdir n && cd n && git commit") == "deny"
     for command in ("git switch - && git commit", "git worktree add -b n in && cd in && git commit"):
         assert decision(store, command) is None
 

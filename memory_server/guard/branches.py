@@ -18,17 +18,25 @@ class Branches:
     def __init__(self, current: str | None) -> None:
         self._current = current
         self._previous: str | None = None
-        self._has_new_checkout = False
+        #: The checkouts that the command itself makes, each with its branch if that is spelt out.
+        self._made: dict[Path, str | None] = {}
 
-    def of(self, folder: Path) -> str | None:
-        """The branch of a call in this folder now. That of a checkout that the command itself makes is unknown."""
-        return None if self._has_new_checkout and not os.path.isdir(folder) else self._current
+    def of(self, folder: Path, *, is_inside: bool) -> str | None:
+        """The branch of a call in this folder now. `is_inside` says whether the folder lies in the checkout."""
+        made = [branch for root, branch in self._made.items() if folder.is_relative_to(root)]
+        return made[-1] if made else self._current if is_inside else None
 
     def follow(self, call: Call, folder: Path) -> None:
         """Take in a call that has been judged."""
         if call.program != "git":
             return
-        self._has_new_checkout |= not {"worktree", "clone", "init"}.isdisjoint(call.words[:4])
+        if call.words[1:3] == ("worktree", "add"):
+            named = [name for option, name in pairwise(call.words) if option in _NEW_BRANCH]
+            operands = [
+                w for before, w in pairwise(call.words[2:]) if w[:1] != "-" and before not in _NEW_BRANCH
+            ]
+            for path in operands[:1]:
+                self._made[Path(os.path.normpath(folder / path))] = next(iter(named + operands[1:]), None)
         if branch := self._switched_to(call, folder):
             self._current, self._previous = branch, self._current
 
@@ -44,7 +52,7 @@ class Branches:
         if "-" in arguments:
             return self._previous or git(folder, "rev-parse", "--abbrev-ref", "@{-1}").strip()
         operands = [word for word in arguments if not word.startswith("-")]
-        if len(operands) != 1:
+        if len(operands) != 1 or operands[0] in _THIS_BRANCH or "*" in operands[0]:
             return None
         name = operands[0]
         is_file = call.words[verb] == "checkout" and (

@@ -21,7 +21,9 @@ _REGEX_IN_COMMAND = (
     (r"(?<=\w)\.[*+](?=-| --)|(?<=\s)\.\*(?=-| -)|^\.\*|(?<=\w)\.\*(?=\w)", " "),
     (r"(?<![$<])\((?:\?:)?([\w -]{1,80})\|[\w |-]{1,200}\)", r"\1"),
 )
-_PLACEHOLDER = r" (?:\.\.\.|…|\[[A-Za-z_ -]{3,40}\](?:\.\.\.)?|<[\w -]{1,40}>)(?= |$)"
+_PLACEHOLDER = r" (?:\.\.\.|…|\[[A-Za-z_ ]{4,40}\](?:\.\.\.)?|<[\w -]{1,40}>)(?= |$)"
+#: A bar between calls of these is meant as "or".
+_READ_NO_PIPE = ("npm", "pnpm", "yarn", "bun", "pip", "uv", "cargo", "make", "git")
 _FILE_RULE = r"(?:Edit|Write|MultiEdit|Read)\((.+)\)"
 #: Content is plain text. Code holds these too, but seldom as what a rule forbids.
 _REGEX_IN_CONTENT = r"(?<=\w)\\s[+*](?=[\w\\=(])|(?<=\w)\\\.(?=\w+\\\()"
@@ -113,12 +115,7 @@ def _notation_fault(text: str) -> str | None:
         return f"it has a placeholder, and further arguments match anyway. Write {_quoted(plain)}"
     options = [text] if "${" in text else alternatives(text)[::-1]
     sides = text.split("|")
-    # Two commands with arguments and no space between them are a choice, and no pipe.
-    if (
-        len(sides) > 1
-        and all(" " in side and side == side.strip() for side in sides)
-        and " -" not in sides[-1]
-    ):
+    if all(side.strip().partition(" ")[0] in _READ_NO_PIPE for side in sides) and len(sides) > 1:
         options = sides
     if len(options) > 1:
         return f"it lists alternatives. Give one pattern for each: {', '.join(map(_quoted, options[:3]))}"

@@ -54,15 +54,17 @@ class RuleSet:
 
     @cached_property
     def guarded(self) -> dict[str, list[str]]:
-        """Each forbidden pattern, with the id of its rule and then all that limits it."""
+        """Each forbidden pattern, with the id of its least limited rule and then all that limits it."""
         found: dict[str, list[str]] = {}
         for m in self.all:
             limits = [m.id, *m.only_on, *m.only_in, *["ask"] * m.ask]
-            found |= dict.fromkeys(m.forbid_commands, limits) if m.forbid_commands else {}
-            if m.forbid_paths:
-                found |= dict.fromkeys(
-                    inclusions(m.forbid_paths), limits + sorted(exceptions(m.forbid_paths))
-                )
-            if m.forbid_content:
-                found |= dict.fromkeys(m.forbid_content, limits + m.paths)
+            kinds = (
+                (m.forbid_commands, limits),
+                (inclusions(m.forbid_paths), limits + sorted(exceptions(m.forbid_paths))),
+                (m.forbid_content, limits + m.paths),
+            )
+            for patterns, own in kinds:
+                for pattern in patterns:
+                    if len(own) <= len(found.get(pattern, own)):
+                        found[pattern] = own
         return found

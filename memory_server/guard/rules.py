@@ -103,7 +103,7 @@ class Judge:
             if (holder := place.under[0]) not in branches:
                 branches[holder] = Branches(holder.branch)
             is_inside = holder.root is not None and place.path.is_relative_to(holder.root)
-            branch = branches[holder].of(place.path) if is_inside else None
+            branch = branches[holder].of(place.path, is_inside=is_inside)
             placed += [(each, place._replace(branch=branch)) for each in with_branch_named(call, branch)]
             # Following may start git, so it is done only where a later verdict can turn on it.
             if needs_branches or any(each.rules.has_branch_limits for each in place.under):

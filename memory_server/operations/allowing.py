@@ -27,21 +27,8 @@ class Allowed:
 def allow(caller: Caller, keys: Sequence[str], duration: str | None) -> Allowed:
     """Let the next call through each of these guards, or all calls for a while."""
     until = caller.now() + (_UNUSED_LIFETIME if duration is None else read_duration(duration))
-    reach, notices = "one call" if duration is None else f"all calls until {stamp(until)[:16]} UTC", []
-    try:
-        rules = _guards(caller, keys)
-        for memory in rules:
-            if causes := not_in_force(memory, caller.now()):
-                raise InvalidInput(f"[{memory.id}] denies nothing. {causes[0]}")
-        _note_in_history(caller, rules, "allowed", reach)
-    except StoreError as error:
-        # The snapshot goes on denying, so the way through must go on too.
-        root = caller.checkout.root if caller.checkout else None
-        copy = from_snapshot(caller.app.store.snapshot, root, caller.now())
-        rules = [m for each in (copy.chain if copy else []) for m in each.rules.all if m.id in keys]
-        if len({memory.id for memory in rules}) < len(set(keys)):
-            raise
-        notices = [f"This is not in the history. {error}"]
+    reach = "one call" if duration is None else f"all calls until {stamp(until)[:16]} UTC"
+    rules, notices = _noted(caller, keys, "allowed", reach)
     for memory in rules:
         allowances.grant(caller.app.settings.home, memory.id, until.timestamp(), once=duration is None)
     return Allowed(rules, until, notices)
@@ -49,11 +36,28 @@ def allow(caller: Caller, keys: Sequence[str], duration: str | None) -> Allowed:
 
 def withdraw(caller: Caller, keys: Sequence[str]) -> list[Memory]:
     """End the allowances of these guards."""
-    rules = _guards(caller, keys)
+    rules, _ = _noted(caller, keys, "guarded again", None)
     for memory in rules:
         allowances.withdraw(caller.app.settings.home, memory.id)
-    _note_in_history(caller, rules, "guarded again", None)
     return rules
+
+
+def _noted(
+    caller: Caller, keys: Sequence[str], action: str, reason: str | None
+) -> tuple[list[Memory], list[str]]:
+    """The named rules, with the action in their history; and a notice if that could not be written."""
+    try:
+        rules = _guards(caller, keys)
+        _note_in_history(caller, rules, action, reason)
+    except StoreError as error:
+        # The snapshot goes on denying, so the way through must go on too.
+        root = caller.checkout.root if caller.checkout else None
+        copy = from_snapshot(caller.app.store.snapshot, root, caller.now())
+        rules = [m for each in (copy.chain if copy else []) for m in each.rules.all if m.id in keys]
+        if len({memory.id for memory in rules}) < len(set(keys)):
+            raise
+        return rules, [f"This is not in the history. {error}"]
+    return rules, []
 
 
 def _guards(caller: Caller, keys: Sequence[str]) -> list[Memory]:
@@ -69,6 +73,8 @@ def _guards(caller: Caller, keys: Sequence[str]) -> list[Memory]:
             raise InvalidInput(
                 f"[{rules[-1].id}] has no guard, so it denies nothing. A denial names the id to give."
             )
+        if causes := not_in_force(rules[-1], caller.now()):
+            raise InvalidInput(f"[{rules[-1].id}] denies nothing. {causes[0]}")
     return rules
 
 

@@ -71,7 +71,7 @@ def restore_backup(app: App, backup: Path | None) -> tuple[Path, Path | None]:
     """Go back to this backup or the latest. Gives the one used, and where the replaced store was put."""
     _require_sqlite(app)
     restored = backups.restore_store(app.settings.home, backup)
-    app.store.snapshot.drop_checkouts()
+    app.store.snapshot.drop_checkouts(lambda copy: copy.project is not None)
     open_store(Caller(app, app.checkout(), "cli"))
     return restored
 

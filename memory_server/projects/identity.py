@@ -54,7 +54,9 @@ def resolve_project(
                 cause = Cause(new_id(), stamp(utc_now()), author)
                 key, notice = _settle(tx, checkout, cause, may_move=placement.moves)
             if placement.moves:
-                store.snapshot.drop_checkouts()
+                store.snapshot.drop_checkouts(
+                    lambda copy: copy.project in {placement.absorbs, placement.leaves} - {None}
+                )
             if notice:
                 tell(notice)
             return key

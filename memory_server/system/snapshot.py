@@ -6,7 +6,7 @@ hold there. Reading them needs no lock and no slow import, and they outlast a da
 
 import json
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
@@ -129,16 +129,11 @@ class Snapshot:
             with suppress(OSError):
                 path.unlink()
 
-    def drop_checkouts(self) -> None:
-        """Have each checkout's file made anew, since it may belong to another project by now."""
+    def drop_checkouts(self, is_outdated: Callable[[CheckoutCopy], bool]) -> None:
+        """Delete the files of these checkouts. One that is still in use gets a new one."""
         for path in self._folder.glob("checkout-*"):
-            path.unlink(missing_ok=True)
-
-    def drop_vanished(self) -> None:
-        """Delete the files of checkouts that are gone."""
-        for path in self._folder.glob("checkout-*"):
-            with suppress(OSError, ValueError, LookupError):
-                if not Path(json.loads(path.read_bytes())["root"]).exists():
+            with suppress(OSError, ValueError, TypeError):
+                if is_outdated(CheckoutCopy(**json.loads(path.read_bytes()))):
                     path.unlink()
 
     def erase(self, ids: Iterable[str]) -> None:

@@ -2,6 +2,7 @@
 
 import time
 from contextlib import suppress
+from pathlib import Path
 
 from memory_server.core import Core
 from memory_server.errors import StoreError
@@ -24,7 +25,7 @@ def expire_records(core: Core) -> int:
             with suppress(OSError):
                 if time.time() - path.stat().st_mtime > seconds:
                     path.unlink()
-    core.store.snapshot.drop_vanished()
+    core.store.snapshot.drop_checkouts(lambda copy: not Path(copy.root).exists())
     with suppress(StoreError):  # A damaged past must not stop the backups. `doctor` names it.
         expire_episodes(core)
     if not core.conversations.exists():

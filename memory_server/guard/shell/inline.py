@@ -25,6 +25,7 @@ _CHANGES = {
 _DELETES = {"unlink": 0, "os.unlink": 1, "os.remove": 1, "rmtree": 1, "move": 1, "os.rename": 1}
 _RUNS = ("os.system", "subprocess.run", "subprocess.call", "subprocess.check_call", "subprocess.check_output")
 _STRING = r"""\s{0,9}(?:'([^'\n]{1,500})'|"([^"\n]{1,500})"|`([^`\n]{1,500})`|(\w{1,80}))"""
+_JAVASCRIPT = ("node", "tsx", "ts-node", "deno", "bun")
 _QUOTED = r"""'(?:[^'\\\n]|\\.){0,2000}+'|"(?:[^"\\\n]|\\.){0,2000}+"|`(?:[^`\\]|\\.){0,20000}+`"""
 #: The same for JavaScript, Ruby and PHP, where the file is the first argument.
 _OTHER_CHANGES = r"\b(writeFile|appendFile|File\.write|Bun\.write|writeTextFile|file_put_contents|unlink|rm|File\.delete)(?:Sync)?\("
@@ -123,6 +124,12 @@ def _first_argument(code: str, start: int) -> str:
     return (found[1] or found[2] or found[3] or "") if found else ""
 
 
+def quoted_in(javascript: str) -> str:
+    """The strings of a program. Only they can be what it writes: the rest may well print or call anything."""
+    found = re.findall(rf"/\*[^*]{{0,2000}}+\*/|//[^\n]*+|({_QUOTED})", javascript[:_MAX_CODE_CHARS])
+    return "\n".join(found)
+
+
 def changes(language: str, code: str) -> list[Change]:
     """The files that the code changes."""
     if language == "python":
@@ -131,11 +138,10 @@ def changes(language: str, code: str) -> list[Change]:
     removed = " ".join(re.findall(r"\.(?:replace|replaceAll|g?sub)\(([^,\n]{1,300}),", code)).replace(
         "\\", ""
     )
-    # Only a quoted text can be what is written. The rest is the program, which may well print or call anything.
-    code_quoted = "\n".join(found[0] for found in re.finditer(_QUOTED, code))
+    written = quoted_in(code) if language in _JAVASCRIPT else code
     # What is replaced stands in the code too, so it counts as removed twice.
     return [
-        (path, code_quoted, removed * 2, found[1] in ("unlink", "rm", "File.delete"))
+        (path, written, removed * 2, found[1] in ("unlink", "rm", "File.delete"))
         for found in list(re.finditer(_OTHER_CHANGES, code))[:50]
         if (path := _first_argument(code, found.end()))
     ]

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from memory_server.guard.shell.arguments import Arguments, arguments
 from memory_server.guard.shell.call import Call, printed
-from memory_server.guard.shell.wrappers import INTERPRETERS, SOME_FILE, files_listed_by, files_piped_to
+from memory_server.guard.shell.wrappers import SOME_FILE, files_listed_by, files_piped_to
 
 # Programs and subcommands that change the files that are their operands, under the way in which they do:
 #   deletes   the file goes, and with a folder all that is in it
@@ -96,8 +96,13 @@ def writes(call: Call) -> Iterator[Write]:
     given = arguments(call)
     for path in call.outputs:
         added, removed = _edits(_scripts(given)[0]) if given.program in ("sed", "awk") else ("", "")
-        # What an interpreter is fed is its program, and not its output.
-        yield Write(path, ("" if call.family in INTERPRETERS else printed(call)) + added, removed)
+        # A bare `node` is fed its program, and not its output.
+        if call.family == "node" and call.words[1:] in ((), ("-",)):
+            from memory_server.guard.shell.inline import quoted_in
+
+            yield Write(path, quoted_in(call.fed))
+        else:
+            yield Write(path, printed(call) + added, removed)
     if not given.options.isdisjoint(given.syntax.reading):
         return
     subcommands = (" ".join([given.program, *given.plain[:depth]]) for depth in (1, 2))
