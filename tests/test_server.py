@@ -4,6 +4,7 @@ import socket
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 
 import mcp_types
 import pytest
@@ -130,3 +131,51 @@ def test_the_demo_finds_its_memories_again(box):
     for answer, expected in zip(answers, ("PostgreSQL", "billing", "Node 18", "No memories"), strict=True):
         assert expected in answer.splitlines()[1]
     assert box.texts() == []
+
+
+@contextmanager
+def by_hand(box, *arguments):
+    """A server in the home folder, and a function that sends it messages and returns its next one."""
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with box.spawn("serve", *arguments, cwd=box.user_home, **pipes) as server:
+
+        def send(*messages):
+            for message in messages:
+                print(json.dumps({"jsonrpc": "2.0"} | message), file=server.stdin, flush=True)
+            return json.loads(server.stdout.readline())
+
+        yield send
+
+
+def remembering(text, **more):
+    return {
+        "id": text,
+        "method": "tools/call",
+        "params": {"name": "remember", "arguments": {"text": text, **more}},
+    }
+
+
+def test_a_handshake_after_discovery_is_answered_and_filler_arguments_are_passed_over(box):
+    envelope = {"protocolVersion": "2026-07-28", "clientCapabilities": {}}
+    meta = {f"io.modelcontextprotocol/{name}": value for name, value in envelope.items()}
+    with by_hand(box, "--workspace", box.project) as send:
+        assert "result" in send({"id": 0, "method": "server/discover", "params": {"_meta": meta}}, HELLO)
+        assert send()["result"]["protocolVersion"] == "2024-11-05"
+        templates = send(
+            {"method": "notifications/initialized"}, {"id": 2, "method": "resources/templates/list"}
+        )
+        assert templates["result"]["resourceTemplates"] == []
+        send(remembering("Port 80.", salience=0, wait_for_previous=True))
+    assert [(memory["text"], memory["salience"]) for memory in box.json("list")] == [("Port 80.", 0.4)]
+
+
+def test_roots_may_be_bare_paths_and_may_change(box):
+    other = box.repository("other")
+    with by_hand(box, "--workspace", "${workspaceFolder}") as send:
+        send(HELLO | {"params": HELLO["params"] | {"capabilities": {"roots": {"listChanged": True}}}})
+        for notification, root in (("initialized", box.project), ("roots/list_changed", other)):
+            asked = send({"method": f"notifications/{notification}"}, remembering(f"In {root.name}."))
+            send(
+                {"id": asked["id"], "result": {"roots": [{"uri": "vscode-remote://a/b"}, {"uri": str(root)}]}}
+            )
+    assert (box.texts(), box.texts(cwd=other)) == ([f"In {box.project.name}."], ["In other."])

@@ -15,7 +15,13 @@ Scope = Annotated[Literal["user", "project"], option("--scope", "-s", help="For 
 
 
 @cli.command()
-def serve(project: Project = None) -> None:
+def serve(
+    project: Project = None,
+    workspace: Annotated[
+        str | None,
+        option("--workspace", metavar="DIR", help="The project, if this folder exists and none is known."),
+    ] = None,
+) -> None:
     """Run the MCP server on stdin and stdout."""
     from memory_server.mcp.server import serve
     from memory_server.settings import usable_settings
@@ -23,7 +29,7 @@ def serve(project: Project = None) -> None:
     # A client that does not know the variable passes it on unexpanded.
     settings, faults = usable_settings(project=None if project and "${" in project else project)
     output.notes(faults)
-    serve(settings)
+    serve(settings, workspace)
 
 
 @cli.command()

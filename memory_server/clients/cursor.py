@@ -81,8 +81,8 @@ class Cursor(Client):
         )
 
     def server_arguments(self, *, in_project: bool) -> list[str]:
-        # Cursor expands the workspace variable only in a project's own file.
-        return ["serve", "--project", "${workspaceFolder}"] if in_project else ["serve"]
+        # A user's server starts in the home folder. The window may have no workspace, so that is only a hint.
+        return ["serve", "--project" if in_project else "--workspace", "${workspaceFolder}"]
 
     def hook_settings(self, command: str) -> JsonObject:
         handler = {"command": command, "timeout": HOOK_TIMEOUT_SECONDS}

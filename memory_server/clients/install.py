@@ -20,7 +20,9 @@ from memory_server.memory import utc_now
 from memory_server.system.files import Patchable, private_file, replace_file
 
 #: Our hook command, whether or not it names its client.
-_OUR_HOOK = re.compile(r"(?:memserver(?:\.exe)?|-m memory_server)['\"]? hook(?: --client[ =][\w-]+)?$")
+_OUR_HOOK = re.compile(
+    r"(?:memserver(?:\.exe)?|-m memory_server)['\"]? hook(?: --client[ =][\w-]+)?$", re.IGNORECASE
+)
 # A client started from the desktop lacks the shell's variables. The database URL is never carried over:
 # it may hold a password.
 _CARRIED = ("MEMORY_SERVER_HOME", "MEMORY_SERVER_MODEL", "MEMORY_SERVER_BACKEND")

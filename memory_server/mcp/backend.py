@@ -36,7 +36,7 @@ class Backend:
         self._app: App | None = None
         self._channel: Channel | None = None
         self._logged: set[str] = set()
-        #: The folder that the client's roots named.
+        #: The folder that the client named as its workspace or its root.
         self.root: str | None = None
 
     @property

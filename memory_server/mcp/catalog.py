@@ -5,7 +5,7 @@ from typing import Any
 from memory_server.memory import KINDS
 
 INSTRUCTIONS = """\
-Memory that outlasts compaction and this conversation.
+Memory that outlasts this conversation: `recall` before you choose an approach, and `remember` rules, decisions and dead ends.
 Call `remember` at once when: the user states a lasting rule (constraint, in their words, with its \
 exceptions); a choice is settled (decision, with why and what was rejected); an approach hit a dead end \
 (failure, with the error and the fix).

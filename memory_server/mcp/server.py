@@ -15,7 +15,6 @@ from urllib.request import url2pathname
 
 import anyio
 import mcp_types as types
-from mcp.os.win32.utilities import rebind_std_handle_to_fd
 from mcp.server.context import ServerRequestContext
 from mcp.server.lowlevel import Server
 from mcp.server.stdio import stdio_server
@@ -25,47 +24,14 @@ from memory_server import __version__
 from memory_server.errors import InvalidInput, MemoryServerError
 from memory_server.mcp import catalog
 from memory_server.mcp.backend import Backend
+from memory_server.mcp.transport import Requests, Wire, run_connection
 from memory_server.settings import Settings
 from memory_server.system.fault_log import FaultHandler, describe
 from memory_server.text.escape import one_line, visible
-from memory_server.text.json_text import without_lone_surrogates
 
 Context = ServerRequestContext[Any, Any]
 _STATELESS = "2026-07-28"
 log = logging.getLogger(__name__)
-
-
-class _Requests(anyio.AsyncFile[str]):
-    """The real stdin. Descriptor 0 then leads nowhere, so that no child process can read the protocol.
-
-    The SDK's parser refuses a whole request for one lone surrogate, so those are replaced here.
-    """
-
-    def __init__(self) -> None:
-        super().__init__(os.fdopen(os.dup(0), encoding="utf-8", errors="replace"))
-        with open(os.devnull, "rb") as nothing:
-            os.dup2(nothing.fileno(), 0)
-        rebind_std_handle_to_fd(0)
-
-    async def readline(self) -> str:
-        return without_lone_surrogates(await super().readline())
-
-
-class _Wire(anyio.AsyncFile[str]):
-    """The real stdout. Descriptor 1 then leads to stderr, so that no library can write into the protocol.
-
-    A reply is written at once. The SDK's own stream would pass it to a thread twice, a tenth of a recall.
-    """
-
-    def __init__(self) -> None:
-        super().__init__(os.fdopen(os.dup(1), "w", encoding="utf-8", errors="replace", newline="\n"))
-        os.dup2(2, 1)
-
-    async def write(self, text: Any) -> int:
-        return self.wrapped.write(text)
-
-    async def flush(self) -> None:
-        self.wrapped.flush()
 
 
 class Handlers:
@@ -105,13 +71,13 @@ class Handlers:
     def _call(self, params: types.CallToolRequestParams, may_ask: bool) -> str | None:
         """None if the client should first be asked for its roots."""
         caller = self._backend.caller()
-        from memory_server.mcp.tools import HANDLERS
+        from memory_server.mcp.tools import HANDLERS, meant
 
         if params.name not in HANDLERS:
             raise InvalidInput(f"There is no tool {one_line(params.name, 40)}. Tools: {', '.join(HANDLERS)}.")
         if caller.checkout is None and may_ask:
             return None
-        return HANDLERS[params.name](caller, params.arguments or {})
+        return HANDLERS[params.name](caller, meant(params.arguments or {}))
 
     async def list_resources(self, context: Context, params: object) -> types.ListResourcesResult:
         """Offer the briefing as the only resource."""
@@ -120,6 +86,14 @@ class Handlers:
             uri=catalog.BRIEFING_URI, name="briefing", description=about, mime_type="text/plain"
         )
         return types.ListResourcesResult(resources=[resource])
+
+    async def list_templates(self, context: Context, params: object) -> types.ListResourceTemplatesResult:
+        """There are none, but some clients ask whenever there are resources."""
+        return types.ListResourceTemplatesResult(resource_templates=[])
+
+    async def roots_changed(self, context: Context, params: object) -> None:
+        """The next call that has no project asks for the roots again."""
+        self._backend.root = None
 
     async def read_resource(
         self, context: Context, params: types.ReadResourceRequestParams
@@ -183,11 +157,12 @@ async def _or_protocol_error(work: Callable[[], Any]) -> Any:
         raise MCPError(types.INTERNAL_ERROR, describe(error)) from error
 
 
-def serve(settings: Settings) -> NoReturn:
-    """Serve MCP on stdin and stdout until the client leaves."""
+def serve(settings: Settings, workspace: str | None = None) -> NoReturn:
+    """Serve MCP on stdin and stdout until the client leaves. `workspace` counts where nothing else names a project."""
     logging.getLogger("memory_server").addHandler(FaultHandler(settings.home))
     os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
     backend = Backend(settings)
+    backend.root = workspace if workspace and os.path.isdir(workspace) else None
     handlers = Handlers(backend)
     server: Server[Any] = Server(
         "memory-server",
@@ -196,11 +171,14 @@ def serve(settings: Settings) -> NoReturn:
         on_list_tools=handlers.list_tools,
         on_call_tool=handlers.call_tool,
         on_list_resources=handlers.list_resources,
+        on_list_resource_templates=handlers.list_templates,
         on_read_resource=handlers.read_resource,
         on_list_prompts=handlers.list_prompts,
         on_get_prompt=handlers.get_prompt,
     )
-
+    server.add_notification_handler(
+        "notifications/roots/list_changed", types.NotificationParams, handlers.roots_changed
+    )
     server.middleware.clear()  # The SDK's tracing.
 
     def leave(*_: object) -> NoReturn:
@@ -211,9 +189,9 @@ def serve(settings: Settings) -> NoReturn:
         os._exit(0)
 
     async def run() -> None:
-        async with stdio_server(stdin=_Requests(), stdout=_Wire()) as (incoming, outgoing):
+        async with stdio_server(stdin=Requests(), stdout=Wire()) as (incoming, outgoing):
             backend.start()
-            await server.run(incoming, outgoing, server.create_initialization_options())
+            await run_connection(server, incoming, outgoing)
             await anyio.sleep(0.02)  # For the last reply to be written.
             leave()
 

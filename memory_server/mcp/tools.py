@@ -10,6 +10,19 @@ from memory_server.render import replies
 from memory_server.render.review import review_prompt
 
 Given = Mapping[str, Any]
+#: Gemini CLI adds this argument to every tool, for its own use.
+_OF_THE_CLIENT = ("wait_for_previous",)
+#: Some models fill every field, and give these a 0 where they mean nothing.
+_NEVER_ZERO = ("salience", "limit", "max_tokens")
+
+
+def meant(given: Given) -> Given:
+    """The arguments without those that say nothing to us."""
+    return {
+        name: value
+        for name, value in given.items()
+        if name not in _OF_THE_CLIENT and not (name in _NEVER_ZERO and value == 0)
+    }
 
 
 def _remember(caller: Caller, given: Given) -> str:
