@@ -38,6 +38,7 @@ def test_any_query_is_text(memories):
 
 
 @linux
+@pytest.mark.full
 def test_a_crowd_loses_nothing_and_sees_no_lock(store):
     from faults import crowd
 

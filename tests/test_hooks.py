@@ -54,6 +54,7 @@ def test_the_briefing_is_a_tool_and_a_resource_and_handoff_a_prompt(box):
         assert "`handoff`" in agent.ask("get_prompt", "handoff").messages[0].content.text
 
 
+@pytest.mark.full
 def test_300_rules_fit_the_cap_and_leave_the_user_a_third(box):
     box.load(
         {

@@ -62,6 +62,7 @@ def run_with_hub(box, port, script):
             process.kill()
 
 
+@pytest.mark.full
 def test_a_hub_that_never_answers_is_given_up(box):
     script = (
         "with m.open_memories() as memories:\n"

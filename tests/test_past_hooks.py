@@ -178,6 +178,7 @@ def test_a_short_bug_report_is_enough(on):
     assert "pg_dump" in prompt(on, "backups are failing")
 
 
+@pytest.mark.full
 def test_a_running_server_picks_up_and_embeds_what_is_new_on_either_engine(store):
     store.cli("learn")
     add_commits(store, [(CHOICE, "export.py")])

@@ -78,6 +78,7 @@ def test_a_line_unlike_its_neighbours_is_kept(box, routine, cause):
     assert cause in shown and len(shown.encode()) <= 4000
 
 
+@pytest.mark.full
 def test_an_unusual_line_is_kept_from_the_middle_of_a_very_large_output(box):
     routine = "".join(f"ok  \tshop/{name}/{'sub/' * 150}\t0.01s\n" for name in names(300))
     cause = "orders/a.go:12:9: undefined: mergeRows\n"

@@ -58,6 +58,7 @@ def test_started_at_home_it_asks_for_roots(box, mode):
     assert box.texts() == ["From roots."]
 
 
+@pytest.mark.full
 def test_started_at_home_it_uses_the_clients_variable_or_says_so(box):
     with box.agent(box.user_home) as agent:
         assert "No project" in agent.attempt("remember", text="Lost?")[1]
@@ -68,6 +69,7 @@ def test_started_at_home_it_uses_the_clients_variable_or_says_so(box):
     assert box.texts() == ["From the variable."]
 
 
+@pytest.mark.full
 def test_eight_servers_start_together_on_a_new_store(new_box):
     box = new_box()
 
@@ -82,6 +84,7 @@ def test_eight_servers_start_together_on_a_new_store(new_box):
         assert {path.stat().st_mode & 0o077 for path in (box.home, *box.home.glob("*.db*"))} == {0}
 
 
+@pytest.mark.full
 def test_a_download_that_hangs_holds_nothing_up(box):
     with socket.create_server(("127.0.0.1", 0)) as silent_hub:
         usual = dict(box.env)

@@ -189,6 +189,7 @@ class Machine:
 
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("STATE_MACHINE_SEEDS", "2"))))
+@pytest.mark.full
 def test_no_order_of_steps_loses_changes_or_leaks_a_text(store, memories, seed):
     machine = Machine(store, memories, chance := random.Random(seed))
     steps = chance.sample(Machine.STEPS * 3, 3 * len(Machine.STEPS))

@@ -102,6 +102,7 @@ def test_a_cut_off_cached_model_is_fetched_again(box):
     assert "keyword only" not in box.run("remember", "A fact.").stdout
 
 
+@pytest.mark.full
 def test_purge_erases_shrinks_and_outlasts_an_import(box):
     records = [{"text": f"Zanzibar{n} quokka " + "words " * 80} for n in range(270)]
     box.load([*records, *({"text": f"Keeper {n}."} for n in range(30))])

@@ -235,6 +235,7 @@ def test_one_process_at_a_time(store, memories):
     assert store.json("upkeep")["skipped"] is None
 
 
+@pytest.mark.full
 def test_serve_runs_it_when_due_unless_it_is_off(box):
     box.load([{"text": "Use the cache."}, {"text": "use cache"}])
     (box.home / "config.toml").write_text("upkeep = false")
