@@ -222,6 +222,8 @@ def test_a_guard_holds_only_on_its_branches_and_in_its_folders(store):
         "git checkout gone.txt && git commit",
     ):
         assert decision(store, command) == "deny"
+    assert decision(store, "git worktree add ../w topic && git -C ../w switch -c x && git commit") == "deny"
+    assert decision(store, "git clone . sub && cd sub && git commit") is None
     assert decision(store, "git worktree list && mkdir n && cd n && git commit") == "deny"
     for command in ("git switch - && git commit", "git worktree add -b n in && cd in && git commit"):
         assert decision(store, command) is None

@@ -168,14 +168,20 @@ def test_a_handshake_after_discovery_is_answered_and_filler_arguments_are_passed
             {"method": "notifications/initialized"}, {"id": 2, "method": "resources/templates/list"}
         )
         assert templates["result"]["resourceTemplates"] == []
-        send(remembering("Port 80.", salience=0, wait_for_previous=True))
+        send(
+            {"method": "notifications/roots/list_changed"},
+            remembering("Port 80.", salience=0, wait_for_previous=True),
+        )
     assert [(memory["text"], memory["salience"]) for memory in box.json("list")] == [("Port 80.", 0.4)]
 
 
 def test_roots_may_be_bare_paths_and_may_change(box):
     other = box.repository("other")
     with by_hand(box, "--workspace", "${workspaceFolder}") as send:
-        send(HELLO | {"params": HELLO["params"] | {"capabilities": {"roots": {"listChanged": True}}}})
+        send(
+            {"method": "server/discover"},
+            HELLO | {"params": HELLO["params"] | {"capabilities": {"roots": {"listChanged": True}}}},
+        )
         for notification, root in (("initialized", box.project), ("roots/list_changed", other)):
             asked = send({"method": f"notifications/{notification}"}, remembering(f"In {root.name}."))
             send(

@@ -158,6 +158,7 @@ def test_globs_ignore_case_on_request_and_take_any_number_of_wildcards():
         ("--forbid-command", "npm install", "volta run --node 20 npm i", True),
         ("--forbid-command", "curl *|sudo bash", "curl x | sudo bash", True),
         ("--forbid-content", "console.log", "echo 'console.log(1)' | perl -pe 's/a/b/' > a.js", True),
+        ("--forbid-content", "TODO", r"""node -e 'fs.writeFileSync("a", s.replace(/a\//, "TODO"))'""", True),
         ("--forbid-path", "/", "touch a", True),
         ("--forbid-path", "db/**", 'rm "$(git rev-parse --show-toplevel)/db/1.sql"', True),
         ("--forbid-content", "console.log", "node <<'E' > out.txt\nconsole.log(1)\nE", False),

@@ -18,25 +18,39 @@ class Branches:
     def __init__(self, current: str | None) -> None:
         self._current = current
         self._previous: str | None = None
-        #: The checkouts that the command itself makes, each with its branch if that is spelt out.
-        self._made: dict[Path, str | None] = {}
+        #: The checkouts that the command itself makes. Their branch is unknown unless it is spelt out.
+        self._made: dict[Path, Branches] = {}
+
+    def _made_around(self, folder: Path) -> "Branches | None":
+        return next(
+            (each for root, each in reversed(self._made.items()) if folder.is_relative_to(root)), None
+        )
 
     def of(self, folder: Path, *, is_inside: bool) -> str | None:
         """The branch of a call in this folder now. `is_inside` says whether the folder lies in the checkout."""
-        made = [branch for root, branch in self._made.items() if folder.is_relative_to(root)]
-        return made[-1] if made else self._current if is_inside else None
+        if made := self._made_around(folder):
+            return made.of(folder, is_inside=True)
+        return self._current if is_inside else None
 
     def follow(self, call: Call, folder: Path) -> None:
         """Take in a call that has been judged."""
         if call.program != "git":
             return
-        if call.words[1:3] == ("worktree", "add"):
-            named = [name for option, name in pairwise(call.words) if option in _NEW_BRANCH]
-            operands = [
-                w for before, w in pairwise(call.words[2:]) if w[:1] != "-" and before not in _NEW_BRANCH
-            ]
-            for path in operands[:1]:
-                self._made[Path(os.path.normpath(folder / path))] = next(iter(named + operands[1:]), None)
+        named = [name for option, name in pairwise(call.words) if option in _NEW_BRANCH]
+        operands = [
+            word for before, word in pairwise(call.words) if word[:1] != "-" and before not in _NEW_BRANCH
+        ]
+        match operands:
+            case ["worktree", "add", path, *start]:
+                self._made[Path(os.path.normpath(folder / path))] = Branches(next(iter(named + start), None))
+            case ["clone", _, *_, path] | ["init", path] if not os.path.isdir(folder / path):
+                self._made[Path(os.path.normpath(folder / path))] = Branches(next(iter(named), None))
+            case ["init"] if not os.path.isdir(folder):
+                self._made[folder] = Branches(next(iter(named), None))
+            case _:
+                (self._made_around(folder) or self)._switch(call, folder)
+
+    def _switch(self, call: Call, folder: Path) -> None:
         if branch := self._switched_to(call, folder):
             self._current, self._previous = branch, self._current
 

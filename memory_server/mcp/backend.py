@@ -36,8 +36,9 @@ class Backend:
         self._app: App | None = None
         self._channel: Channel | None = None
         self._logged: set[str] = set()
-        #: The folder that the client named as its workspace or its root.
+        #: The folder that the client's roots named, and the one that its settings give as the workspace.
         self.root: str | None = None
+        self.workspace: str | None = None
 
     @property
     def app(self) -> "App":
@@ -55,7 +56,8 @@ class Backend:
         app = self.app
         from memory_server.operations.caller import Caller
 
-        checkout = app.served_checkout() or (app.checkout(self.root) if self.root else None)
+        named = (app.checkout(folder) for folder in (self.workspace, self.root) if folder)
+        checkout = app.served_checkout() or next(filter(None, named), None)
         return Caller(app, checkout, "agent", settings, folder=app.working_folder(checkout, served=True))
 
     def start(self) -> None:

@@ -162,7 +162,7 @@ def serve(settings: Settings, workspace: str | None = None) -> NoReturn:
     logging.getLogger("memory_server").addHandler(FaultHandler(settings.home))
     os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
     backend = Backend(settings)
-    backend.root = workspace if workspace and os.path.isdir(workspace) else None
+    backend.workspace = workspace if workspace and os.path.isdir(workspace) else None
     handlers = Handlers(backend)
     server: Server[Any] = Server(
         "memory-server",

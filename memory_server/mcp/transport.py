@@ -8,6 +8,7 @@ from typing import Any
 import anyio
 from mcp.os.win32.utilities import rebind_std_handle_to_fd
 from mcp.server.lowlevel import Server
+from mcp_types import JSONRPCRequest
 
 from memory_server.text.json_text import as_object, read_object, without_lone_surrogates
 
@@ -66,7 +67,8 @@ async def run_connection(server: Server[Any], incoming: Any, outgoing: Any) -> N
     `server/discover` sends `initialize` on the same pipe, so that request gets a connection of its own.
     """
     async for first in incoming:
-        if getattr(getattr(first, "message", None), "method", "") != "server/discover":
+        message = getattr(first, "message", None)
+        if not (isinstance(message, JSONRPCRequest) and message.method == "server/discover"):
             await server.run(_Prefixed(first, incoming), outgoing, server.create_initialization_options())
             return
         ask, requests = anyio.create_memory_object_stream[Any](1)

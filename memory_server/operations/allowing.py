@@ -31,6 +31,9 @@ def allow(caller: Caller, keys: Sequence[str], duration: str | None) -> Allowed:
     rules, notices = _noted(caller, keys, "allowed", reach)
     for memory in rules:
         allowances.grant(caller.app.settings.home, memory.id, until.timestamp(), once=duration is None)
+        notices += [
+            f"[{memory.id}] denies nothing now. {cause}" for cause in not_in_force(memory, caller.now())
+        ]
     return Allowed(rules, until, notices)
 
 
@@ -73,8 +76,6 @@ def _guards(caller: Caller, keys: Sequence[str]) -> list[Memory]:
             raise InvalidInput(
                 f"[{rules[-1].id}] has no guard, so it denies nothing. A denial names the id to give."
             )
-        if causes := not_in_force(rules[-1], caller.now()):
-            raise InvalidInput(f"[{rules[-1].id}] denies nothing. {causes[0]}")
     return rules
 
 

@@ -126,7 +126,7 @@ def _first_argument(code: str, start: int) -> str:
 
 def quoted_in(javascript: str) -> str:
     """The strings of a program. Only they can be what it writes: the rest may well print or call anything."""
-    found = re.findall(rf"/\*[^*]{{0,2000}}+\*/|//[^\n]*+|({_QUOTED})", javascript[:_MAX_CODE_CHARS])
+    found = re.findall(rf"/\*[^*]{{0,2000}}+\*/|(?<!\\)//[^\n]*+|({_QUOTED})", javascript[:_MAX_CODE_CHARS])
     return "\n".join(found)
 
 
