@@ -76,8 +76,7 @@ class Judge:
         ordered = sorted(broken.values(), key=lambda each: (-each.rule.salience, each.rule.created_at))
         is_cut = len(spelt) > MAX_CHANGES or len({call.folder for call in found}) > _MAX_FOLDERS
         is_cut |= any(call.unread for call in found)
-        has_guards = any(each.rules.guarded for each in self._by_root.values() if each)
-        return Verdict(ordered, is_cut and has_guards)
+        return Verdict(ordered, is_cut and any(each.rules.guarded for each in self._by_root.values() if each))
 
     def _place(self, folder: Path) -> _Place:
         if folder not in self._by_folder:
