@@ -13,7 +13,7 @@ from typing import Any, Literal, get_args
 
 from memory_server.errors import BadFile, InvalidInput, MemoryServerError
 from memory_server.memory import digest
-from memory_server.system.files import private_folder, read_text, replace_file
+from memory_server.system.files import read_text, save_json
 from memory_server.system.home import CACHE_FOLDER, home_folder
 
 PREFIX = "MEMORY_SERVER_"
@@ -169,8 +169,7 @@ def _from_cache(path: Path) -> _Values:
     values, faults = _from_file(path)
     if not faults and _STORE not in values:  # Its password stays in the one file.
         with suppress(OSError, BadFile, TypeError):
-            private_folder(cache.parent)
-            replace_file(cache, json.dumps({"key": key, "values": values}).encode(), private=True)
+            save_json(cache, {"key": key, "values": values})
     return values, faults
 
 

@@ -1,13 +1,12 @@
 """The calls that the user has let through a guard. An allowance holds on this machine, in every conversation."""
 
-import json
 import os
 from contextlib import suppress
 from pathlib import Path
 
 from memory_server.guard.notes import read_note, write_note
 from memory_server.memory import digest
-from memory_server.system.files import private_folder, replace_file
+from memory_server.system.files import private_folder, save_json
 from memory_server.system.home import GUARD_FOLDER
 
 #: The second delivery of a call comes within this time. Later, the same command is another call.
@@ -24,10 +23,7 @@ def _used_by(home: Path, rule: str, delivery: str) -> Path:
 
 def grant(home: Path, rule: str, until: float, *, once: bool) -> None:
     """Let one call through, or all, until this time in seconds since 1970. It replaces an earlier allowance."""
-    private_folder(_file(home, rule).parent)
-    replace_file(
-        _file(home, rule), json.dumps({"rule": rule, "until": until, "once": once}).encode(), private=True
-    )
+    save_json(_file(home, rule), {"rule": rule, "until": until, "once": once})
 
 
 def withdraw(home: Path, rule: str) -> None:

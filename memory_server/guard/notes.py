@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from memory_server.errors import BadFile
 from memory_server.memory import digest
-from memory_server.system.files import private_folder, replace_file
+from memory_server.system.files import save_json
 from memory_server.system.home import GUARD_FOLDER
 
 _MAX_TOLD = 200
@@ -25,8 +25,7 @@ def read_note(path: Path) -> dict[str, Any]:
 def write_note(path: Path, values: dict[str, Any]) -> None:
     """A note that cannot be written is lost, which at worst repeats a denial or a message."""
     with suppress(OSError, BadFile):
-        private_folder(path.parent)
-        replace_file(path, json.dumps(values).encode(), private=True)
+        save_json(path, values)
 
 
 class ConversationNotes:

@@ -49,7 +49,7 @@ class Wire(anyio.AsyncFile[str]):
 
 
 def _with_root_uris(line: str) -> str:
-    """The line; or if it is the answer to roots/list, the same with only those roots that are folders here."""
+    """The line; or if it is the answer to roots/list, the same with each path as a URI, and only file URIs left."""
     message = read_object(line) or {}
     result = as_object(message.get("result"))
     if not isinstance(result.get("roots"), list):

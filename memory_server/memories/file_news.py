@@ -12,7 +12,7 @@ from typing import Literal
 from memory_server.core import Core
 from memory_server.errors import BadFile
 from memory_server.memory import Memory, digest
-from memory_server.system.files import private_folder, replace_file
+from memory_server.system.files import save_json
 from memory_server.system.home import CACHE_FOLDER
 from memory_server.text.escape import one_line
 
@@ -75,8 +75,7 @@ def _waiting(core: Core) -> list[News]:
 
 def _save(core: Core, news: list[News]) -> None:
     with suppress(OSError, BadFile):
-        private_folder(_file(core).parent)
-        replace_file(_file(core), json.dumps([asdict(each) for each in news]).encode(), private=True)
+        save_json(_file(core), [asdict(each) for each in news])
 
 
 def keep(core: Core, news: list[News]) -> None:

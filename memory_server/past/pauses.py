@@ -12,7 +12,7 @@ from datetime import datetime
 from pathlib import Path
 
 from memory_server.errors import BadFile
-from memory_server.system.files import private_folder, replace_file
+from memory_server.system.files import private_folder, save_json
 
 _FILE = "pauses.json"
 
@@ -76,7 +76,7 @@ def _changing(home: Path) -> Iterator[list[Pause]]:
     with FileLock(private_folder(home) / "pauses.lock"):
         pauses = read_pauses(home)
         yield pauses
-        replace_file(home / _FILE, json.dumps(list(map(asdict, pauses))).encode(), private=True)
+        save_json(home / _FILE, list(map(asdict, pauses)))
 
 
 def begin(home: Path, pause: Pause) -> None:

@@ -1,6 +1,5 @@
 """Whether the past is kept. The setting `past` decides; without it, what `install` or `learn` last chose."""
 
-import json
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
@@ -10,7 +9,7 @@ from typing import NamedTuple
 from memory_server.errors import BadFile
 from memory_server.settings import Settings, usable_settings
 from memory_server.store.schema import PAST
-from memory_server.system.files import private_folder, replace_file
+from memory_server.system.files import private_folder, save_json
 from memory_server.text.json_text import read_object
 
 
@@ -63,7 +62,7 @@ def _change(settings: Settings, changed: Callable[[_Choice], _Choice]) -> None:
         from filelock import FileLock
 
         with FileLock(private_folder(settings.home) / "past.lock", timeout=_LOCK_SECONDS):
-            replace_file(_file(settings), json.dumps(asdict(changed(_read(settings)))).encode(), private=True)
+            save_json(_file(settings), asdict(changed(_read(settings))))
 
 
 def _wanted(settings: Settings) -> bool | None:

@@ -1,6 +1,7 @@
 """Reading and writing files: the user's, our private ones, and those that ship with the package."""
 
 import io
+import json
 import os
 import stat
 from collections.abc import Iterable, Iterator
@@ -137,6 +138,12 @@ def private_folder(path: Path) -> Path:
         private_folder(path.parent)
     path.mkdir(mode=0o700, exist_ok=True)
     return path
+
+
+def save_json(path: Path, value: object) -> None:
+    """Write one of our own JSON files, all or nothing, so that only the user can read it."""
+    private_folder(path.parent)
+    replace_file(path, json.dumps(value).encode(), private=True)
 
 
 def private_file(path: Path) -> Path:

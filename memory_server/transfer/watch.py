@@ -17,7 +17,7 @@ from memory_server.errors import BadFile
 from memory_server.memory import FROM_FILE, digest
 from memory_server.store import Transaction
 from memory_server.system.checkout import Checkout
-from memory_server.system.files import private_folder, replace_file
+from memory_server.system.files import save_json
 from memory_server.system.home import CACHE_FOLDER
 
 #: Starts the `origin` of a memory from a file outside the project.
@@ -186,8 +186,7 @@ class Seen:
     def save(self, core: Core) -> None:
         """Keep this. Without it the next check only takes longer."""
         with suppress(OSError, BadFile):
-            private_folder(_seen_file(core).parent)
-            replace_file(_seen_file(core), json.dumps(asdict(self)).encode(), private=True)
+            save_json(_seen_file(core), asdict(self))
 
 
 def _seen_file(core: Core) -> Path:
