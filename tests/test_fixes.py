@@ -4,7 +4,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 from support.past import called, said, transcript
-from support.stores import DROP_REACH, sql
+from support.stores import BACK_TO_0005, sql
 
 from memory_server.past.fix_finder import FixFinder
 from memory_server.text.signature import shapes, signature
@@ -163,7 +163,7 @@ def test_stored_signatures_are_computed_again_by_the_migration(box):
     box.add("Retry later.", "--error", "error: request req_011CUa8bXyZ3 was refused")
     sql(
         box,
-        *DROP_REACH,
+        *BACK_TO_0005,
         "UPDATE memories SET signature = 'former'",
         "UPDATE alembic_version SET version_num = '0004'",
     )

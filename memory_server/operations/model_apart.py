@@ -35,6 +35,9 @@ class ModelApart:
         """End the model's process if it has not been used for a while. The next use starts another."""
         if self._applies and isinstance(model := app.embedder.release_if_idle(), ModelProcess):
             model.close()
+            # Only a search with the model uses these.
+            app.store.engine.shelf_copies.clear()
+            app.past.engine.shelf_copies.clear()
 
     def _load(self, before_download: Callable[[], None]) -> ModelProcess:
         process = self._early.pop() if self._early else ModelProcess(self._settings.model_name)

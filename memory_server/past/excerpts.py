@@ -62,7 +62,7 @@ def _lead(turn: Turn) -> Piece:
 def with_context(turns: Sequence[Turn], piece: Piece) -> list[Piece]:
     """The piece; what it answers, if it is a reply; and the reply to it, if that settles what it offers."""
     turn, (_, stop) = piece
-    position, pieces = turns.index(turn), [piece]
+    position, pieces = [each.seq for each in turns].index(turn.seq), [piece]
     if _settles_previous(turn) or is_steering(turn):
         partners = ("failure",) if turn.kind == "retry" else ("reply", "asked", "plan")
         pieces += [
@@ -81,7 +81,7 @@ def with_context(turns: Sequence[Turn], piece: Piece) -> list[Piece]:
 
 def scored_pieces(match: Match, turn: Turn, wanted: Collection[str]) -> list[tuple[float, Piece]]:
     """Each passage of a turn, with how near it is to the query in meaning and in terms, the nearest first."""
-    cosines, spans = match.cosines.get(turn.seq, {}), passages(turn.text)
+    cosines, spans = match.cosines_of(turn.seq), passages(turn.text)
     held = match.evidence[turn.seq].terms if turn.seq in match.evidence else ()
     # Most stems are the start of their word, and looking for them is far quicker than stemming a passage.
     stems, scored = [term.removesuffix("i") for term in held], []
@@ -93,8 +93,10 @@ def scored_pieces(match: Match, turn: Turn, wanted: Collection[str]) -> list[tup
     return sorted(scored, key=lambda each: -each[0])
 
 
-def _joined(turn: Turn, spans: Iterable[Span]) -> Turn:
+def _joined(turn: Turn, spans: Collection[Span]) -> Turn:
     """The turn with only these spans of its text."""
+    if (0, len(turn.text)) in spans and turn.text == turn.text.strip():
+        return turn
     text, reached = "", 0
     for start, stop in sorted(spans):
         if turn.text[reached:start].strip():

@@ -15,7 +15,7 @@ from memory_server.search.candidates import Scorer, SearchQuery
 from memory_server.search.ranking import Evidence, bm25, relevance
 from memory_server.store.episodes import EpisodeFilter, space_of
 from memory_server.store.past import PastTransaction
-from memory_server.store.search import Shelf
+from memory_server.store.shelves import Shelf
 from memory_server.text.passages import Span
 
 #: By its distance from a turn, the share of a neighbour's relevance that the turn gains.
@@ -38,7 +38,8 @@ class Match:
     turns: list[Turn]
     #: By seq, for the turns that were scored.
     evidence: dict[int, Evidence] = field(default_factory=dict)
-    cosines: dict[int, dict[Span, float]] = field(default_factory=dict)
+    #: Gives the cosine of each passage of the turn with this seq.
+    cosines_of: Callable[[int], dict[Span, float]] = lambda seq: {}
     #: By seq, each turn's relevance together with that of its surroundings.
     scores: dict[int, float] = field(default_factory=dict)
     #: The BM25 of the episode as one text, from 0 to 1 for the best.
@@ -80,12 +81,14 @@ def search_past(
     """
     shelves = tx.search.shelves(wanted.spaces)
     scorer = Scorer(core, tx, query, shelves)
+    if not (also or scorer.may_find(needs)):
+        return []
     hidden_from = {
         each.id: hidden[origin] for origin, each in tx.episodes.by_origin(wanted.writers, hidden).items()
     }
 
-    def is_visible(turn: Turn) -> bool:
-        return wanted.since <= turn.at < min(wanted.until, hidden_from.get(turn.episode, math.inf))
+    def is_visible(episode: str, at: float) -> bool:
+        return wanted.since <= at < wanted.until and at < hidden_from.get(episode, math.inf)
 
     found: dict[int, Evidence] = {}
     for kind in wanted.kinds if depth else ():
@@ -95,14 +98,18 @@ def search_past(
             found |= scorer.find(on, depth, within, scan=not (hurried and kind == "commit" and is_large(on)))
     if not (also or any(map(needs, found.values()))):
         return []
-    candidates = {seq: turn for seq, turn in tx.episodes.at(found).items() if is_visible(turn)}
-    rough = relevance({seq: found[seq] for seq in candidates})
-    best_first = sorted(candidates, key=lambda seq: (-sum(rough[seq]), -candidates[seq].at))
-    keys = list(dict.fromkeys(candidates[seq].episode for seq in best_first))
+    places = {seq: place for seq, place in tx.episodes.places(found).items() if is_visible(*place)}
+    rough = relevance({seq: found[seq] for seq in places})
+    best_first = sorted(places, key=lambda seq: (-sum(rough[seq]), -places[seq][1]))
+    keys = list(dict.fromkeys(places[seq][0] for seq in best_first))
     loaded = tx.episodes.get([*keys, *also])
     chosen = [*[key for key in keys if admits(loaded[key])][:episodes], *also]
 
-    visible = {key: list(filter(is_visible, tx.episodes.turns(key))) for key in chosen if key in loaded}
+    visible = {
+        key: [turn for turn in tx.episodes.turns(key) if is_visible(key, turn.at)]
+        for key in chosen
+        if key in loaded
+    }
     near = {key: _around(turns, best_first) for key, turns in visible.items() if turns}
     scored = scorer.score([seq for seqs in near.values() for seq in seqs])
     matches = [
@@ -110,7 +117,7 @@ def search_past(
             loaded[key],
             visible[key],
             {seq: scored[seq] for seq in seqs},
-            {seq: scorer.cosines.get(seq, {}) for seq in seqs},
+            scorer.cosines_of,
         )
         for key, seqs in near.items()
     ]
@@ -123,8 +130,13 @@ def _around(turns: Sequence[Turn], best_first: Sequence[int]) -> list[int]:
     """The seqs of the turns that are nearest to the episode's candidates, the best candidates first."""
     position = {turn.seq: n for n, turn in enumerate(turns)}
     centres = [position[seq] for seq in best_first if seq in position] or [0, len(turns) - 1]
-    near = (centre + side * step for step in range(_REACH + 1) for centre in centres for side in (-1, 1))
-    return [turns[n].seq for n in dict.fromkeys(near) if 0 <= n < len(turns)][:_MAX_SCORED]
+    near: dict[int, None] = {}
+    for step in range(_REACH + 1):
+        beside = [n for centre in centres for n in (centre - step, centre + step) if 0 <= n < len(turns)]
+        near |= dict.fromkeys(beside)
+        if len(near) >= min(len(turns), _MAX_SCORED):
+            break
+    return [turns[n].seq for n in near][:_MAX_SCORED]
 
 
 def _score_episodes(matches: Sequence[Match], weights: Mapping[str, float], query: SearchQuery) -> None:
@@ -142,10 +154,12 @@ def _score_turns(matches: Sequence[Match]) -> None:
     scaled = relevance({seq: evidence for match in matches for seq, evidence in match.evidence.items()})
     for match in matches:
         own = [sum(scaled.get(turn.seq, ())) for turn in match.turns]
-        for n, turn in enumerate(match.turns):
-            if turn.seq in match.evidence:
-                around = sum(
-                    share * (own[n + step] if 0 <= n + step < len(own) else _NO_NEIGHBOUR * own[n])
-                    for step, share in _NEIGHBOURS.items()
-                )
-                match.scores[turn.seq] = own[n] + around + _EPISODE_WEIGHT * match.keywords
+        scores = own
+        for step, share in _NEIGHBOURS.items():
+            scores = [
+                score + share * (own[n + step] if 0 <= n + step < len(own) else _NO_NEIGHBOUR * own[n])
+                for n, score in enumerate(scores)
+            ]
+        gain = _EPISODE_WEIGHT * match.keywords
+        paired = zip(match.turns, scores, strict=True)
+        match.scores = {turn.seq: score + gain for turn, score in paired if turn.seq in match.evidence}

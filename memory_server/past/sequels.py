@@ -62,8 +62,9 @@ def same_subject(
         near = Scorer(core, tx, replace(query, terms={}, vector=subject.tobytes()), shelves).find(
             shelves, _DEPTH
         )
-        turns = tx.episodes.at(near)
-        keys = list(dict.fromkeys(turns[seq].episode for seq in near))
+        places = tx.episodes.places(near)
+        nearest = sorted(near, key=lambda seq: -(near[seq].cosine or 0))[:_DEPTH]
+        keys = list(dict.fromkeys(places[seq][0] for seq in nearest))
     keys = [key for key in keys if key != match.episode.id]
     likeness = {}
     loaded = tx.episodes.get(keys)

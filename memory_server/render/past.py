@@ -1,7 +1,7 @@
 """Episodes as text. Each line of a turn is marked as quoted, so none can pass for the user's words or for ours."""
 
 from collections.abc import Iterable, Sequence
-from datetime import datetime
+from datetime import date
 
 from memory_server.episode import Episode, Excerpt, Turn
 from memory_server.memory import size
@@ -35,7 +35,7 @@ _LEAST_PAGE = 8
 
 def day(moment: float) -> str:
     """The date on the user's clock."""
-    return f"{datetime.fromtimestamp(moment):%Y-%m-%d}"
+    return date.fromtimestamp(moment).isoformat()
 
 
 def heading(episode: Episode, moment: float | None = None) -> str:

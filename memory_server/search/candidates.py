@@ -1,8 +1,9 @@
 """Gathering, from both indexes, the evidence that ranking weighs."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 from memory_server.core import Core
 from memory_server.errors import ModelUnavailable
@@ -10,9 +11,13 @@ from memory_server.memories import vectors
 from memory_server.search.ranking import Evidence, bm25, rarity
 from memory_server.store import IndexedTransaction, Transaction
 from memory_server.store.memories import Filter
-from memory_server.store.search import PassageRow, Shelf
+from memory_server.store.search import PassageRow
+from memory_server.store.shelves import Shelf
 from memory_server.text.passages import Span
 from memory_server.text.terms import identifiers, is_cjk, weighted_terms
+
+if TYPE_CHECKING:
+    from memory_server.search.copy_scorer import CopyScorer
 
 _MAX_TERMS = 200
 #: Up to so many terms are quicker to look for one by one than a document is to split.
@@ -43,6 +48,16 @@ class SearchQuery:
     #: Why there is no vector.
     notice: str | None = None
 
+    def evidence(
+        self, cosine: float | None, focus: Span | None, held: tuple[str, ...], bm25: float
+    ) -> Evidence:
+        """That of a document which holds these of the terms."""
+        if not held:
+            return Evidence(cosine, 0.0, 0.0, False, focus)
+        return Evidence(
+            cosine, bm25, len(held) / len(self.terms), not self.exact.isdisjoint(held), focus, held
+        )
+
 
 def keyword_query(text: str) -> SearchQuery:
     """A query that needs no model."""
@@ -63,7 +78,10 @@ def prepare_query(core: Core, text: str) -> SearchQuery:
 
 
 class Scorer:
-    """Finds and scores documents for one query, in the indexes of the store or of the past."""
+    """Finds and scores documents for one query, in the store or in the past.
+
+    A query with a vector searches each small shelf in a copy. All else goes to the indexes, which need no NumPy.
+    """
 
     def __init__(
         self, core: Core, tx: IndexedTransaction, query: SearchQuery, shelves: Sequence[Shelf]
@@ -71,7 +89,11 @@ class Scorer:
         self._search, self._query = tx.search, query
         # Another process may have switched models since the query was embedded.
         self._vector = query.vector if tx.index.model == core.embedder.name else None
-        holding = tx.search.frequencies(shelves, list(query.terms))
+        self._copies = _copy_scorers(tx, query, self._vector, shelves) if self._vector else {}
+        self._has_indexed = len(self._copies) < len(shelves)
+        holding = tx.search.frequencies(self._not_copied(shelves), list(query.terms))
+        for copy in self._copies.values():
+            holding.update(copy.frequencies())
         documents = sum(shelf.documents for shelf in shelves)
         self._mean_length = sum(shelf.length for shelf in shelves) / max(documents, 1) or 1
         #: The weight of each term of the query that any document holds.
@@ -82,29 +104,56 @@ class Scorer:
             rows += count
             if rows <= _ROW_BUDGET or not self._rarest:
                 self._rarest[term] = self.weights[term]
-        #: By seq, the cosine of each passage of the documents that were found or scored.
-        self.cosines: dict[int, dict[Span, float]] = {}
+        for copy in self._copies.values():
+            copy.weigh(self.weights, self._mean_length)
+        #: By seq, the cosine of each passage of the documents that were found or scored in the indexes.
+        self._cosines: dict[int, dict[Span, float]] = {}
 
     def find(
         self, on: Sequence[Shelf], depth: int, within: Sequence[int] | None = None, *, scan: bool = True
     ) -> dict[int, Evidence]:
-        """By seq, up to `depth` candidates from each index on these shelves, among `within` if given.
+        """By seq, at least the best `depth` candidates by keywords and by meaning, among `within` if given.
 
-        Without the `scan` of the vector index, keywords alone choose them, and meaning only scores them.
+        Without the `scan` of the vector index, keywords alone choose them there, and meaning only scores them.
         """
+        found: dict[int, Evidence] = {}
+        for shelf in on:
+            if shelf.id in self._copies:
+                found |= self._copies[shelf.id].find(depth, within)
+        if indexed := self._not_copied(on):
+            found = self._find_in_indexes(indexed, depth, within, scan) | found
+        return found
+
+    def may_find(self, passes: Callable[[Evidence], bool]) -> bool:
+        """False if it is plain, without a search, that no document passes a test of its cosine, coverage and `exact`."""
+        bounds = (bound for copy in self._copies.values() for bound in copy.bounds())
+        return self._has_indexed or any(map(passes, bounds))
+
+    def score(self, seqs: Sequence[int]) -> dict[int, Evidence]:
+        """The evidence for exactly these documents, from all of their passages."""
+        copied = {seq: found for copy in self._copies.values() for seq, found in copy.score(seqs).items()}
+        if others := {seq: Evidence() for seq in seqs if seq not in copied}:
+            if self._vector:
+                self._add_meaning(others, self._search.passages(list(others)), 0)
+            self._add_keywords(others)
+        return copied | others
+
+    def cosines_of(self, seq: int) -> dict[Span, float]:
+        """The cosine of each passage of a document that was scored."""
+        in_copies = (copy.cosines_of(seq) for copy in self._copies.values())
+        return self._cosines.get(seq) or next(filter(None, in_copies), {})
+
+    def _not_copied(self, shelves: Sequence[Shelf]) -> list[Shelf]:
+        return [shelf for shelf in shelves if shelf.id not in self._copies]
+
+    def _find_in_indexes(
+        self, on: Sequence[Shelf], depth: int, within: Sequence[int] | None, scan: bool
+    ) -> dict[int, Evidence]:
         found = {seq: Evidence() for seq in self._search.matching(on, self._rarest, depth, within)}
         if self._vector:
             rows = self._nearest(self._vector, on, depth, within) if scan else []
             rows += self._search.passages(sorted(found.keys() - {row[0] for row in rows}))
             self._add_meaning(found, rows, depth)
-        self._add_keywords(found)
-        return found
-
-    def score(self, seqs: Sequence[int]) -> dict[int, Evidence]:
-        """The evidence for exactly these documents, from all of their passages."""
-        found = {seq: Evidence() for seq in seqs}
-        if self._vector:
-            self._add_meaning(found, self._search.passages(seqs), 0)
         self._add_keywords(found)
         return found
 
@@ -127,8 +176,7 @@ class Scorer:
         if not (rows and self._vector):
             return
         matrix = np.frombuffer(b"".join(row[3] for row in rows), dtype=np.float32).reshape(len(rows), -1)
-        # einsum, unlike @, wakes no BLAS threads, which would then spin.
-        cosines = np.einsum("ij,j->i", matrix, np.frombuffer(self._vector, np.float32))
+        cosines = np.vecdot(matrix, np.frombuffer(self._vector, np.float32))
         cosines = (cosines - self._query.baseline) / (self._query.ceiling - self._query.baseline)
         seen: set[int] = set()
         values = cosines.tolist()
@@ -138,7 +186,7 @@ class Scorer:
                 seen.add(seq)
                 found[seq] = Evidence(cosine=values[n], focus=(start, stop))
             if seq in seen:
-                self.cosines.setdefault(seq, {})[start, stop] = values[n]
+                self._cosines.setdefault(seq, {})[start, stop] = values[n]
 
     def _add_keywords(self, found: dict[int, Evidence]) -> None:
         spaced = [(term, f" {term} ") for term in self.weights]
@@ -148,13 +196,26 @@ class Scorer:
             else:
                 present = Counter(filter(self.weights.__contains__, held.split()))
                 counts = {term: present[term] for term in self.weights if term in present}
-            if not counts:
-                continue
-            evidence = found[seq]
-            evidence.bm25 = bm25(counts, self.weights, length / self._mean_length)
-            evidence.terms = tuple(counts)
-            evidence.coverage = len(counts) / len(self._query.terms)
-            evidence.exact = not self._query.exact.isdisjoint(counts)
+            if counts:
+                score, known = bm25(counts, self.weights, length / self._mean_length), found[seq]
+                found[seq] = self._query.evidence(known.cosine, known.focus, tuple(counts), score)
+
+
+def _copy_scorers(
+    tx: IndexedTransaction, query: SearchQuery, vector: bytes, shelves: Sequence[Shelf]
+) -> dict[int, "CopyScorer"]:
+    """By shelf, for the small ones."""
+    from memory_server.search.copy_scorer import CopyScorer
+
+    copies = filter(None, map(tx.search.copy_of, shelves))
+    return {copy.shelf.id: CopyScorer(copy, query, vector) for copy in copies}
+
+
+def renew_copies(core: Core) -> None:
+    """Bring the copies of the caller's shelves up to date now, so that a search after the model's answer need not."""
+    with core.store.read() as tx:
+        for shelf in tx.search.shelves(core.spaces):
+            tx.search.copy_of(shelf)
 
 
 def find_candidates(

@@ -6,6 +6,7 @@ repository's rules, the caller's own test, reranking, paging, and conflicts. doc
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import islice
 
 from memory_server.core import Core
 from memory_server.errors import ModelUnavailable
@@ -176,12 +177,12 @@ def _load_best(
         evidence = {seq: found for seq, found in evidence.items() if options.admits(found)}
 
     rough = relevance(evidence)
-    order = sorted(evidence, key=lambda seq: (-sum(rough[seq]), -seq))
+    order = [seq for _, seq in sorted([(a + b, seq) for seq, (a, b) in rough.items()], reverse=True)]
     active_order = [seq for seq in order if seq in active]
     # A shared memory may be active in the index and not in this checkout, so each difference gets a place.
     best = active_order[: count + _SPARE + len(core.shared.differences)]
     # Ranking gives nothing unless one match is sure, so the best sure one is always among them.
-    best += [seq for seq in active_order if evidence[seq].sure][:1]
+    best += islice((seq for seq in active_order if evidence[seq].sure), 1)
     best += [seq for seq in order if seq in retired][:_SPARE]
 
     stored = tx.memories.at(best)

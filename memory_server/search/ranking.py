@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
+from typing import Any
 
 from memory_server.memory import Memory, parse_time
 from memory_server.text.passages import Span
@@ -67,7 +68,6 @@ class Hit:
     evidence: Evidence = field(default_factory=Evidence)
     #: The superseded memory that matched, if this is its successor.
     replaces: str | None = None
-    #: Ids that it may contradict, until that is settled.
 
     @property
     def conflicts(self) -> tuple[str, ...]:
@@ -80,10 +80,14 @@ def rarity(holding: int, documents: int) -> float:
     return math.log(1 + (max(documents - holding, 0) + 0.5) / (holding + 0.5))
 
 
+def saturated(count: Any, relative_length: Any) -> Any:
+    """BM25's worth of a term that a document holds so often, given its length against the mean. It takes arrays too."""
+    return count * (_K1 + 1) / (count + _K1 * (1 - _B + _B * relative_length))
+
+
 def bm25(counts: Mapping[str, int], weights: Mapping[str, float], relative_length: float) -> float:
     """A document's keyword score, from how often it holds each term and its length against the mean."""
-    norm = _K1 * (1 - _B + _B * relative_length)
-    return sum(weights[term] * count * (_K1 + 1) / (count + norm) for term, count in counts.items())
+    return float(sum(weights[term] * saturated(count, relative_length) for term, count in counts.items()))
 
 
 def relevance(found: Mapping[int, Evidence]) -> dict[int, tuple[float, float]]:
@@ -94,15 +98,15 @@ def relevance(found: Mapping[int, Evidence]) -> dict[int, tuple[float, float]]:
     best_bm25 = max((evidence.bm25 for evidence in found.values()), default=0) or 1
     # Scaling by the best would make one stray word in common count as much as a full match.
     is_stray = not any(e.exact or len(e.terms) > 1 or e.coverage >= _SURE_COVERAGE for e in found.values())
+    keyword_scale, meaning_scale = (1 - _MEANING_WEIGHT) / best_bm25, _MEANING_WEIGHT / (best_cosine - floor)
+    beside_meaning = keyword_scale * (_STRAY_WORD_FACTOR if is_stray else 1)
     scaled = {}
     for key, evidence in found.items():
-        keywords = evidence.bm25 / best_bm25
-        # A memory that has no vector yet competes on its keywords.
-        meaning = keywords * evidence.coverage
-        if evidence.cosine is not None:
-            meaning = max(evidence.cosine - floor, 0) / (best_cosine - floor)
-            keywords *= _STRAY_WORD_FACTOR if is_stray else 1
-        scaled[key] = meaning * _MEANING_WEIGHT, keywords * (1 - _MEANING_WEIGHT)
+        cosine, bm25 = evidence.cosine, evidence.bm25
+        if cosine is None:  # A memory that has no vector yet competes on its keywords.
+            scaled[key] = bm25 / best_bm25 * evidence.coverage * _MEANING_WEIGHT, bm25 * keyword_scale
+        else:
+            scaled[key] = (cosine - floor) * meaning_scale if cosine > floor else 0.0, bm25 * beside_meaning
     return scaled
 
 

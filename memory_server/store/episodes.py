@@ -51,8 +51,24 @@ def space_of(writer: str, kind: EpisodeKind) -> str:
     return f"{writer}:{kind}"
 
 
-def _named(kind: Any, row: Sequence[Any]) -> Any:
-    return kind(**dict(zip(kind.__slots__, row, strict=True)))
+def _episode(row: Sequence[Any]) -> Episode:
+    return Episode(**dict(zip(Episode.__slots__, row, strict=True)))
+
+
+def _turn(row: Sequence[Any]) -> Turn:
+    """Spelt out, since a search reads hundreds."""
+    seq, episode, kind, at, branch, row_id, mark, text, fix = row
+    return Turn(
+        seq=seq,
+        episode=episode,
+        kind=kind,
+        at=at,
+        branch=branch,
+        row_id=row_id,
+        fingerprint=mark,
+        text=text,
+        fix=fix,
+    )
 
 
 def _values(item: Episode | Turn) -> dict[str, Any]:
@@ -78,22 +94,22 @@ class Episodes(Queries):
 
     def get(self, ids: Iterable[str]) -> dict[str, Episode]:
         """Those of these episodes that exist, by id."""
-        return {row[0]: _named(Episode, row) for row in self._run_hot(hot.EPISODES_BY_ID, ids=list(ids))}
+        return {row[0]: _episode(row) for row in self._run_hot(hot.EPISODES_BY_ID, ids=list(ids))}
 
     def by_origin(self, writers: Sequence[str], origins: Iterable[str]) -> dict[str, Episode]:
         """The episodes that were made from these conversations or commits, by origin."""
         rows = self._run_hot(hot.EPISODES_BY_ORIGIN, writers=list(writers), origins=list(origins))
-        return {episode.origin: episode for episode in (_named(Episode, row) for row in rows)}
+        return {episode.origin: episode for episode in (_episode(row) for row in rows)}
 
     def by_commit(self, writers: Sequence[str], commit_hash: str) -> list[Episode]:
         """The episode of this commit, if there is one."""
         rows = self._run_hot(hot.EPISODES_BY_COMMIT, writers=list(writers), commit_hash=commit_hash)
-        return [_named(Episode, row) for row in rows[:1]]
+        return [_episode(row) for row in rows[:1]]
 
     def starting_with(self, writers: Sequence[str], prefix: str) -> list[Episode]:
         """A few episodes whose id, or whose conversation's id, starts with the prefix."""
         rows = self._run_hot(hot.EPISODES_STARTING_WITH, writers=list(writers), prefix=prefix)
-        return [_named(Episode, row) for row in rows]
+        return [_episode(row) for row in rows]
 
     def _filtered(self, sql: str, wanted: EpisodeFilter, **more: Any) -> list[Any]:
         values = vars(wanted) | {
@@ -117,33 +133,35 @@ class Episodes(Queries):
 
     def turns(self, episode: str) -> list[Turn]:
         """An episode's turns, in order."""
-        return [_named(Turn, row) for row in self._run_hot(hot.TURNS_OF_EPISODE, episode=episode)]
+        return [_turn(row) for row in self._run_hot(hot.TURNS_OF_EPISODE, episode=episode)]
 
     def last_turns(self, episode: str, count: int) -> list[Turn]:
         """The end of an episode, in order."""
         rows = self._run_hot(hot.LAST_TURNS, episode=episode, limit=count)
-        return [_named(Turn, row) for row in reversed(rows)]
+        return [_turn(row) for row in reversed(rows)]
 
     def at(self, seqs: Iterable[int]) -> dict[int, Turn]:
         """Those of these turns that exist, by seq."""
-        return {row[0]: _named(Turn, row) for row in self._run_hot(hot.TURNS_BY_SEQ, seqs=list(seqs))}
+        return {row[0]: _turn(row) for row in self._run_hot(hot.TURNS_BY_SEQ, seqs=list(seqs))}
+
+    def places(self, seqs: Iterable[int]) -> dict[int, tuple[str, float]]:
+        """By seq, the episode and the time of each of these turns. That is quicker to read than their texts."""
+        return {seq: (key, at) for seq, key, at in self._run_hot(hot.PLACES_OF_TURNS, seqs=list(seqs))}
 
     def in_rows(self, writers: Sequence[str], row_ids: Iterable[str]) -> list[Turn]:
         """The turns that were read from these rows of a transcript, in whichever episode."""
         rows = self._run_hot(hot.TURNS_BY_ROW, writers=list(writers), row_ids=list(row_ids))
-        return [_named(Turn, row) for row in rows]
+        return [_turn(row) for row in rows]
 
     def users_turns(self, writers: Sequence[str], limit: int) -> list[Turn]:
         """What the user said, the latest first."""
         kinds = [kind for kind, speaker in TURN_SPEAKERS.items() if speaker == "user"]
         rows = self._run_hot(hot.USERS_TURNS, writers=list(writers), kinds=kinds, limit=limit)
-        return [_named(Turn, row) for row in rows]
+        return [_turn(row) for row in rows]
 
     def with_fix(self, writers: Sequence[str], limit: int) -> list[Turn]:
         """The turns that cured a failure, the latest first."""
-        return [
-            _named(Turn, row) for row in self._run_hot(hot.TURNS_WITH_FIX, writers=list(writers), limit=limit)
-        ]
+        return [_turn(row) for row in self._run_hot(hot.TURNS_WITH_FIX, writers=list(writers), limit=limit)]
 
     def count_failing(self, writers: Sequence[str], error: str = "") -> int:
         """In how many conversations a command failed: with this error, or by default with any."""
@@ -172,7 +190,7 @@ class Episodes(Queries):
         if writers is not None:
             query = query.join(episodes, episodes.c.id == turns.c.episode)
             query = query.where(self._among(episodes.c.writer, writers))
-        return (_named(Turn, row) for row in self._execute(query))
+        return (_turn(row) for row in self._execute(query))
 
     def unused_since(self, moment: float, limit: int) -> list[str]:
         """The ids of some episodes that were neither learned nor recalled since then."""

@@ -147,9 +147,12 @@ class Filtered:
 
 # The search indexes. What only one engine understands (FTS5, sqlite-vec, pgvector) is in that engine's module.
 
-ALL_SHELVES = "SELECT id, space, retired, documents, length FROM shelves WHERE documents > 0"
+ALL_SHELVES = "SELECT id, space, retired, documents, length, changes FROM shelves WHERE documents > 0"
 SHELVES_OF_SPACES = f"{ALL_SHELVES} AND space IN :spaces"
 DOCUMENTS = "SELECT seq, length, terms FROM documents WHERE seq IN :seqs"
+# Adding zero keeps the planner on the primary key.
+DOCUMENTS_STILL_ON_SHELF = f"{DOCUMENTS} AND shelf + 0 = :shelf"
+DOCUMENTS_OF_SHELF = "SELECT seq, length, terms FROM documents WHERE shelf = :shelf"
 _PASSAGE = f"id / {PASSAGES_PER_MEMORY}, start, stop, vector"
 _OF_MEMORIES = (
     f"FROM documents JOIN passages ON id BETWEEN seq * {PASSAGES_PER_MEMORY} "
@@ -160,11 +163,12 @@ PASSAGES_OF_MEMORIES = f"SELECT {_PASSAGE} {_OF_MEMORIES}"
 PASSAGE_IDS_OF_MEMORIES = f"SELECT id {_OF_MEMORIES}"
 SHELF = "SELECT id FROM shelves WHERE space = :space AND retired = :retired"
 ADD_SHELF = "INSERT INTO shelves (space, retired, documents, length) VALUES (:space, :retired, 0, 0) ON CONFLICT DO NOTHING"
-COUNT_ON_SHELF = (
-    "UPDATE shelves SET documents = documents + :more, length = length + :longer WHERE id = :shelf"
-)
+CHANGE_SHELF = """
+    UPDATE shelves SET documents = documents + :more, length = length + :longer,
+        changes = substr(CAST(:change AS TEXT) || changes, 1, 1000)
+    WHERE id = :shelf"""
 ADD_DOCUMENT = f"INSERT INTO documents (seq, shelf, length, stage, terms) VALUES (:seq, :shelf, :length, {UNEMBEDDED}, :terms)"
-REMOVE_DOCUMENTS = "DELETE FROM documents WHERE seq IN :seqs RETURNING shelf, length"
+REMOVE_DOCUMENTS = "DELETE FROM documents WHERE seq IN :seqs RETURNING seq, shelf, length"
 # Adding zero keeps the planner off the index of stages.
 MARK_EMBEDDED = f"UPDATE documents SET stage = {EMBEDDED} WHERE seq IN :seqs AND stage + 0 = {UNEMBEDDED} RETURNING seq, shelf"
 ADD_PASSAGE = "INSERT INTO passages (id, start, stop, vector) VALUES (:id, :start, :stop, :vector)"
@@ -265,6 +269,7 @@ _TURNS = f"SELECT {', '.join(Turn.__slots__)} FROM turns"
 TURNS_OF_EPISODE = f"{_TURNS} WHERE episode = :episode ORDER BY at, seq"
 LAST_TURNS = f"{_TURNS} WHERE episode = :episode ORDER BY at DESC, seq DESC LIMIT :limit"
 TURNS_BY_SEQ = f"{_TURNS} WHERE seq IN :seqs"
+PLACES_OF_TURNS = "SELECT seq, episode, at FROM turns WHERE seq IN :seqs"
 TURNS_BY_ROW = (
     f"{_TURNS} WHERE row_id IN :row_ids AND (SELECT writer FROM episodes WHERE id = episode) IN :writers"
 )

@@ -16,6 +16,7 @@ _JSON = dict.fromkeys(LIST_FIELDS, list) | {"handoff": dict, "refers_to": dict}
 # A field is redacted unless it is named here, so that a new one cannot be forgotten.
 _CODES = ("id", "kind", "scope", "project", "status", "status_code", "replaced_by", "shared")
 _FREE_TEXT = frozenset(STORED_FIELDS) - {*_CODES, *TIME_FIELDS, "salience", "pinned", "ask"}
+_NUMBER = int | float
 _EPOCH = "1970-01-01T00:00:00Z"
 
 
@@ -46,29 +47,28 @@ def to_row(engine: Engine, memory: Memory) -> dict[str, Any]:
 
 def from_row(row: Sequence[Any]) -> Memory:
     """The memory in a row. A malformed field gets its default and is named in `damage`, so the text stays readable."""
-    values = dict(zip(STORED_FIELDS, row, strict=False))
-    values["pinned"], values["ask"], faults = bool(values["pinned"]), bool(values["ask"]), []
-    for name, shape in _JSON.items():
-        if (raw := values.pop(name)) is not None:
-            try:
-                value = json.loads(raw)
-            except (ValueError, TypeError):
-                value = None
-            if isinstance(value, shape) and all(isinstance(item, str) for item in value):
-                values[name] = value
-            else:
-                faults.append(name)
-    for name in TIME_FIELDS:
+    # Most fields are empty, and those get their defaults.
+    values = {name: value for name, value in zip(STORED_FIELDS, row, strict=False) if value is not None}
+    values["pinned"], values["ask"], faults = bool(values.get("pinned")), bool(values.get("ask")), []
+    for name in filter(values.__contains__, _JSON):
         try:
-            if values[name] is not None:
-                datetime.fromisoformat(values[name])
+            value = json.loads(values.pop(name))
+        except (ValueError, TypeError):
+            value = None
+        if isinstance(value, _JSON[name]) and all(isinstance(item, str) for item in value):
+            values[name] = value
+        else:
+            faults.append(name)
+    for name in filter(values.__contains__, TIME_FIELDS):
+        try:
+            datetime.fromisoformat(values[name])
         except (ValueError, TypeError):
             faults.append(name)
             values[name] = _EPOCH if name in ("created_at", "updated_at") else None
     for name, sound, fallback in (
-        ("salience", isinstance(values["salience"], int | float), DEFAULT_SALIENCE["note"]),
-        ("kind", values["kind"] in KINDS, "note"),
-        ("text", isinstance(values["text"], str), str(values["text"])),
+        ("salience", isinstance(values.get("salience"), _NUMBER), DEFAULT_SALIENCE["note"]),
+        ("kind", values.get("kind") in KINDS, "note"),
+        ("text", isinstance(values.get("text"), str), str(values.get("text"))),
     ):
         if not sound:
             faults.append(name)

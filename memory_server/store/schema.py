@@ -14,9 +14,9 @@ class Schema(NamedTuple):
     head: str
 
 
-HEAD = "0006"
+HEAD = "0007"
 MEMORIES = Schema("memory.db", "versions", HEAD)
-PAST = Schema("past.db", "past/versions", "0002")
+PAST = Schema("past.db", "past/versions", "0003")
 
 #: The entry of `meta` that a migration gives a store which was in use before the past existed.
 PREDATES_THE_PAST = "predates the past"

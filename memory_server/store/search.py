@@ -4,30 +4,27 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from memory_server.store import hot_statements as hot
 from memory_server.store.documents import sign_bits, token
 from memory_server.store.engine import Queries
 from memory_server.store.lazy import sa, tables
+from memory_server.store.meta import Meta
+from memory_server.store.shelves import Shelf
+
+if TYPE_CHECKING:
+    from memory_server.store.shelf_copy import ShelfCopy
 
 #: A term in this many documents is slow to count, so its count is cached.
 _COMMON = 500
 _MAX_CACHED = 20_000
 #: A cached count serves until its shelf has grown or shrunk by this share.
 _MAX_DRIFT = 0.05
-
-
-@dataclass(frozen=True)
-class Shelf:
-    """A part of the indexes: the active memories of one space, or its retired ones. `length` counts their terms."""
-
-    id: int
-    space: str
-    retired: bool
-    documents: int
-    length: int
-
+#: A shelf with up to so many documents and terms is copied into memory. That takes 10 MB at most.
+_COPIED_DOCUMENTS, _COPIED_LENGTH = 2500, 100_000
+#: A process keeps so many copies, and reads one afresh once it has taken in so many changed documents.
+_COPIES, _COPY_CHANGES = 8, 300
 
 #: The memory's seq, the span and the vector.
 PassageRow = tuple[int, int, int, bytes]
@@ -38,6 +35,31 @@ class Search(Queries):
         """The shelves that hold anything, in these spaces or in all."""
         sql = hot.ALL_SHELVES if spaces is None else hot.SHELVES_OF_SPACES
         return [Shelf(*row) for row in self._run_hot(sql, spaces=list(spaces or ()))]
+
+    def copy_of(self, shelf: Shelf) -> ShelfCopy | None:
+        """A small shelf in memory, as this transaction sees it. None for a large one."""
+        from memory_server.store.shelf_copy import ShelfCopy
+
+        copies = self._engine.shelf_copies
+        copy = copies.pop(shelf.id, None)
+        if shelf.documents > _COPIED_DOCUMENTS or shelf.length > _COPIED_LENGTH:
+            return None
+
+        def read(documents: list[tuple[int, int, str]]) -> ShelfCopy:
+            width = int(Meta(self._engine, self._connection).get("width") or 1)
+            return ShelfCopy.of(shelf, documents, self.passages([row[0] for row in documents]), width)
+
+        if copy is None or copy.shelf != shelf:
+            changed = shelf.changed_since(copy.shelf) if copy else None
+            if copy and changed and copy.taken_in + len(changed) <= _COPY_CHANGES:
+                rows = self._run_hot(hot.DOCUMENTS_STILL_ON_SHELF, seqs=changed, shelf=shelf.id)
+                copy = copy.updated(changed, read(rows))
+            else:
+                copy = read(self._run_hot(hot.DOCUMENTS_OF_SHELF, shelf=shelf.id))
+        copies[shelf.id] = copy
+        for least_recent in list(copies)[:-_COPIES]:
+            copies.pop(least_recent, None)
+        return copy
 
     def frequencies(self, on: Sequence[Shelf], terms: Sequence[str]) -> Counter[str]:
         """How many documents hold each term. A common term's count serves until the shelf changes by 5%."""

@@ -82,7 +82,7 @@ class SqliteEngine(Engine):
     # Opening.
 
     def exists(self) -> bool:
-        return self._path.exists()
+        return os.path.exists(self.location)
 
     def _ensure_open(self) -> None:
         """Open on first use, and again if the file was swapped for a backup while we ran."""
@@ -93,6 +93,7 @@ class SqliteEngine(Engine):
             pass
         self.close()
         self.common_terms.clear()
+        self.shelf_copies.clear()
         if kind := network_mount(self._home):
             raise StoreError(
                 f"{self._home} is on a network mount ({kind}), where SQLite cannot lock safely. "

@@ -205,6 +205,7 @@ shelves = Table(
     Column("retired", Boolean, nullable=False),
     Column("documents", BigInteger, nullable=False),
     Column("length", BigInteger, nullable=False),
+    Column("changes", Text, nullable=False, server_default=""),
     UniqueConstraint("space", "retired"),
 )
 

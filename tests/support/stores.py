@@ -5,10 +5,11 @@ from datetime import date, timedelta
 
 from memory_server.store.driver import connect
 
-DROP_REACH = [f"ALTER TABLE memories DROP COLUMN {name}" for name in ("ask", "only_on", "only_in")]
+BACK_TO_0005 = [f"ALTER TABLE memories DROP COLUMN {name}" for name in ("ask", "only_on", "only_in")]
+BACK_TO_0005 += ["ALTER TABLE shelves DROP COLUMN changes"]
 BACK_TO_FIRST_FORMAT = f"""
     BEGIN;
-    {"; ".join(DROP_REACH)};
+    {"; ".join(BACK_TO_0005)};
     INSERT INTO days SELECT space, day FROM imported_days WHERE true ON CONFLICT DO NOTHING;
     DROP TABLE imported_days;
     ALTER TABLE memories DROP COLUMN status_code;
