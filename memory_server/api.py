@@ -8,7 +8,16 @@ from typing import Any, Self
 
 from memory_server.app import App
 from memory_server.memory import STATUSES, Memory, utc_now
-from memory_server.operations import browsing, finding, history, importing, learning, maintenance, writing
+from memory_server.operations import (
+    browsing,
+    checking,
+    finding,
+    history,
+    importing,
+    learning,
+    maintenance,
+    writing,
+)
 from memory_server.operations.caller import Caller
 from memory_server.operations.results import Checked, Imported, Learned, Remembered, Report, Undone
 from memory_server.render import replies
@@ -53,7 +62,7 @@ class Memories:
         self, plan: str | None = None, command: str | None = None, paths: Sequence[str] = ()
     ) -> Checked:
         """The rules, failures and decisions that a step runs into."""
-        return finding.check(self._caller(), {"plan": plan, "command": command, "paths": paths}).found
+        return checking.check(self._caller(), {"plan": plan, "command": command, "paths": paths}).found
 
     def handoff(self, goal: str, **parts: Any) -> Memory:
         """Record the state of the work. Takes the arguments of the `handoff` tool."""

@@ -36,6 +36,15 @@ _NOBODY = "(nobody)"
 Progress = Callable[[int, int], None]
 
 
+#: Given a write that no answer depends on, and that may be lost without harm.
+Later = Callable[[Callable[[], object]], object]
+
+
+def at_once(write: Callable[[], object]) -> None:
+    """The `Later` of a caller that has no later moment."""
+    write()
+
+
 def no_progress(done: int, total: int) -> None:
     """The progress callback of a caller that shows none."""
 
@@ -97,6 +106,8 @@ class Core:
     shared: SharedView = AS_STORED
     #: The caller's working folder and the files that the call is about, as real paths. By default the root.
     places: tuple[Path, ...] = ()
+    #: A server makes such a write once it has replied.
+    later: Later = at_once
 
     @property
     def global_space(self) -> str:

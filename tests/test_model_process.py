@@ -25,9 +25,9 @@ def test_each_text_gets_its_own_vector_whatever_was_sent_ahead(box):
     here = onnx.load(DEFAULT_MODELS["onnx"], lambda: None)
     apart = ModelProcess(DEFAULT_MODELS["onnx"]).loaded(lambda: None)
     try:
-        for ahead in ([FACT], [QUESTION]):
-            apart.begin(ahead)
-        for asked in ([FACT], [QUESTION]):
+        for ahead in (texts[0], FACT, QUESTION, FACT, *texts[1:8]):
+            apart.begin([ahead])
+        for asked in ([QUESTION], [FACT], [FACT], texts[7:8], texts[:1]):
             assert np.allclose(apart.embed(asked), here.embed(asked), atol=1e-5)
         assert (apart.embed(texts) @ here.embed(texts).T).argmax(axis=1).tolist() == list(range(30))
     finally:

@@ -181,12 +181,12 @@ def prompt(
     project: Project = None,
 ) -> None:
     """Print an MCP prompt, for clients that lack those."""
-    from memory_server.mcp import catalog, tools
+    from memory_server.mcp import catalog, prompts
 
     if name not in catalog.PROMPTS:
         raise InvalidInput(f"The prompts are {', '.join(catalog.PROMPTS)}.")
-    if name in tools.PROMPTS:
-        output.say(tools.PROMPTS[name](open_caller(project), {"page": "again" if again else ""}))
+    if name in prompts.PROMPTS:
+        output.say(prompts.PROMPTS[name](open_caller(project), {"page": "again" if again else ""}))
     else:
         output.say(catalog.HANDOFF_PROMPT)
 

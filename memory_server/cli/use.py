@@ -206,10 +206,10 @@ def check(
     as_json: Json = False,
 ) -> None:
     """Say which rules, failures and decisions a step runs into."""
-    from memory_server.operations import finding
+    from memory_server.operations import checking
 
     step = {"plan": plan or words, "command": command, "paths": items(paths)}
-    answer = finding.check(open_caller(project), step)
+    answer = checking.check(open_caller(project), step)
     found = answer.found
     report = {
         "denied": bool(found.violations),

@@ -61,4 +61,4 @@ def client_folder(environ: Mapping[str, str]) -> str | None:
     clients = sorted(CLIENTS, key=lambda client: client is CLIENTS[0])
     named = [environ.get(client.project_variable, "") for client in clients]
     named += [environ.get(client.workspace_variable, "").split(",")[0] for client in clients]
-    return next((folder for folder in named if os.path.isdir(folder)), None)
+    return next((folder for folder in named if folder and os.path.isdir(folder)), None)

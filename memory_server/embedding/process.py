@@ -12,6 +12,7 @@ import subprocess
 import sys
 import threading
 import time
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any
@@ -22,9 +23,13 @@ from memory_server.errors import ModelUnavailable
 #: A large job is sent in parts of so many characters, so that a query waits for one part at most.
 _PART_CHARS = 2000
 _YIELD_SECONDS = 0.001
+#: So many requests may be sent ahead, and so many answers are kept until they are asked for.
+_AHEAD = 4
 #: A part takes under a tenth of a second.
 _STUCK_SECONDS = 10
 log = logging.getLogger(__name__)
+
+_Request = tuple[str, ...]
 
 
 class ModelProcess:
@@ -33,8 +38,9 @@ class ModelProcess:
     def __init__(self, name: str) -> None:
         self._name = name
         self._lock = threading.Lock()
-        #: The texts that were sent ahead, and their vectors once they have been read.
-        self._ahead: tuple[list[str], bytes | None] | None = None
+        #: The requests whose answers have not been read, in order; and the answers that nobody has asked for yet.
+        self._sent: deque[_Request] = deque()
+        self._answers: dict[_Request, bytes] = {}
         #: Since when a caller has waited for vectors.
         self._asked_at: float | None = None
         code = f"from {__name__} import answer_parent; answer_parent()"
@@ -74,14 +80,11 @@ class ModelProcess:
         return self
 
     def begin(self, texts: Sequence[str]) -> None:
-        """Start on texts that `embed` is about to be asked for, unless the process is busy."""
+        """Start on texts that `embed` is about to be asked for, unless the process is busy. This never waits."""
         if sum(map(len, texts)) <= _PART_CHARS and self._lock.acquire(blocking=False):
             try:
-                if not (self._ahead and self._ahead[0] == list(texts)):
-                    with suppress(ModelUnavailable):  # `embed` raises it again.
-                        self._collect()
-                        self._send(list(texts))
-                        self._ahead = list(texts), None
+                if len(self._sent) < _AHEAD:
+                    self._request(tuple(texts))
             finally:
                 self._lock.release()
 
@@ -94,7 +97,7 @@ class ModelProcess:
             if rows:
                 time.sleep(_YIELD_SECONDS)
             with self._lock:
-                data = self._ask([texts[n] for n in part])
+                data = self._ask(tuple(texts[n] for n in part))
             rows.update(zip(part, np.frombuffer(data, np.float32).reshape(len(part), -1), strict=True))
         return np.array([rows[n] for n in range(len(texts))], dtype=np.float32)
 
@@ -104,32 +107,26 @@ class ModelProcess:
         with suppress(OSError), self._process:  # This closes the pipes, and waits.
             pass
 
-    def _ask(self, texts: list[str]) -> bytes:
-        self._collect()
-        if self._ahead and self._ahead[0] == texts and (data := self._ahead[1]):
-            self._ahead = None
-            return data
+    def _ask(self, texts: _Request) -> bytes:
         self._asked_at = time.monotonic()  # A long text fills the pipe, so sending may wait too.
-        self._send(texts)
-        return self._vectors()
-
-    def _vectors(self) -> bytes:
-        self._asked_at = self._asked_at or time.monotonic()
         try:
-            return bytes(self._receive())
+            self._request(texts)
+            while texts not in self._answers:
+                answer = bytes(self._receive())
+                self._answers[self._sent.popleft()] = answer
         finally:
             self._asked_at = None
+        wanted = self._answers.pop(texts)
+        self._answers = dict(list(self._answers.items())[-_AHEAD:])
+        return wanted
 
-    def _collect(self) -> None:
-        if self._ahead and self._ahead[1] is None:
-            texts, self._ahead = self._ahead[0], None
-            self._ahead = texts, self._vectors()
-
-    def _send(self, texts: list[str]) -> None:
+    def _request(self, texts: _Request) -> None:
         assert self._process.stdin
-        with suppress(OSError, ValueError):  # Reading the answer shows that the process is gone.
-            pickle.dump(texts, self._process.stdin)
-            self._process.stdin.flush()
+        if texts not in self._sent and texts not in self._answers:
+            self._sent.append(texts)
+            with suppress(OSError, ValueError):  # Reading the answer shows that the process is gone.
+                pickle.dump(texts, self._process.stdin)
+                self._process.stdin.flush()
 
     def _receive(self) -> Any:
         assert self._process.stdout
@@ -177,7 +174,7 @@ def answer_parent() -> None:
             replies.write(pickle.dumps(message))
             replies.flush()
 
-    requests: SimpleQueue[list[str]] = SimpleQueue()
+    requests: SimpleQueue[_Request] = SimpleQueue()
 
     def listen() -> None:
         """On a thread, so that a download does not outlast the parent."""

@@ -8,12 +8,13 @@ import logging
 import sys
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from memory_server.errors import MemoryServerError, ModelUnavailable
+from memory_server.mcp.after_reply import AfterReply
 from memory_server.operations.model_apart import ModelApart
 from memory_server.settings import Settings, usable_settings
 from memory_server.system.fault_log import describe
@@ -44,6 +45,7 @@ class Backend:
         self.root: str | None = None
         self.workspace: str | None = None
         self.model = ModelApart(settings)
+        self.after_reply = AfterReply(self._quietly)
 
     @property
     def app(self) -> "App":
@@ -62,12 +64,21 @@ class Backend:
         checkout = app.served_checkout() or next(filter(None, named), None)
         return Caller(app, checkout, "agent", settings, folder=app.working_folder(checkout, served=True))
 
+    def head_start(self, tool: str, given: Mapping[str, Any]) -> None:
+        """Let the model begin on a call that has just arrived. While the server starts, the call does that itself."""
+        if self._channel:
+            from memory_server.mcp.tools import HEAD_STARTS, meant
+
+            if tool in HEAD_STARTS:
+                self._quietly(partial(HEAD_STARTS[tool], self.app, meant(given)))
+
     def start(self) -> None:
         """Start the thread that warms up, follows files, embeds what lacks vectors, adds to the past and runs upkeep."""
         threading.Thread(target=self._work, daemon=True, name="background").start()
 
     def stop(self) -> None:
-        """Stop answering hooks, and close the store."""
+        """Make the writes that are left, stop answering hooks, and close the store."""
+        self.after_reply.finish()
         if self._channel:
             self._channel.close()
         if self._app:
@@ -112,19 +123,20 @@ class Backend:
         app = self.app
         from memory_server.inputs import Draft, Query
         from memory_server.mcp import tools  # noqa: F401
-        from memory_server.operations import maintenance
 
-        Query.read({}), Draft.read({"text": "."})
-        try:
-            maintenance.open_store(self.caller())
-        except MemoryServerError as error:
-            log.warning("server: %s", error)
+        Query.read({})
         import numpy  # noqa: F401
 
         if self.called.is_set():
             self.answered.wait(_FIRST_CALL_SECONDS)
         from memory_server.hooks.channel import Channel
+        from memory_server.operations import checking, maintenance, writing  # noqa: F401
 
+        Draft.read({"text": "."})
+        try:
+            maintenance.open_store(self.caller())
+        except MemoryServerError as error:
+            log.warning("server: %s", error)
         self._channel = Channel(app)
 
     def _load_reranker(self) -> None:

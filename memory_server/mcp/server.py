@@ -72,7 +72,9 @@ class Handlers:
 
     def _call(self, params: types.CallToolRequestParams, may_ask: bool) -> str | None:
         """None if the client should first be asked for its roots."""
+        self._backend.after_reply.finish()  # A call sees all that the one before it did.
         caller = self._backend.caller()
+        caller.later = self._backend.after_reply.add
         from memory_server.mcp.tools import HANDLERS, meant
 
         if params.name not in HANDLERS:
@@ -129,7 +131,7 @@ class Handlers:
 
     def _prompt(self, params: types.GetPromptRequestParams) -> str:
         caller = self._backend.caller()
-        from memory_server.mcp.tools import PROMPTS
+        from memory_server.mcp.prompts import PROMPTS
 
         return PROMPTS[params.name](caller, params.arguments or {})
 
@@ -194,7 +196,8 @@ def serve(backend: Backend) -> NoReturn:
         os._exit(0)
 
     async def run() -> None:
-        async with stdio_server(stdin=Requests(), stdout=Wire()) as (incoming, outgoing):
+        requests, wire = Requests(backend.head_start), Wire(backend.after_reply.start)
+        async with stdio_server(stdin=requests, stdout=wire) as (incoming, outgoing):
             backend.start()
             await run_connection(server, incoming, outgoing)
             await anyio.sleep(0.02)  # For the last reply to be written.

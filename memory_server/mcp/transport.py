@@ -3,7 +3,7 @@
 import asyncio
 import json
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, TypeVar
@@ -16,6 +16,8 @@ from mcp_types import JSONRPCRequest
 from memory_server.text.json_text import as_object, read_object, without_lone_surrogates
 
 T = TypeVar("T")
+#: A longer call holds more text than the model starts on ahead.
+_PEEKED_CHARS = 20_000
 _threads = ThreadPoolExecutor(40)
 
 
@@ -31,14 +33,22 @@ class Requests(anyio.AsyncFile[str]):
     It also refuses a root that is a bare path, as Cursor sends them, so those become URIs.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, on_call: Callable[[str, Mapping[str, Any]], None] = lambda tool, given: None) -> None:
+        """`on_call` hears of a tool's call with its arguments at once, before the SDK does. It must not wait."""
         super().__init__(os.fdopen(os.dup(0), encoding="utf-8", errors="replace"))
+        self._on_call = on_call
         with open(os.devnull, "rb") as nothing:
             os.dup2(nothing.fileno(), 0)
         rebind_std_handle_to_fd(0)
 
     async def readline(self) -> str:
-        line = without_lone_surrogates(await on_thread(self.wrapped.readline))
+        return await on_thread(self._next_line)
+
+    def _next_line(self) -> str:
+        line = without_lone_surrogates(self.wrapped.readline())
+        if '"tools/call"' in line and len(line) <= _PEEKED_CHARS:
+            params = as_object((read_object(line) or {}).get("params"))
+            self._on_call(str(params.get("name")), as_object(params.get("arguments")))
         return _with_root_uris(line) if '"roots"' in line and '"uri"' in line else line
 
 
@@ -48,15 +58,17 @@ class Wire(anyio.AsyncFile[str]):
     A reply is written at once. The SDK's own stream would pass it to a thread twice, a tenth of a recall.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, on_sent: Callable[[], None] = lambda: None) -> None:
         super().__init__(os.fdopen(os.dup(1), "w", encoding="utf-8", errors="replace", newline="\n"))
         os.dup2(2, 1)
+        self._on_sent = on_sent
 
     async def write(self, text: Any) -> int:
         return self.wrapped.write(text)
 
     async def flush(self) -> None:
         self.wrapped.flush()
+        self._on_sent()
 
 
 def _with_root_uris(line: str) -> str:

@@ -1,8 +1,8 @@
 """Storing, reinforcing and correcting."""
 
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 from memory_server.core import Core
@@ -19,6 +19,7 @@ from memory_server.memories.replacements import successor, supersede
 from memory_server.memories.staleness import with_references
 from memory_server.memory import GUARD_FIELDS, LIMIT_FIELDS, LIST_FIELDS, MIN_SALIENCE, Memory, new_id
 from memory_server.store import Transaction
+from memory_server.store.documents import Passage
 from memory_server.store.memories import Cause
 from memory_server.text.globs import exceptions
 from memory_server.text.sameness import fingerprint
@@ -45,19 +46,22 @@ class Remembered:
     example: str | None = None
 
 
-#: Given a new memory and the vector of its opening, finds the memories that say nearly the same.
-FindSimilar = Callable[[Core, Memory, bytes | None], list[Memory]]
+def remember(core: Core, draft: Draft, **given: Any) -> Remembered:
+    """Store the draft and embed it, or reinforce the memory that it repeats."""
+    return embed(core, store(core, draft, **given))[0]
 
 
-def remember(core: Core, draft: Draft, find_similar: FindSimilar | None = None, **given: Any) -> Remembered:
-    """Store the draft, or reinforce the memory that it repeats. `given` holds fields that the product sets."""
+def store(core: Core, draft: Draft, **given: Any) -> Remembered:
+    """The first half of `remember`, which makes the memory safe. `given` holds fields that the product sets."""
     if draft.salience is not None and draft.salience < MIN_SALIENCE:
         raise Declined(
             f"Not stored: salience {draft.salience:g} is under {MIN_SALIENCE}, where memories are archived. "
             "Give a higher salience if this will matter later."
         )
-    with core.read() as tx:
-        old = [core.find(tx, key) for key in draft.replaces]
+    old = []
+    if draft.replaces:
+        with core.read() as tx:
+            old = [core.find(tx, key) for key in draft.replaces]
     memory, redacted = check_and_redact(with_references(_new_memory(core, draft, old, given), core.tree))
     notices = not_in_force(memory, core.clock()) + commands_with_commas(memory)
     vectors.begin(core.embedder, memory)
@@ -74,21 +78,26 @@ def remember(core: Core, draft: Draft, find_similar: FindSimilar | None = None, 
             tx.memories.add([memory], cause, "created")
         replaced = _supersede(core, tx, [m for m in old if m.id != memory.id], memory, cause, notices)
         note_work(core, tx, cause.at)
-    # The memory is safe before the model is waited for. If this process dies here, the next one embeds it.
-    embedded = {}
-    if not twin:
-        with suppress(ModelUnavailable, StoreError):
-            embedded = vectors.embed(vectors.embedder(core, download=False), [memory])
-            vectors.attach_if_unchanged(core, [memory], embedded, _VECTOR_WAIT_SECONDS)
-    if not embedded:
-        notices += vectors.fill_after_write(core)
-
-    passages = embedded.get(memory.id)
-    vector = passages[0].vector if passages else None
-    similar = find_similar(core, memory, vector) if find_similar and not twin else []
-    with core.read() as tx:
         memory = with_salience(core, tx, [memory])[0]
-    return Remembered(memory, bool(twin), replaced, similar, redacted, notices)
+    return Remembered(memory, bool(twin), replaced, [], redacted, notices)
+
+
+def embed(core: Core, done: Remembered) -> tuple[Remembered, bytes | None]:
+    """The second half, which also gives the vector of a new memory's opening.
+
+    If this process dies before the vectors are stored, the next one embeds the memory.
+    """
+    if not done.reinforced:
+        with suppress(ModelUnavailable, StoreError):
+            embedded = vectors.embed(vectors.embedder(core, download=False), [done.memory])
+            core.later(partial(_attach, core, done.memory, embedded))
+            return done, embedded[done.memory.id][0].vector
+    return replace(done, notices=done.notices + vectors.fill_after_write(core)), None
+
+
+def _attach(core: Core, memory: Memory, embedded: dict[str, list[Passage]]) -> None:
+    with suppress(ModelUnavailable, StoreError):
+        vectors.attach_if_unchanged(core, [memory], embedded, _VECTOR_WAIT_SECONDS)
 
 
 def _new_memory(core: Core, draft: Draft, old: list[Memory], given: dict[str, Any]) -> Memory:

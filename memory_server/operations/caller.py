@@ -9,7 +9,7 @@ from datetime import datetime
 from pathlib import Path
 
 from memory_server.app import App
-from memory_server.core import Core
+from memory_server.core import Core, Later, at_once
 from memory_server.errors import GitFailed, InvalidInput, StoreError
 from memory_server.guard.in_force import note_checkout
 from memory_server.guard.notes import unrecorded_files
@@ -45,6 +45,8 @@ class Caller:
     folder: Path | None = None
     #: A hook passes the one of its event.
     lister: Lister = shared_listing
+    #: See `Core.later`.
+    later: Later = at_once
     # Not a cached_property, whose lock on Python 3.11 would make every caller wait for the slowest.
     _core: Core | None = field(default=None, init=False, repr=False)
 
@@ -64,6 +66,7 @@ class Caller:
             self._core = self._enter(self.checkout)
             self._core.project = self._core.project or self.project_key
             self._core.places = (self.folder,) if self.folder else ()
+            self._core.later = self.later
             if not self.dry_run:
                 self._record_decisions(self._core)
         return self._core

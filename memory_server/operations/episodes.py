@@ -1,7 +1,7 @@
 """Asking the past, and looking through it."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
@@ -57,18 +57,23 @@ def why_empty(caller: Caller) -> str:
 
 def pick_up_commits(core: Core) -> None:
     """A commit of a moment ago may be what is asked about."""
-    if not core.dry_run and core.past.exists():
-        with suppress(StoreError, BadFile):  # A past that is busy can still be searched.
+    with suppress(StoreError, BadFile):  # A past that is busy can still be searched.
+        if not core.dry_run and learning.may_have_new_commits(core):
             learning.catch_up(core, seconds=_CATCH_UP_SECONDS, conversations=False)
 
 
-def recall_past(
-    caller: Caller, query: "Query", asked: SearchQuery | None, room: int, offset: int
-) -> FromThePast:
-    """Passages for a query with a subject. For a period or files alone, an overview of each episode."""
+#: Given the query as it is searched for, the room in bytes and an offset.
+PastSearch = Callable[[SearchQuery | None, int, int], FromThePast]
+
+
+def prepare_search(caller: Caller, query: "Query") -> PastSearch:
+    """The search of the past for this query. All that needs no vector is done now, while the model is at work.
+
+    It gives passages for a query with a subject. For a period or files alone, it gives an overview of each episode.
+    """
     core, text = caller.core, query.query or ""
     if not (core.project and core.past.exists()):
-        return FromThePast()
+        return lambda asked, room, offset: FromThePast()
     since, until = read_bounds(query.since, query.until, caller.now())
     wanted, hidden = _filter(core, query.paths, since, until), in_askers_context(core, query.query)
     period = period_in(text, caller.now())
@@ -77,23 +82,26 @@ def recall_past(
     is_browsing = bool(query.paths or period) or (
         not has_subject and (wanted.narrow or not text or looks_back(text))
     )
-    if has_subject or not is_browsing:
-        asked = asked or prepare_query(core, text)
-        found = recalling.passages_for(
-            core,
-            asked,
-            wanted,
-            limit=query.limit,
-            offset=offset,
-            room=room,
-            hidden=hidden,
-            asked_for=bool(query.past),
-        )
-        if found.has_matches or not is_browsing:
-            return found
+    with core.past.read() as tx:
+        lacks_vectors = bool(tx.index.unembedded(wanted.spaces, 1))
+    listed = wanted
     if period and not (since or until):
-        wanted = replace(wanted, since=period[0].timestamp(), until=period[1].timestamp())
-    return recalling.overviews(core, wanted, limit=query.limit, offset=offset, room=room, hidden=hidden)
+        listed = replace(wanted, since=period[0].timestamp(), until=period[1].timestamp())
+
+    def search(asked: SearchQuery | None, room: int, offset: int) -> FromThePast:
+        page = {"limit": query.limit, "offset": offset, "room": room}
+        if has_subject or not is_browsing:
+            asked = asked or prepare_query(core, text)
+            if lacks_vectors:
+                recalling.embed_latest(core, asked, wanted, hidden)
+            found = recalling.passages_for(
+                core, asked, wanted, **page, hidden=hidden, asked_for=bool(query.past)
+            )
+            if found.has_matches or not is_browsing:
+                return found
+        return recalling.overviews(core, listed, **page, hidden=hidden)
+
+    return search
 
 
 def list_episodes(
@@ -123,7 +131,7 @@ def look_up(caller: Caller, text: str, count: int) -> tuple[list[Excerpt], bool]
     excerpts: dict[str, Excerpt] = {}
     for wider in (1, 4, 16):
         query = Query.read({"query": text, "past": True, "limit": _PASSAGES_SHOWN * wider})
-        found = recall_past(caller, query, None, _PASSAGES_ROOM * wider, 0)
+        found = prepare_search(caller, query)(None, _PASSAGES_ROOM * wider, 0)
         for excerpt in found.excerpts:
             excerpts.setdefault(excerpt.episode.id, excerpt)
         # A search looks into half as many episodes as it is asked for passages.

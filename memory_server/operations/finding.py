@@ -1,33 +1,28 @@
 """Asking the memory on an agent's behalf. Each answer comes with its text, the same in every front end."""
 
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Generic, TypeVar
 
 from memory_server.errors import BadFile, InvalidInput, StoreError
-from memory_server.guard import check as checking
-from memory_server.guard.rules import Judge
-from memory_server.inputs import Query, Step, Task
+from memory_server.inputs import Query, Task
 from memory_server.memories import file_news, vectors
 from memory_server.memories.fading import mark_used
 from memory_server.memories.staleness import store_marks
 from memory_server.memory import BYTES_PER_TOKEN, size
-from memory_server.operations import episodes, following, in_force
+from memory_server.operations import episodes, following
 from memory_server.operations.caller import Caller
 from memory_server.operations.pausing import agents_pause
 from memory_server.past import switch
 from memory_server.past.recalling import note_use
-from memory_server.past.unasked import reverted_attempts
 from memory_server.render import past as past_texts
 from memory_server.render import replies
 from memory_server.render.briefing import briefing_text
-from memory_server.render.check import check_text
 from memory_server.render.entries import entry
 from memory_server.search import recall as recalling
 from memory_server.search.briefing import Briefing, brief
-from memory_server.search.candidates import prepare_query
+from memory_server.search.candidates import SearchQuery, prepare_query
 from memory_server.text.escape import clip
 
 #: A caller that takes the results as data has no budget.
@@ -59,30 +54,40 @@ def recall(
         return _recall_past(caller, query, whole)
     following.for_call(caller)
     only_memories = query.past is False or query.ids or query.kind or query.tags or query.offset
-    if past_follows := past_follows and not only_memories and switch.is_on(caller.core.settings):
-        episodes.pick_up_commits(caller.core)  # Now, while the query is being embedded.
+    past_follows = past_follows and not only_memories and switch.is_on(caller.core.settings)
+    past_text = _following_past(caller, query) if past_follows else None
     found = recalling.recall(caller.core, query)
     memories = [hit.memory for hit in found.hits]
     if not query.ids:
         store_marks(caller.core, memories)
     reply = replies.recalled(found, caller.now())
-    mark_used(caller.core, [memory.id for memory in memories] if whole else reply.shown)
-    if past_follows:
-        return WithText(found, reply.text + _following_past(caller, found, size(reply.text)))
-    return WithText(found, reply.text)
+    caller.core.later(partial(mark_used, caller.core, [m.id for m in memories] if whole else reply.shown))
+    room = query.max_tokens * BYTES_PER_TOKEN - size(reply.text) - 1
+    after = past_text(found.asked, room) if past_text else ""
+    return WithText(found, reply.text + (after and f"\n{after}"))
 
 
-def _following_past(caller: Caller, found: recalling.Recalled, used: int) -> str:
-    """The text that follows the memories. A fault of the past is named, and does not cost them."""
-    room = found.query.max_tokens * BYTES_PER_TOKEN - used - 1
+def _following_past(caller: Caller, query: Query) -> Callable[[SearchQuery | None, int], str]:
+    """Prepare for the text that follows the memories. A fault of the past is named, and does not cost them."""
+
+    def not_searched(error: Exception, asked: SearchQuery | None, room: int) -> str:
+        return clip(f"The past was not searched. {error}", room)
+
+    episodes.pick_up_commits(caller.core)
     try:
-        past = episodes.recall_past(caller, found.query, found.asked, room - past_texts.FRAME_ROOM, 0)
+        search = episodes.prepare_search(caller, query)
     except (StoreError, BadFile) as error:
-        text = clip(f"The past was not searched. {error}", room)
-    else:
-        note_use(caller.core, past.excerpts)
-        text = past_texts.recalled(past.excerpts, past.continues_at, room)
-    return text and f"\n{text}"
+        return partial(not_searched, error)
+
+    def text(asked: SearchQuery | None, room: int) -> str:
+        try:
+            past = search(asked, room - past_texts.FRAME_ROOM, 0)
+        except (StoreError, BadFile) as error:
+            return not_searched(error, asked, room)
+        caller.core.later(partial(note_use, caller.core, past.excerpts))
+        return past_texts.recalled(past.excerpts, past.continues_at, room)
+
+    return text
 
 
 def _recall_past(caller: Caller, query: Query, whole: bool) -> WithText[recalling.Recalled]:
@@ -90,10 +95,11 @@ def _recall_past(caller: Caller, query: Query, whole: bool) -> WithText[recallin
         raise InvalidInput("Episodes have no `kind` or `tags`. Leave those out, or leave out `past`.")
     episodes.pick_up_commits(caller.core)
     room = _ROOM_FOR_WHOLE_TURNS if whole else query.max_tokens * BYTES_PER_TOKEN
+    search = episodes.prepare_search(caller, query)
     asked = prepare_query(caller.core, query.query) if query.query and caller.app.past.exists() else None
     notices = [f"Keyword search only. {asked.notice}"] if asked and asked.notice else []
     note = "".join(f"\n{clip(notice, room // 3)}" for notice in notices)
-    past = episodes.recall_past(caller, query, asked, room - size(note) - past_texts.FRAME_ROOM, query.offset)
+    past = search(asked, room - size(note) - past_texts.FRAME_ROOM, query.offset)
     note_use(caller.core, past.excerpts)
     text = past_texts.recalled(past.excerpts, past.continues_at, room - size(note))
     if not text:
@@ -128,19 +134,3 @@ def briefing(caller: Caller, given: Mapping[str, Any]) -> WithText[Briefing]:
     found = brief(caller.core, asked.task)
     found = replace(found, warnings=[*found.warnings, *file_news.tell(caller.core, to_user=False)])
     return WithText(found, briefing_text(found, caller.now(), asked.max_tokens))
-
-
-def check(caller: Caller, given: Mapping[str, Any]) -> WithText[checking.Checked]:
-    """What a step runs into. A rule that would deny it counts as used."""
-    step = Step.read(given)
-    step.paths = caller.placed(step.paths)
-    following.for_call(caller)
-    judge = Judge(in_force.rules_of(caller), partial(in_force.rules_at, caller))
-    found = checking.check(caller.core.about(step.paths), step, judge, caller.folder)
-    if caller.project and caller.app.past.exists() and switch.is_on(caller.core.settings):
-        with suppress(StoreError, BadFile):  # `recall` and `doctor` name a fault of the past.
-            episodes.pick_up_commits(caller.core)
-            text = "\n".join(filter(None, [step.plan, step.command]))
-            found = replace(found, reverted=reverted_attempts(caller.core, text, step.paths))
-    mark_used(caller.core, [violation.rule.id for violation in found.violations])
-    return WithText(found, check_text(found, caller.now()))

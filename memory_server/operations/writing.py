@@ -19,7 +19,8 @@ from memory_server.memory import GUARD_FIELDS, LIMIT_FIELDS, Memory
 from memory_server.operations import episodes
 from memory_server.operations.caller import Caller
 from memory_server.operations.pausing import agents_pause
-from memory_server.search.opposed import flag_conflicts
+from memory_server.search.candidates import renew_copies
+from memory_server.search.opposed import flag_conflicts, opposed_to
 from memory_server.search.similar import similar_to
 from memory_server.system.given_paths import from_root
 from memory_server.text.escape import one_line
@@ -95,14 +96,24 @@ def remember(caller: Caller, given: Mapping[str, Any]) -> Remembered:
     source = linked(caller.source, draft.episode and episodes.find(caller, draft.episode).id)
     replaced = [browse.show(caller.core, key).memory for key in draft.replaces]
     draft = draft.model_copy(update=_placed(caller, dict(draft), replaced))
-    done = storing.remember(caller.core, draft, similar_to, source=source)
-    done = replace(done, notices=done.notices + _missing_folders(caller, done.memory))
-    conflicts = [] if done.reinforced else flag_conflicts(caller.core, done.memory, done.similar)
+    core = caller.core
+    done, similar, conflicts = storing.store(core, draft, source=source), [], []
+    # All that needs no vector comes first, while the model is at work.
+    opposed = [] if done.reinforced else opposed_to(core, done.memory)
+    missing, example = _missing_folders(caller, done.memory), examples.example(done.memory)
+    if core.embedder.ready and not done.reinforced:
+        renew_copies(core)
+    done, vector = storing.embed(core, done)
+    if not done.reinforced:
+        similar = similar_to(core, done.memory, vector)
+        conflicts = flag_conflicts(core, done.memory, opposed, similar)
     return replace(
         done,
+        similar=similar,
         redacted=done.redacted or was_private,
+        notices=done.notices + missing,
         conflicts=conflicts,
-        example=examples.example(done.memory),
+        example=example,
     )
 
 
@@ -125,7 +136,9 @@ def edit(caller: Caller, key: str, changes: Mapping[str, Any], seen: Memory | No
         read = Fields.read({"text": ".", "scope": changes.get("scope"), **about_paths})
         changes = {**changes, **_placed(caller, dict(read), [browse.show(caller.core, key).memory])}
     done = lifecycle.edit(caller.core, key, {**changes, **_private_parts_removed(changes)}, seen)
-    rivals = flag_conflicts(caller.core, done.memory) if changes.keys() & _STANCE_FIELDS else []
+    rivals = []
+    if changes.keys() & _STANCE_FIELDS:
+        rivals = flag_conflicts(caller.core, done.memory, opposed_to(caller.core, done.memory))
     notices = [
         f"It may conflict with [{rival.id}]. Both stand until you choose in `memserver review`."
         for rival in rivals

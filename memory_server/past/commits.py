@@ -1,5 +1,6 @@
 """Reading commits from git, without those of bots and those that say nothing."""
 
+import os
 import re
 from collections.abc import Iterable, Iterator
 from itertools import takewhile
@@ -48,8 +49,10 @@ def state_of(checkout: Checkout) -> str:
     """A value that changes when a commit is made, pulled or checked out. It costs no git call."""
     if checkout.git_dir is None or checkout.common_dir is None:
         return ""
-    watched = [checkout.git_dir / "HEAD", checkout.git_dir / "logs" / "HEAD"]
-    watched += [checkout.common_dir / name for name in ("reftable", f"refs/heads/{checkout.branch}")]
+    watched = [os.path.join(checkout.git_dir, name) for name in ("HEAD", "logs/HEAD")]
+    watched += [
+        os.path.join(checkout.common_dir, name) for name in ("reftable", f"refs/heads/{checkout.branch}")
+    ]
     return digest(list(map(changed_at, watched)))
 
 

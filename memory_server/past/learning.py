@@ -18,6 +18,7 @@ from memory_server.past.keeping import Keeper
 from memory_server.projects.writers import writers_of
 from memory_server.store.engine import LOCK_SECONDS
 from memory_server.store.past import PastStore, PastTransaction
+from memory_server.system.checkout import Checkout
 
 #: Bookmarks: the commits up to which all history was read, and those up to which new ones were picked up.
 _WHOLE_HISTORY, _RECENT_HISTORY = "whole history", "recent history"
@@ -146,7 +147,7 @@ class Learner:
 
     def read_new_commits(self, since: float) -> None:
         """Read the commits that have arrived since the last look, or at the first look those from `since` on."""
-        name, state = f"git {digest(self._checkout.place)}", commits.state_of(self._checkout)
+        name, state = _state_bookmark(self._checkout), commits.state_of(self._checkout)
         seen = {value for _, value in self._bookmarks(name)}
         if state and state not in seen and not (self._hurried and _BACKLOG + state in seen):
             known = self._tips(_WHOLE_HISTORY, _RECENT_HISTORY)
@@ -175,6 +176,19 @@ class Learner:
         with self._change() as tx:
             self._bookmark(tx, bookmark, json.dumps(list(ends)))
         return True
+
+
+def _state_bookmark(checkout: Checkout) -> str:
+    """The name of the bookmark with the state in which the repository was last read."""
+    return f"git {digest(checkout.place)}"
+
+
+def may_have_new_commits(core: Core) -> bool:
+    """The quick check before `catch_up`, for each recall."""
+    if not (core.checkout and core.past.exists() and (state := commits.state_of(core.checkout))):
+        return False
+    with core.past.read() as tx:
+        return state not in tx.bookmarks.values([core.checkout.writer], _state_bookmark(core.checkout))
 
 
 def has_read_history(core: Core) -> bool:

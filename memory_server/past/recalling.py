@@ -108,7 +108,6 @@ def passages_for(
 
     A crowded past that was not `asked_for`, and only follows the memories, needs a surer match.
     """
-    embed_latest(core, query, wanted, hidden)
     episodes = max(_EPISODES, (offset + limit) // 2)
     with core.past.read() as tx:
         depth = max(_DEPTH, offset + limit)

@@ -14,11 +14,13 @@ from memory_server.text.stance import differ_in_a_number, stance
 _MAX_RIVALS, _SEARCHED_CHARS = 3, 1000
 
 
-def flag_conflicts(core: Core, memory: Memory, similar: Sequence[Memory] = ()) -> list[Memory]:
+def flag_conflicts(
+    core: Core, memory: Memory, opposed: Sequence[Memory], similar: Sequence[Memory] = ()
+) -> list[Memory]:
     """Queue the memory for review with each one that it may contradict, unless that is settled. Returns those."""
-    if memory.kind not in TAKES_A_STANCE or not core.live([memory]):
+    if not _takes_a_stance(core, memory):
         return []
-    rivals = (_opposed(core, memory) or _other_number(memory, similar))[:_MAX_RIVALS]
+    rivals = list(opposed or _other_number(memory, similar))[:_MAX_RIVALS]
     questions = {rival.id: question(core, "conflict", memory, rival) for rival in rivals}
     if questions:
         # The memory is stored by now, so a store that has become busy must not make the call fail.
@@ -30,7 +32,14 @@ def flag_conflicts(core: Core, memory: Memory, similar: Sequence[Memory] = ()) -
     return rivals
 
 
-def _opposed(core: Core, memory: Memory) -> list[Memory]:
+def _takes_a_stance(core: Core, memory: Memory) -> bool:
+    return memory.kind in TAKES_A_STANCE and bool(core.live([memory]))
+
+
+def opposed_to(core: Core, memory: Memory) -> list[Memory]:
+    """The memories whose wording goes against this one's. It needs no model."""
+    if not _takes_a_stance(core, memory):
+        return []
     said = stance(memory.text)
     if memory.kind == "note" and not (said.allowed or said.lifted or said.adopted):
         return []

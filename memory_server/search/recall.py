@@ -55,9 +55,11 @@ def recall(core: Core, query: "Query") -> Recalled:
     core = core.about(query.paths)
     notices = [] if core.project else ["No project is known here, so only global memories were searched."]
     since, until = (_as_stored(bound) for bound in read_bounds(query.since, query.until, core.clock()))
-    if asked := prepare_query(core, query.query) if query.query else None:
-        notices += [f"Keyword search only. {asked.notice}"] if asked.notice else _embed_missing(core)
-        options = replace(_options(query), since=since, until=until)
+    asked = None
+    if query.query:
+        options, missing = replace(_options(query), since=since, until=until), _count_missing(core)
+        asked = prepare_query(core, query.query)
+        notices += [f"Keyword search only. {asked.notice}"] if asked.notice else _embed_missing(core, missing)
         found = search(core, asked, options)
         if not found.hits and _matches_elsewhere(core, asked, options):
             notices.append("What matches is limited to other branches or folders; `memserver list` shows it.")
@@ -112,11 +114,17 @@ def _by_filters(core: Core, query: "Query", **bounds: str | None) -> Found:
         return Found(with_rivals(core, tx, list(map(Hit, page))), more=len(listed) > end)
 
 
-def _embed_missing(core: Core) -> list[str]:
-    """Embed what was stored while the model was away, if that is little. Gives a notice if any is left."""
+def _count_missing(core: Core) -> int:
     with core.read() as tx:
-        missing = tx.index.count_unembedded(core.spaces)
+        return tx.index.count_unembedded(core.spaces)
+
+
+def _embed_missing(core: Core, missing: int) -> list[str]:
+    """Embed what was stored while the model was away, if that is little. Gives a notice if any is left."""
     if 0 < missing <= _EMBEDDED_FIRST:
         with suppress(StoreError, ModelUnavailable):
-            missing -= vectors.fill(core, core.spaces)
+            vectors.fill(core, core.spaces)
+    missing = missing and _count_missing(
+        core
+    )  # The background may have embedded them while the model loaded.
     return [f"{plural(missing, 'memory')} without vectors yet: found by keyword only."] if missing else []

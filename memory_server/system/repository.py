@@ -16,10 +16,10 @@ def read_small(path: Path) -> str:
         return ""
 
 
-def changed_at(path: Path) -> int:
+def changed_at(path: Path | str) -> int:
     """The file's time of change in nanoseconds, or 0 if it is missing."""
     try:
-        return path.stat().st_mtime_ns
+        return os.stat(path).st_mtime_ns
     except OSError:
         return 0
 
@@ -41,7 +41,7 @@ def common_dir_of(git_dir: Path) -> Path:
 
 def revision_of(common_dir: Path) -> tuple[int, int]:
     """Changes when the remote or the clone's id may have."""
-    return changed_at(common_dir / "config"), changed_at(common_dir / MARKER)
+    return changed_at(f"{common_dir}/config"), changed_at(f"{common_dir}/{MARKER}")
 
 
 def project_root(start: Path, *, chosen: bool = False) -> Path | None:

@@ -1,0 +1,51 @@
+"""What a server does before it has taken a call in, and after it has replied."""
+
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+
+import pytest
+from support.harness import ids_in
+from support.stores import sql
+
+from memory_server.store.driver import connect
+
+pytestmark = pytest.mark.full
+
+PAIRS = {
+    "Which payment methods are accepted?": "Customers pay by bank transfer or by card.",
+    "What is the pet called?": "Our office dog is named Rex.",
+    "When do we get lunch?": "The canteen serves meals at noon.",
+}
+
+
+def test_the_use_and_the_vector_are_stored_with_no_further_call_and_when_the_client_leaves_at_once(box):
+    with box.serving() as agent:
+        key = agent.remember("Customers pay by card.")
+        deadline = time.monotonic() + 20
+        while not sql(box, "SELECT id FROM passages"):
+            assert time.monotonic() < deadline
+            time.sleep(0.02)
+        with closing(connect(box.home / "memory.db")) as other:
+            other.execute("BEGIN IMMEDIATE")
+            assert ids_in(agent("recall", query="payment")) == [key]  # It does not wait for the lock.
+            other.rollback()
+    assert box.json("show", key)["last_used_at"]
+
+
+def test_calls_side_by_side_get_their_own_answers_and_wrong_ones_their_errors(box):
+    with box.serving() as agent, ThreadPoolExecutor(9) as threads:
+        list(threads.map(agent.remember, PAIRS.values()))
+        for tool, given in (
+            ("recall", {"query": "x", "limit": -1}),
+            ("recall", {"querry": "x"}),
+            ("remember", {"text": ""}),
+        ):
+            assert agent.attempt(tool, **given)[0]
+        agent.remember("Deploy with the password: hunter2Secret99 <private>and my own key</private>.")
+        asked = list(PAIRS) * 3
+        for question, reply in zip(
+            asked, threads.map(lambda q: agent("recall", query=q), asked), strict=True
+        ):
+            assert PAIRS[question] in reply.splitlines()[0]
+    assert not (box.home / "logs" / "faults.log").exists()
