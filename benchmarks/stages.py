@@ -23,7 +23,7 @@ STAGES = {
     "Waiting for the model beyond that": "<embedding.process:ModelProcess.embed",
     "Searching memories; for `remember`, similar ones": "<search.pipeline:_run_stages",
     "Rendering; searching the past": "<mcp.server:Handlers._call",
-    "The SDK sends the reply": "<mcp.after_reply:AfterReply.start",
+    "The SDK sends the reply": ">mcp.after_reply:AfterReply.start",
 }
 LAST_STAGE = "The pipe and the client"
 

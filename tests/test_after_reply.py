@@ -49,3 +49,22 @@ def test_calls_side_by_side_get_their_own_answers_and_wrong_ones_their_errors(bo
         ):
             assert PAIRS[question] in reply.splitlines()[0]
     assert not (box.home / "logs" / "faults.log").exists()
+
+
+def test_of_two_like_memories_that_are_stored_at_once_one_names_the_other(box):
+    things = ("apples", "pallets", "invoices", "tickets", "servers", "pencils", "coupons", "drivers")
+    with box.serving() as agent, ThreadPoolExecutor(2) as threads:
+        for thing in things:
+            texts = [f"An order holds {count} {thing}." for count in (3, 6)]
+            one, other = threads.map(lambda text: agent("remember", text=text, kind="decision"), texts)
+            assert texts[1] in one or texts[0] in other
+
+
+def test_a_locked_store_holds_up_neither_later_calls_nor_the_end(box):
+    key = box.add("Customers pay by card.")
+    with closing(connect(box.home / "memory.db")) as other:
+        with box.serving() as agent:
+            other.execute("BEGIN IMMEDIATE")
+            for _ in range(6):
+                assert ids_in(agent("recall", query="payment")) == [key]
+        assert not list(box.home.glob("run/*@*"))

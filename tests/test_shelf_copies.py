@@ -1,14 +1,19 @@
 """A process searches small shelves in copies. They must say what the store says, whoever changes it."""
 
 import random
+from contextlib import closing
 from dataclasses import astuple
 from itertools import product
+from unittest.mock import patch
 
 import pytest
 from support.past import transcript
 from support.stores import sql
 
+from memory_server.memories import vectors
 from memory_server.store import search
+from memory_server.store.driver import connect
+from memory_server.store.shelf_copy import ShelfCopy
 
 THINGS = ("invoices", "order_total", "the login page", "Redis sessions", "数据库备份")
 FACTS = [
@@ -28,7 +33,7 @@ def answers(memories, queries=QUERIES, **filters):
     ]
 
 
-def in_indexes(box, monkeypatch, ask, most=0):
+def in_indexes(box, monkeypatch, ask, most=0.5):
     with monkeypatch.context() as changes, box.open() as fresh:
         changes.setattr(search, "_COPIED_DOCUMENTS", most)
         return ask(fresh)
@@ -49,7 +54,7 @@ def test_copies_and_indexes_give_the_same_evidence_alone_or_side_by_side(store, 
         copied = answers(memories, **filters)
         (focus,) = [hit.evidence.focus for hit in memories.recall(QUERIES[0]) if hit.memory.text == long]
     assert all(copied) and "billing" in long[slice(*focus)] and focus[0] > 0
-    for most in (0, 5):
+    for most in (0.5, 5):
         assert in_indexes(store, monkeypatch, lambda fresh: evidence_of(fresh, **filters), most) == copied
 
 
@@ -103,19 +108,44 @@ def test_a_copy_follows_every_kind_of_change_by_another_process(store, monkeypat
         assert before != evidence_of(reader)
 
 
-def test_a_copy_does_not_outlast_a_restored_backup(box):
+def test_a_copy_does_not_outlast_a_store_that_went_back_and_then_changed_as_much(box):
     box.add(FACTS[0])
-    box.cli("backup")
+    with (
+        closing(connect(box.home / "memory.db")) as file,
+        closing(connect(box.folder / "old.db", "rwc")) as old,
+    ):
+        file.backup(old)
+        with box.open() as memories:
+            memories.remember("Tea is served at four.")
+            assert memories.recall("hot drinks in the afternoon")
+            old.backup(file)
+            box.add("Ships dock on Monday.")
+            assert [hit.memory.text for hit in memories.recall("boats in the harbour")] == [
+                "Ships dock on Monday."
+            ]
+            assert not memories.recall("hot drinks in the afternoon")
+
+
+def test_a_copy_loses_its_vectors_when_a_reindex_drops_them(box, monkeypatch):
+    box.add("Tea is served at four.")
     with box.open() as memories:
-        memories.remember("Tea is served at four.")
         assert memories.recall("hot drinks in the afternoon")
-        memories.close()  # Windows replaces no open file. The copy stays.
-        box.cli("backup", "--restore", "latest")
-        box.add("Ships dock on Monday mornings.")
-        assert [hit.memory.text for hit in memories.recall("boats in the harbour")] == [
-            "Ships dock on Monday mornings."
-        ]
+        monkeypatch.setattr(vectors, "fill", lambda *_: 0)  # As if it were interrupted there.
+        box.cli("reindex", "--all")
         assert not memories.recall("hot drinks in the afternoon")
+
+
+def test_a_search_of_more_shelves_than_are_kept_reads_none_twice(box, monkeypatch):
+    monkeypatch.setattr(search, "_COPIED_DOCUMENTS", 1)
+    monkeypatch.setattr(search, "_COPIES_SEARCHED", 2)
+    monkeypatch.setattr(search, "_COPIES_KEPT", 2)
+    for scope, fact in product(("project", "global"), FACTS[:2]):
+        key = box.add(fact, "--scope", scope)
+        if fact == FACTS[1]:
+            box.cli("forget", key)
+    with box.open() as memories, patch.object(ShelfCopy, "of", wraps=ShelfCopy.of) as read:
+        assert [len(memories.recall("invoices")) for _ in range(3)] == [2, 2, 2]
+    assert read.call_count == 2
 
 
 def test_a_damaged_vector_costs_no_other_memory_and_its_own_is_found_by_keyword(box):

@@ -80,12 +80,14 @@ class ModelProcess:
         return self
 
     def begin(self, texts: Sequence[str]) -> None:
-        """Start on texts that `embed` is about to be asked for, unless the process is busy. This never waits."""
+        """Start on texts that `embed` is about to be asked for, unless the process is busy. It waits for no answer."""
         if sum(map(len, texts)) <= _PART_CHARS and self._lock.acquire(blocking=False):
             try:
                 if len(self._sent) < _AHEAD:
+                    self._asked_at = time.monotonic()  # The pipe to a stuck process may be full.
                     self._request(tuple(texts))
             finally:
+                self._asked_at = None
                 self._lock.release()
 
     def embed(self, texts: Sequence[str], *, query: bool = False) -> Vectors:

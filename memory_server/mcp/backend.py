@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 
 _SETTLE_SECONDS, _ROUND_SECONDS, _RETRY_SECONDS = 3, 60, 600
 _FIRST_CALL_SECONDS, _IDLE_CHECK_SECONDS = 1, 20
+_LAST_WRITES_SECONDS = 0.3
 _PROBLEMS_LOGGED = 5
 log = logging.getLogger(__name__)
 
@@ -77,10 +78,10 @@ class Backend:
         threading.Thread(target=self._work, daemon=True, name="background").start()
 
     def stop(self) -> None:
-        """Make the writes that are left, stop answering hooks, and close the store."""
-        self.after_reply.finish()
+        """Stop answering hooks, make the writes that are left, and close the store."""
         if self._channel:
             self._channel.close()
+        self.after_reply.start(_LAST_WRITES_SECONDS)
         if self._app:
             self._app.close()
 

@@ -30,6 +30,8 @@ from memory_server.text.escape import one_line, visible
 Context = ServerRequestContext[Any, Any]
 _STATELESS = "2026-07-28"
 _WATCH_AFTER_SECONDS = 0.8
+#: A call waits so long for the writes that followed the replies before it.
+_EARLIER_WRITES_SECONDS = 0.1
 log = logging.getLogger(__name__)
 
 
@@ -72,7 +74,7 @@ class Handlers:
 
     def _call(self, params: types.CallToolRequestParams, may_ask: bool) -> str | None:
         """None if the client should first be asked for its roots."""
-        self._backend.after_reply.finish()  # A call sees all that the one before it did.
+        self._backend.after_reply.start(_EARLIER_WRITES_SECONDS)
         caller = self._backend.caller()
         caller.later = self._backend.after_reply.add
         from memory_server.mcp.tools import HANDLERS, meant
@@ -189,7 +191,7 @@ def serve(backend: Backend) -> NoReturn:
     server.middleware.clear()  # The SDK's tracing.
 
     def leave(*_: object) -> NoReturn:
-        # A download or a long job must not keep us: every acknowledged write is already committed.
+        # A download or a long job must not keep us: every memory that was acknowledged is already committed.
         closing = threading.Thread(target=backend.stop, daemon=True)
         closing.start()
         closing.join(0.5)

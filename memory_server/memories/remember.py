@@ -28,6 +28,8 @@ from memory_server.text.sameness import fingerprint
 _RESTATED = 0.05
 #: If another writer holds the store for longer, the next search embeds the memory.
 _VECTOR_WAIT_SECONDS = 0.5
+#: More memories than this without vectors are a backlog, which is left to the server.
+_STORED_AT_ONCE = 20
 _SINGLE = ("why", "error", "fix", "handoff")
 
 
@@ -89,7 +91,12 @@ def embed(core: Core, done: Remembered) -> tuple[Remembered, bytes | None]:
     """
     if not done.reinforced:
         with suppress(ModelUnavailable, StoreError):
-            embedded = vectors.embed(vectors.embedder(core, download=False), [done.memory])
+            model = vectors.embedder(core, download=False)
+            # Of two memories that are stored at the same moment, the later one must find the other as similar.
+            if 1 < (missing := vectors.count_missing(core)) <= _STORED_AT_ONCE:
+                with suppress(StoreError):
+                    vectors.fill(core, core.spaces, most=missing, wait=_VECTOR_WAIT_SECONDS)
+            embedded = vectors.embed(model, [done.memory])
             core.later(partial(_attach, core, done.memory, embedded))
             return done, embedded[done.memory.id][0].vector
     return replace(done, notices=done.notices + vectors.fill_after_write(core)), None

@@ -96,8 +96,18 @@ def attach_if_unchanged(
         attach(core, tx, {key: vectors[key] for key in unchanged})
 
 
+def count_missing(core: Core) -> int:
+    """How many of the caller's memories lack vectors."""
+    with core.store.read() as tx:
+        return tx.index.count_unembedded(core.spaces)
+
+
 def fill(
-    core: Core, spaces: Sequence[str] | None = None, progress: Progress = no_progress, most: int | None = None
+    core: Core,
+    spaces: Sequence[str] | None = None,
+    progress: Progress = no_progress,
+    most: int | None = None,
+    wait: float = LOCK_SECONDS,
 ) -> int:
     """Embed what lacks vectors, in batches, so that an interrupted run resumes where it stopped."""
     with core.store.read() as tx:
@@ -109,7 +119,7 @@ def fill(
             batch = list(tx.memories.at(tx.index.unembedded(spaces, min(_BATCH, total - done))).values())
         if not batch:
             break
-        attach_if_unchanged(core, batch, embed(model, batch))
+        attach_if_unchanged(core, batch, embed(model, batch), wait)
         done += len(batch)
         progress(done, total)
     return done

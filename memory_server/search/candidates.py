@@ -11,6 +11,7 @@ from memory_server.memories import vectors
 from memory_server.search.ranking import Evidence, bm25, rarity
 from memory_server.store import IndexedTransaction, Transaction
 from memory_server.store.memories import Filter
+from memory_server.store.schema import BYTES_PER_DIMENSION
 from memory_server.store.search import PassageRow
 from memory_server.store.shelves import Shelf
 from memory_server.text.passages import Span
@@ -207,15 +208,15 @@ def _copy_scorers(
     """By shelf, for the small ones."""
     from memory_server.search.copy_scorer import CopyScorer
 
-    copies = filter(None, map(tx.search.copy_of, shelves))
+    copies = tx.search.copies_of(shelves, len(vector) // BYTES_PER_DIMENSION)
     return {copy.shelf.id: CopyScorer(copy, query, vector) for copy in copies}
 
 
 def renew_copies(core: Core) -> None:
     """Bring the copies of the caller's shelves up to date now, so that a search after the model's answer need not."""
     with core.store.read() as tx:
-        for shelf in tx.search.shelves(core.spaces):
-            tx.search.copy_of(shelf)
+        if width := tx.meta.get("width"):
+            tx.search.copies_of(tx.search.shelves(core.spaces), int(width))
 
 
 def find_candidates(

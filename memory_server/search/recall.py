@@ -57,7 +57,7 @@ def recall(core: Core, query: "Query") -> Recalled:
     since, until = (_as_stored(bound) for bound in read_bounds(query.since, query.until, core.clock()))
     asked = None
     if query.query:
-        options, missing = replace(_options(query), since=since, until=until), _count_missing(core)
+        options, missing = replace(_options(query), since=since, until=until), vectors.count_missing(core)
         asked = prepare_query(core, query.query)
         notices += [f"Keyword search only. {asked.notice}"] if asked.notice else _embed_missing(core, missing)
         found = search(core, asked, options)
@@ -114,17 +114,11 @@ def _by_filters(core: Core, query: "Query", **bounds: str | None) -> Found:
         return Found(with_rivals(core, tx, list(map(Hit, page))), more=len(listed) > end)
 
 
-def _count_missing(core: Core) -> int:
-    with core.read() as tx:
-        return tx.index.count_unembedded(core.spaces)
-
-
 def _embed_missing(core: Core, missing: int) -> list[str]:
     """Embed what was stored while the model was away, if that is little. Gives a notice if any is left."""
     if 0 < missing <= _EMBEDDED_FIRST:
         with suppress(StoreError, ModelUnavailable):
             vectors.fill(core, core.spaces)
-    missing = missing and _count_missing(
-        core
-    )  # The background may have embedded them while the model loaded.
+    if missing:  # The server's background may also have embedded them while the model loaded.
+        missing = vectors.count_missing(core)
     return [f"{plural(missing, 'memory')} without vectors yet: found by keyword only."] if missing else []

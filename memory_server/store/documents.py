@@ -95,6 +95,9 @@ class DocumentIndex(Queries):
     def use_model(self, model: str, width: int) -> None:
         """Start the vector index afresh. Vectors of two models must never meet."""
         meta = Meta(self._engine, self._connection)
+        if self.model is not None:
+            # A new record of changes makes every process read the whole shelf again.
+            self._execute(tables.shelves.update().values(changes=change_entry([])))
         meta.set("model", model)
         meta.set("width", str(width))
         self._execute(tables.passages.delete())
@@ -102,11 +105,6 @@ class DocumentIndex(Queries):
             tables.documents.update().where(tables.documents.c.stage != UNEMBEDDED).values(stage=UNEMBEDDED)
         )
         self._engine.reset_bits(self._connection, width)
-        self._outdate_copies()
-
-    def _outdate_copies(self) -> None:
-        """Start each shelf's record of changes afresh, so that every process reads the whole shelf again."""
-        self._execute(tables.shelves.update().values(changes=change_entry([])))
 
     def store_vectors(self, vectors: Mapping[int, list[Passage]]) -> None:
         """Give vectors to those of the documents that still lack them."""

@@ -35,7 +35,7 @@ class Engine(ABC):
     def __init__(self) -> None:
         #: Counts of common terms, which are slow to take and slow to change. See Search.frequencies.
         self.common_terms: dict[str, tuple[int, int]] = {}
-        #: By shelf, the one that was searched last at the end. See Search.copy_of.
+        #: By shelf, the one that was searched last at the end. See Search.copies_of.
         self.shelf_copies: dict[int, ShelfCopy] = {}
         #: By name, the statements that `Queries._prepared` has built.
         self.prepared: dict[str, sa.Executable] = {}

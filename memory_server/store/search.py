@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from itertools import accumulate
 from typing import TYPE_CHECKING
 
 from memory_server.store import hot_statements as hot
 from memory_server.store.documents import sign_bits, token
 from memory_server.store.engine import Queries
 from memory_server.store.lazy import sa, tables
-from memory_server.store.meta import Meta
 from memory_server.store.shelves import Shelf
 
 if TYPE_CHECKING:
@@ -23,11 +23,18 @@ _MAX_CACHED = 20_000
 _MAX_DRIFT = 0.05
 #: A shelf with up to so many documents and terms is copied into memory. That takes 10 MB at most.
 _COPIED_DOCUMENTS, _COPIED_LENGTH = 2500, 100_000
-#: A process keeps so many copies, and reads one afresh once it has taken in so many changed documents.
-_COPIES, _COPY_CHANGES = 8, 300
+#: Counted in shelves of that size: how much one search reads from copies, and how much a process keeps.
+_COPIES_SEARCHED, _COPIES_KEPT = 3, 4
+#: A copy is read afresh once it has taken in so many changed documents.
+_COPY_CHANGES = 300
 
 #: The memory's seq, the span and the vector.
 PassageRow = tuple[int, int, int, bytes]
+
+
+def _size(shelf: Shelf) -> float:
+    """As a share of the largest shelf that is copied."""
+    return max(shelf.documents / _COPIED_DOCUMENTS, shelf.length / _COPIED_LENGTH)
 
 
 class Search(Queries):
@@ -36,30 +43,37 @@ class Search(Queries):
         sql = hot.ALL_SHELVES if spaces is None else hot.SHELVES_OF_SPACES
         return [Shelf(*row) for row in self._run_hot(sql, spaces=list(spaces or ()))]
 
-    def copy_of(self, shelf: Shelf) -> ShelfCopy | None:
-        """A small shelf in memory, as this transaction sees it. None for a large one."""
+    def copies_of(self, shelves: Sequence[Shelf], width: int) -> list[ShelfCopy]:
+        """The small ones among the shelves, as this transaction sees them, with their vectors of this width."""
+        small = sorted(
+            (shelf for shelf in shelves if _size(shelf) <= 1), key=lambda shelf: (_size(shelf), shelf.id)
+        )
+        totals = accumulate(map(_size, small))
+        chosen = [shelf for shelf, total in zip(small, totals, strict=True) if total <= _COPIES_SEARCHED]
+        kept = self._engine.shelf_copies
+        copies = [self._current(kept.pop(shelf.id, None), shelf, width) for shelf in chosen]
+        kept.update({copy.shelf.id: copy for copy in copies})
+        latest = list(kept.values())[::-1]
+        for copy, total in zip(latest, accumulate(_size(copy.shelf) for copy in latest), strict=True):
+            if total > _COPIES_KEPT:
+                kept.pop(copy.shelf.id, None)
+        return copies
+
+    def _current(self, copy: ShelfCopy | None, shelf: Shelf, width: int) -> ShelfCopy:
         from memory_server.store.shelf_copy import ShelfCopy
 
-        copies = self._engine.shelf_copies
-        copy = copies.pop(shelf.id, None)
-        if shelf.documents > _COPIED_DOCUMENTS or shelf.length > _COPIED_LENGTH:
-            return None
-
         def read(documents: list[tuple[int, int, str]]) -> ShelfCopy:
-            width = int(Meta(self._engine, self._connection).get("width") or 1)
             return ShelfCopy.of(shelf, documents, self.passages([row[0] for row in documents]), width)
 
-        if copy is None or copy.shelf != shelf:
-            changed = shelf.changed_since(copy.shelf) if copy else None
-            if copy and changed and copy.taken_in + len(changed) <= _COPY_CHANGES:
-                rows = self._run_hot(hot.DOCUMENTS_STILL_ON_SHELF, seqs=changed, shelf=shelf.id)
-                copy = copy.updated(changed, read(rows))
-            else:
-                copy = read(self._run_hot(hot.DOCUMENTS_OF_SHELF, shelf=shelf.id))
-        copies[shelf.id] = copy
-        for least_recent in list(copies)[:-_COPIES]:
-            copies.pop(least_recent, None)
-        return copy
+        if copy and copy.width == width:
+            if copy.shelf == shelf:
+                return copy
+            changed = shelf.changed_since(copy.shelf)
+            if changed and copy.taken_in + len(changed) <= _COPY_CHANGES:
+                return copy.updated(
+                    changed, read(self._run_hot(hot.DOCUMENTS_STILL_ON_SHELF, seqs=changed, shelf=shelf.id))
+                )
+        return read(self._run_hot(hot.DOCUMENTS_OF_SHELF, shelf=shelf.id))
 
     def frequencies(self, on: Sequence[Shelf], terms: Sequence[str]) -> Counter[str]:
         """How many documents hold each term. A common term's count serves until the shelf changes by 5%."""

@@ -75,6 +75,11 @@ class ShelfCopy:
         )
 
     @property
+    def width(self) -> int:
+        """How many dimensions its vectors have."""
+        return int(self.vectors[0].shape[1])
+
+    @property
     def present(self) -> NDArray[np.bool_]:
         """For each document, whether it is still on the shelf."""
         return np.not_equal(self.seqs, _GONE)
