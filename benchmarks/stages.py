@@ -10,7 +10,7 @@ import sys
 import time
 from bisect import bisect
 from functools import wraps
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from pathlib import Path
 from pkgutil import resolve_name
 from statistics import median
@@ -80,7 +80,7 @@ def trace(side, texts):
     def durations(start, end):
         ended = {stage: at for at, stage in moments[bisect(times, start) : bisect(times, end)]}
         # The client may have its reply before the server has noted that it sent it.
-        edges = [start, *(ended.get(stage, end) for stage in STAGES), end]
+        edges = accumulate([start, *(ended.get(stage, end) for stage in STAGES), end], max)
         return [*(later - earlier for earlier, later in pairwise(edges)), end - start]
 
     columns = [

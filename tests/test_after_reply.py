@@ -19,13 +19,17 @@ PAIRS = {
 }
 
 
+def wait_for(box, query):
+    deadline = time.monotonic() + 20
+    while not sql(box, query):
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+
+
 def test_the_use_and_the_vector_are_stored_with_no_further_call_and_when_the_client_leaves_at_once(box):
     with box.serving() as agent:
         key = agent.remember("Customers pay by card.")
-        deadline = time.monotonic() + 20
-        while not sql(box, "SELECT id FROM passages"):
-            assert time.monotonic() < deadline
-            time.sleep(0.02)
+        wait_for(box, "SELECT id FROM passages")
         with closing(connect(box.home / "memory.db")) as other:
             other.execute("BEGIN IMMEDIATE")
             assert ids_in(agent("recall", query="payment")) == [key]  # It does not wait for the lock.
@@ -61,10 +65,16 @@ def test_of_two_like_memories_that_are_stored_at_once_one_names_the_other(box):
 
 
 def test_a_locked_store_holds_up_neither_later_calls_nor_the_end(box):
-    key = box.add("Customers pay by card.")
+    keys = [box.add(fact) for fact in PAIRS.values()]
     with closing(connect(box.home / "memory.db")) as other:
         with box.serving() as agent:
             other.execute("BEGIN IMMEDIATE")
-            for _ in range(6):
-                assert ids_in(agent("recall", query="payment")) == [key]
+            for key in keys:
+                agent("recall", ids=[key])
+            other.rollback()
+            agent("recall", ids=keys[:1])
+            # Had the third call waited for the second's write, that would have given up by now.
+            wait_for(box, f"SELECT id FROM memories WHERE id = '{keys[1]}' AND last_used_at IS NOT NULL")
+            other.execute("BEGIN IMMEDIATE")
+            agent("recall", ids=keys)
         assert not list(box.home.glob("run/*@*"))
