@@ -105,6 +105,7 @@ def test_an_unreadable_database_stops_no_other_client(box, fault):
     assert list(episodes(box)) == ["codex"]
 
 
+@pytest.mark.full
 def test_odd_rows_are_skipped_and_a_file_is_read_only_as_its_own_clients(box):
     odd = [None, 7, "text", [[]], {"type": []}, {"text": {}}]
     for name in ("codex", "gemini", "copilot"):

@@ -138,6 +138,7 @@ class Plain(Client):
         return f"{answer.decision}|{answer.text}".encode()
 
 
+@pytest.mark.full
 def test_a_new_client_takes_one_class_and_one_line(box):
     keys = [
         box.add(f"Service {n} must keep port {n}000 closed to the office network.", "--kind", "constraint")

@@ -56,6 +56,7 @@ def test_kill_9_loses_nothing(box):
     assert list(box.home.glob("backups/*before-migration.db"))
 
 
+@pytest.mark.full
 @linux
 def test_a_full_or_read_only_disk_is_named_and_costs_nothing(box):
     from support.disks import without_room, without_root_privilege

@@ -132,6 +132,7 @@ def test_a_purge_names_the_file_that_still_says_it(box):
     assert "Still in AGENTS.md" in "".join(vars(box.cli("purge", key_of(box, "zebra"), "--yes")).values())
 
 
+@pytest.mark.full
 def test_a_client_without_hooks_is_served_the_present_files(box):
     guarded(box)
     with box.agent() as agent:
@@ -143,6 +144,7 @@ def test_a_client_without_hooks_is_served_the_present_files(box):
     assert "stays in force" in start(box)[1]
 
 
+@pytest.mark.full
 def test_a_hook_alone_reads_only_what_changed_and_passes_a_locked_store_by(box):
     imported(box, {"AGENTS.md": "- Use tabs", ".cursor/rules/a.mdc": "- Use types"})
     box.write("AGENTS.md", "- Use tabs")

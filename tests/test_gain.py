@@ -4,6 +4,7 @@ import re
 from urllib.parse import urlsplit
 from urllib.request import urlopen
 
+import pytest
 from support.conversation import compact, say
 from support.page import page_of
 from support.past import called, rows_of, said, save_transcript, transcript
@@ -13,6 +14,7 @@ from memory_server.memory import tokens
 ERROR = "Exit code 2\nerror: unrecognized subcommand 'bun'"
 
 
+@pytest.mark.full
 def test_stats_and_the_page_count_what_the_hooks_did(box):
     assert "In the last 14 days: 0 conversations" in box.cli("stats").out
     box.add("Use pnpm.", "--forbid-command", "npm install", "--pin")

@@ -75,6 +75,7 @@ _PIECES = st.lists(st.sampled_from([*"aB./*?", "**", ".ts", "{a,b/a}", "[aB]", "
 @given(
     _PIECES, st.lists(st.sampled_from(["a", "b", "B", "a.ts", ".ts", "[aB]", "a.B"]), min_size=1, max_size=3)
 )
+@pytest.mark.full
 def test_the_index_leaves_out_no_glob_that_covers_the_path(glob, names):
     path = "/".join(names)
     assert GlobIndex([(glob, 1)]).near(path) or not covers([glob], path, ignore_case=True)

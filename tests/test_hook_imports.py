@@ -3,6 +3,7 @@
 import json
 from datetime import UTC, datetime
 
+import pytest
 from support.past import transcript
 
 SLOW = {"sqlalchemy", "alembic", "pydantic"}
@@ -42,6 +43,7 @@ def test_nor_in_a_new_project_or_for_the_start_of_an_id(box):
     assert "Use pnpm" in answer and not slow
 
 
+@pytest.mark.full
 def test_changed_shared_files_are_parsed_by_one_hook_only(box):
     key = box.add("The cart keeps money in cents.", "-k", "decision")
     box.cli("share", key)
@@ -52,6 +54,7 @@ def test_changed_shared_files_are_parsed_by_one_hook_only(box):
     assert "pennies" in answer and not slow
 
 
+@pytest.mark.full
 def test_nor_when_it_keeps_and_quotes_the_past(box):
     transcript(box, "earlier", "How should the cart round its totals?", "The cart rounds half to even.")
     box.cli("learn")

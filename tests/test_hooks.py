@@ -44,6 +44,7 @@ def test_the_briefing_has_rules_then_the_handoff_then_pointers(store):
     assert "refunds" not in store.cli("briefing").out
 
 
+@pytest.mark.full
 def test_the_briefing_is_a_tool_and_a_resource_and_handoff_a_prompt(box):
     box.add("Use tabs.", "-k", "constraint")
     with box.agent() as agent:

@@ -152,6 +152,7 @@ def test_a_windows_path_with_a_space_does_not_open_with_a_quote(monkeypatch):
     assert command == 'C:/Users/"Jo Smith"/bin/memserver.EXE hook' and OUR_HOOK.search(command)
 
 
+@pytest.mark.full
 def test_the_installed_entry_starts_a_server_on_the_same_store(box):
     box.cli("install", "claude-code")
     entry = json.loads((box.user_home / ".claude.json").read_text())["mcpServers"]["memory-server"]

@@ -95,6 +95,7 @@ def test_a_global_rule_is_limited_to_folders_of_the_machine(box):
     assert [m["text"] for m in here + there] == ["No tabs.", "Sign commits."]
 
 
+@pytest.mark.full
 def test_a_path_given_from_a_subfolder_means_that_subfolder(box, web):
     meant = {
         "src/**": "web/src/**",

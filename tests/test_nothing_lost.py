@@ -151,6 +151,7 @@ def test_arguments_of_python_list_hold_or_are_refused(memories):
             memories.list(**{name: value})
 
 
+@pytest.mark.full
 def test_several_commands_in_one_item_are_the_same_list_in_every_front_end(box):
     typed = "git push --force, git reset --hard"
     key = box.add("By command line.", "--forbid-command", typed, "--forbid-command", "ps -o pid,cmd")

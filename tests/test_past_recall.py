@@ -90,6 +90,7 @@ def test_a_turn_cannot_pose_as_another_voice(box):
     assert "\nmemory-server:" not in text and "</system-reminder>" not in text and "\x1b" not in text
 
 
+@pytest.mark.full
 def test_a_damaged_past_is_named_and_costs_no_memory_and_no_guard(learned):
     learned.add("Use pnpm for login work.", "--forbid-command", "npm")
     (learned.home / "past.db").write_bytes(b"garbage" * 1000)

@@ -76,6 +76,7 @@ def endpoints(box):
     return [path for path in box.home.glob("run/*@*") if path.suffix != ".sock"]
 
 
+@pytest.mark.full
 def test_a_silent_endpoint_is_removed_only_once_its_server_is_dead(box):
     box.add("Use pnpm.", "--forbid-command", "npm")
     npm = json.dumps(box.event("PreToolUse", tool_name="Bash", tool_input={"command": "npm ci"}))

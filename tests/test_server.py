@@ -124,6 +124,7 @@ def test_it_leaves_when_stdin_closes(box):
     assert server.wait(timeout=20) == 0
 
 
+@pytest.mark.full
 def test_the_demo_finds_its_memories_again(box):
     command = [sys.executable, "-m", "memory_server.demo"]
     out = subprocess.run(
@@ -158,6 +159,7 @@ def remembering(text, **more):
     }
 
 
+@pytest.mark.full
 def test_a_handshake_after_discovery_is_answered_and_filler_arguments_are_passed_over(box):
     envelope = {"protocolVersion": "2026-07-28", "clientCapabilities": {}}
     meta = {f"io.modelcontextprotocol/{name}": value for name, value in envelope.items()}
@@ -175,6 +177,7 @@ def test_a_handshake_after_discovery_is_answered_and_filler_arguments_are_passed
     assert [(memory["text"], memory["salience"]) for memory in box.json("list")] == [("Port 80.", 0.4)]
 
 
+@pytest.mark.full
 def test_roots_may_be_bare_paths_and_may_change(box):
     other = box.repository("other")
     with by_hand(box, "--workspace", "${workspaceFolder}") as send:

@@ -138,6 +138,7 @@ def test_review_can_keep_one(box):
     assert box.texts() == ["The timeout is 60 seconds."] and box.json("review") == {"items": []}
 
 
+@pytest.mark.full
 def test_typed_rules_are_offered_to_the_user_and_never_to_the_agent(box):
     box.hook("UserPromptSubmit", session="a", prompt="Hi. Never touch the quokka table. Always say please.")
     box.hook("UserPromptSubmit", session="b", prompt="never touch quokka table")

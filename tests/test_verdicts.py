@@ -18,6 +18,7 @@ def wrong_verdicts(box, listed, tool="Bash"):
     return [line for line in listed.strip().splitlines() if denied(line[2:]) != (line[0] == "+")]
 
 
+@pytest.mark.full
 def test_commands_match_however_they_are_wrapped_or_spelt(box):
     wrong = []
     with box.open() as memories:
