@@ -136,6 +136,12 @@ def calls(sides, texts):
                     time.sleep(0.3)
                     own += [seconds(getattr(side, name), agent, each) for each in inputs[start : start + RUN]]
             yield row(label, [median(own) * 1000 for own in times], "ms")
+        times = [[] for _ in sides]
+        for side, agent, own in zip(sides, agents, times, strict=True):
+            for text, query in zip(texts.new[: 2 * RUN], texts.queries[:: TIMED // (2 * RUN)], strict=False):
+                side.remember(agent, f"Later: {text}")
+                own.append(seconds(side.recall, agent, query))
+        yield row("`recall` right after a `remember`", [median(own) * 1000 for own in times], "ms")
         model = onnx.load(DEFAULT_MODELS["onnx"], lambda: None, threads=1)
         for name, call, inputs in (
             ("a refused call", lambda _: agents[0].attempt("recall", limit=-1), texts.queries),
