@@ -59,9 +59,10 @@ def ours(texts, past):
         box.load(texts.stored)
         box.run("learn", *past)
         box.run("upkeep")
-        turns = (turn for episode in box.json("list", "--past") for turn in episode["turns"])
-        openings = [" ".join(turn["text"].split()[:9]) for turn in turns if len(turn["text"].split()) >= 9]
-        texts.about_past = (openings * TIMED)[:TIMED]
+        turns = [turn["text"].split() for episode in box.json("list", "--past") for turn in episode["turns"]]
+        # No query is asked twice, since the peer keeps the vectors of those that it has seen.
+        phrases = (" ".join(words[n : n + 9]) for n in range(9) for words in turns if len(words) >= n + 9)
+        texts.about_past = list(dict.fromkeys(phrases))[:TIMED]
         yield Side(
             box,
             box.agent,
@@ -140,7 +141,7 @@ def calls(sides, texts):
         for side, agent, own in zip(sides, agents, times, strict=True):
             for text, query in zip(texts.new[: 2 * RUN], texts.queries[:: TIMED // (2 * RUN)], strict=False):
                 side.remember(agent, f"Later: {text}")
-                own.append(seconds(side.recall, agent, query))
+                own.append(seconds(side.recall, agent, f"and {query}"))
         yield row("`recall` right after a `remember`", [median(own) * 1000 for own in times], "ms")
         model = onnx.load(DEFAULT_MODELS["onnx"], lambda: None, threads=1)
         for name, call, inputs in (

@@ -4,6 +4,7 @@ Similarity cannot decide either: a rule and its reverse are closer than most par
 """
 
 import re
+from functools import lru_cache
 from itertools import combinations
 
 from memory_server.memory import digest
@@ -86,6 +87,7 @@ def canonical(text: str) -> str:
     return "".join(pieces)
 
 
+@lru_cache(maxsize=4)  # Storing a memory asks three times.
 def fingerprint(text: str) -> str:
     """A digest that is equal for texts with the same `canonical` form."""
     return digest(canonical(text))
