@@ -236,6 +236,33 @@ def test_a_broken_store_blocks_only_what_a_guard_forbids_and_the_user_is_told_on
     assert "hook:" in (box.home / "logs" / "faults.log").read_text()
 
 
+SLOW_HOOK = """
+import time
+from memory_server.hooks import client
+from memory_server.operations import responding
+
+until, make = time.monotonic() + 1.7, responding.app_for_one_hook
+
+def slowly(settings):
+    while time.monotonic() < until:
+        pass
+    return make(settings)
+
+responding.app_for_one_hook = slowly
+client.main()
+"""
+
+
+@pytest.mark.full
+def test_on_a_slow_machine_a_locked_store_still_leaves_the_last_copy_of_the_rules(box):
+    box.add("No npm.", "--forbid-command", "npm")
+    with closing(connect(box.home / "memory.db")) as connection:
+        connection.executescript("PRAGMA locking_mode=EXCLUSIVE; BEGIN EXCLUSIVE; DELETE FROM days;")
+        hook = box.popen(SLOW_HOOK, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+        output, _ = hook.communicate(json.dumps(box.event("SessionStart", source="startup")))
+    assert "No npm." in told(output)[1]
+
+
 @pytest.mark.parametrize("padding", ["", "x" * 90], ids=["short home", "long home"])
 def test_the_hook_stays_light_with_a_server_and_loads_no_model_without(box, padding):
     box.home = box.home.rename(box.folder / f"h{padding}")

@@ -17,6 +17,7 @@ MAX_EVENT = 32_000_000
 #: The variables that travel with an event: our settings, and each client's name for the project folder.
 _OUR_PREFIX, _FOLDER_SUFFIX = "MEMORY_SERVER_", "_PROJECT_DIR"
 _GREETING_SECONDS = 0.3
+#: Of unbroken waiting. It outlasts the wait in operations/patience.py, after which the snapshot can still answer.
 _STALL_SECONDS = 1.6
 _LAST_SECONDS = 4.5
 #: A process that uses less processor time than this in one interval is waiting, and not working.
@@ -120,13 +121,12 @@ def main() -> None:
 
     def watch() -> None:
         """Waiting ends early. Work on a slow machine gets longer, since giving up would drop the guard."""
-        started = time.monotonic()
-        time.sleep(_STALL_SECONDS)
-        while time.monotonic() - started < _LAST_SECONDS:
+        started = worked_at = time.monotonic()
+        while time.monotonic() < min(worked_at + _STALL_SECONDS, started + _LAST_SECONDS):
             used = time.process_time()
             time.sleep(_INTERVAL_SECONDS)
-            if time.process_time() - used < _IDLE_SECONDS and not working.locked():
-                break
+            if time.process_time() - used >= _IDLE_SECONDS or working.locked():
+                worked_at = time.monotonic()
         leave(b"", "gave up waiting for the event, the server or the store")
 
     try:
