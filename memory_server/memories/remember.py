@@ -71,12 +71,13 @@ def store(core: Core, draft: Draft, **given: Any) -> Remembered:
     with core.write() as tx:
         cause = core.cause()
         old = list(tx.memories.get({m.id for m in old}).values())
-        if twin := _twin(core, tx, memory, draft, old):
+        same = tx.memories.having("fingerprint", [fingerprint(memory.text)], [core.space_of(memory)])
+        if twin := _twin(core, same, memory, draft, old):
             memory = _reinforced(twin, memory, draft, cause.at)
             tx.memories.update(twin, memory, cause, "reinforced")
             notices += _left_as_it_was(twin, draft)
         else:
-            notices += _said_with_other_limits(core, tx, memory, old)
+            notices += _said_with_other_limits(core.live(same), memory, old)
             tx.memories.add([memory], cause, "created")
         replaced = _supersede(core, tx, [m for m in old if m.id != memory.id], memory, cause, notices)
         note_work(core, tx, cause.at)
@@ -136,9 +137,9 @@ def _new_memory(core: Core, draft: Draft, old: list[Memory], given: dict[str, An
     return build(draft, core.checkout, kind=kind, scope=scope, created_at=now, updated_at=now, **own | given)
 
 
-def _twin(core: Core, tx: Transaction, new: Memory, draft: Draft, replaced: list[Memory]) -> Memory | None:
-    """The live memory that this repeats exactly. A repeat may add to it, but never contradict it."""
-    for old in tx.memories.having("fingerprint", [fingerprint(new.text)], [core.space_of(new)]):
+def _twin(core: Core, same: list[Memory], new: Memory, draft: Draft, replaced: list[Memory]) -> Memory | None:
+    """Of those with the `same` fingerprint, the live one that this repeats. It may add to it, but never contradict it."""
+    for old in same:
         if (
             old.id in core.shared.differences
             or old.text.strip() != new.text.strip()
@@ -201,9 +202,8 @@ def _left_as_it_was(twin: Memory, draft: Draft) -> list[str]:
     return notices
 
 
-def _said_with_other_limits(core: Core, tx: Transaction, new: Memory, replaced: list[Memory]) -> list[str]:
+def _said_with_other_limits(same: list[Memory], new: Memory, replaced: list[Memory]) -> list[str]:
     """A notice if the same words are stored with other limits, since the caller may think to have changed those."""
-    same = core.live(tx.memories.having("fingerprint", [fingerprint(new.text)], [core.space_of(new)]))
     return [
         f"[{old.id}] says the same with other limits, and still holds. To change those, edit it or name it in `replaces`."
         for old in same

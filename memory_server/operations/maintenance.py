@@ -38,8 +38,7 @@ def upkeep_if_due(caller: Caller) -> list[str]:
 def embed_missing(caller: Caller) -> None:
     """Embed the memories that have no vectors yet, unless another process is doing so."""
     core = caller.core
-    with core.store.read() as tx:
-        missing = tx.index.count_unembedded(core.spaces)
+    missing = vectors.count_missing(core)
     if missing:
         core.embedder.get()
         with core.store.engine.lease("vectors") as ours:

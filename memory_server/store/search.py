@@ -51,8 +51,10 @@ class Search(Queries):
         totals = accumulate(map(_size, small))
         chosen = [shelf for shelf, total in zip(small, totals, strict=True) if total <= _COPIES_SEARCHED]
         kept = self._engine.shelf_copies
-        copies = [self._current(kept.pop(shelf.id, None), shelf, width) for shelf in chosen]
-        kept.update({copy.shelf.id: copy for copy in copies})
+        copies = [self._current(kept.get(shelf.id), shelf, width) for shelf in chosen]
+        for copy in copies:
+            kept.pop(copy.shelf.id, None)  # So that it goes to the end.
+            kept[copy.shelf.id] = copy
         latest = list(kept.values())[::-1]
         for copy, total in zip(latest, accumulate(_size(copy.shelf) for copy in latest), strict=True):
             if total > _COPIES_KEPT:

@@ -87,7 +87,7 @@ def canonical(text: str) -> str:
     return "".join(pieces)
 
 
-@lru_cache(maxsize=4)  # Storing a memory asks three times.
+@lru_cache(maxsize=4)  # Storing a memory asks twice.
 def fingerprint(text: str) -> str:
     """A digest that is equal for texts with the same `canonical` form."""
     return digest(canonical(text))
