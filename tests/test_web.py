@@ -10,7 +10,7 @@ from support.page import page_of
 from support.past import rows_of, save_transcript, transcript
 from support.transcripts import write_transcript
 
-from memory_server.web import activity_pages, memory_pages, past_pages
+from memory_server.web import server
 from memory_server.web.differences import edits
 from memory_server.web.markdown import markdown, markdown_line
 
@@ -56,12 +56,7 @@ def wait_for_the_model(address, found_by_meaning):
 def test_every_route_needs_the_token_the_host_and_the_origin(box):
     with page_of(box) as address:
         assert address.startswith("http://127.0.0.1:")
-        for route in (
-            *memory_pages.ROUTES,
-            *activity_pages.ROUTES,
-            *past_pages.ROUTES,
-            "GET /static/page.js",
-        ):
+        for route in (*server.ROUTES, "GET /static/page.js"):
             method, path = route.split()
             for wrong in (
                 {"token": False},
@@ -70,7 +65,7 @@ def test_every_route_needs_the_token_the_host_and_the_origin(box):
                 {"Origin": "null"},
             ):
                 assert fetch(address, method, path, **wrong)[0] == 403, (route, wrong)
-        for path in ("/", "/review", "/runs", "/trends", "/conversations", "/audit"):
+        for path in ("/", "/memories", "/review", "/runs", "/trends", "/conversations", "/audit"):
             assert 'class="empty"' in fetch(address, "GET", path)[1]
 
 
@@ -84,7 +79,8 @@ def test_every_page_shows_text_as_text(store):
     with page_of(store) as address:
         for path in (
             "/",
-            "/?q=oner&tag=<b>",
+            "/memories",
+            "/memories?q=oner&tag=<b>",
             f"/memory/{key}",
             f"/memory/{key}/edit",
             "/review",
@@ -96,7 +92,8 @@ def test_every_page_shows_text_as_text(store):
             assert status == 200 and "onerror" in html and "<img src=x" not in html, path
         assert "Never edit migrations." in fetch(address, "GET", "/audit")[1]
         assert (
-            "Elsewhere." in fetch(address, "GET", f"/?project={store.json('stats', cwd=other)['project']}")[1]
+            "Elsewhere."
+            in fetch(address, "GET", f"/memories?project={store.json('stats', cwd=other)['project']}")[1]
         )
         status, html = fetch(address, "POST", "/new", body="text=Typed+with+care&salience=8")
         assert status == 400 and "from 0 to 1" in html and "Typed with care" in html
@@ -175,7 +172,8 @@ def test_the_form_sets_and_clears_ask_and_limits(box):
         (stored,) = box.json("list")
         assert (stored["ask"], stored["only_on"], stored["only_in"]) == (True, ["main", "dev"], ["web"])
         assert all(
-            mark in fetch(address, "GET", "/")[1] for mark in ("asks", "only on main, dev", "only in web")
+            mark in fetch(address, "GET", "/memories")[1]
+            for mark in ("asks", "only on main, dev", "only in web")
         )
         edited = typed | {"ask": "", "only_on": "", "kind": "constraint"}
         assert (
@@ -194,15 +192,15 @@ def test_search_pages_on_and_finds_the_start_of_an_id_and_a_tag(box):
     ]
     box.load([*records, {"id": "zq7k2m9xw4", "text": "Fixed in #4567.", "tags": ["bugs"]}])
     with page_of(box) as address:
-        wait_for_the_model(address, "/?q=receipt+sum")
-        pages = rows_on_all_pages(address, "/?q=invoice")
+        wait_for_the_model(address, "/memories?q=receipt+sum")
+        pages = rows_on_all_pages(address, "/memories?q=invoice")
         assert list(map(len, pages)) == [50, 50, 50, 50, 30] and len(set().union(*pages)) == 230
         for query in ("q=%23billing", "q=%23BIL", "q=total+%23billing", "tag=%23billing"):
-            assert list(map(len, rows_on_all_pages(address, f"/?{query}"))) == [50, 10], query
+            assert list(map(len, rows_on_all_pages(address, f"/memories?{query}"))) == [50, 10], query
         for query in ("zq", "zq7k", "[zq7k2m9xw4]", "%23bugs", "%234567"):
-            assert rows_on_all_pages(address, f"/?q={query}") == [["zq7k2m9xw4"]], query
-        assert rows_on_all_pages(address, "/?q=%23bugs+%23billing") == [[]]
-        assert texts_of(view(address, "/?q=invoice&offset=900"), ".actions a")[-1] == "First page"
+            assert rows_on_all_pages(address, f"/memories?q={query}") == [["zq7k2m9xw4"]], query
+        assert rows_on_all_pages(address, "/memories?q=%23bugs+%23billing") == [[]]
+        assert texts_of(view(address, "/memories?q=invoice&offset=900"), ".actions a")[-1] == "First page"
 
 
 def test_a_search_of_the_past_pages_on_and_finds_the_start_of_an_id(box):
@@ -331,7 +329,7 @@ def test_a_search_of_all_projects_names_each_and_leads_there(box):
     save_transcript(box, "theirs", rows, other)
     box.cli("learn", cwd=other)
     with page_of(box) as address:
-        for path in ("/", "/past"):
+        for path in ("/memories", "/past"):
             assert not view(address, f"{path}?q=webhooks").select("a.row")
             (row,) = view(address, f"{path}?q=webhooks&all=1").select("a.row")
             assert "billing" in row.text and "retried" in view(address, row["href"]).text

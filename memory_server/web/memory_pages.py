@@ -66,6 +66,7 @@ def act(request: PageRequest) -> Response:
 
 ROUTES = {
     "GET /": memories,
+    "GET /memories": memories,
     **memory_form.ROUTES,
     "GET /memory/{id}": memory,
     "POST /memory/{id}/{action}": act,

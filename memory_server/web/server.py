@@ -21,9 +21,22 @@ from memory_server.app import App
 from memory_server.errors import InvalidInput
 from memory_server.operations.admin import maintenance
 from memory_server.operations.caller import Caller
-from memory_server.web import activity_pages, memory_form, memory_pages, past_pages
+from memory_server.web import (
+    audit_pages,
+    history_pages,
+    memory_form,
+    memory_pages,
+    moment_pages,
+    past_pages,
+    review_pages,
+)
 from memory_server.web.page_request import Site, read_form
 
+ROUTES = {
+    route: view
+    for pages in (moment_pages, memory_pages, review_pages, past_pages, history_pages, audit_pages)
+    for route, view in pages.ROUTES.items()
+}
 _MAX_BODY = 2_000_000
 _HEADERS = {
     "Content-Security-Policy": "default-src 'self'; base-uri 'none'; form-action 'self'; frame-ancestors 'none'",
@@ -74,11 +87,7 @@ def serve(app: App, port: int, open_browser: bool) -> None:
             f"Port {port} cannot be used ({error.strerror}). Choose another with --port."
         ) from error
     port, site = listener.getsockname()[1], Site(app, secrets.token_urlsafe(24))
-    routes = [
-        site.route(path, view)
-        for pages in (memory_pages, past_pages, activity_pages)
-        for path, view in pages.ROUTES.items()
-    ]
+    routes = [site.route(route, view) for route, view in ROUTES.items()]
     static = Mount("/static", StaticFiles(directory=Path(__file__).with_name("static")))
     print(address := f"http://127.0.0.1:{port}/?token={site.token}", flush=True)
     print("Ctrl-C stops the page.", file=sys.stderr)

@@ -1,0 +1,70 @@
+"""Runs and changes, undoing them, and the store over time."""
+
+from datetime import date
+
+from starlette.responses import Response
+
+from memory_server.operations.admin import maintenance
+from memory_server.operations.memories import browsing, history
+from memory_server.text.escape import plural
+from memory_server.web.chart import chart
+from memory_server.web.page_request import PageRequest
+
+_ITEMS, _CHANGES_OF_A_RUN = 20, 200
+
+
+def runs(request: PageRequest) -> Response:
+    """The latest runs and changes, or the changes of one run."""
+    caller, run = request.caller, request["id"]
+    changes = history.changes(caller, run or None, _CHANGES_OF_A_RUN if run else 40)
+    return request.render(
+        "runs",
+        runs=[] if run else history.runs(caller, 30),
+        changes=changes,
+        is_cut=len(changes) == _CHANGES_OF_A_RUN,
+        why_no_undo=history.why_no_undo(caller, changes[0][0].run) if run and changes else None,
+    )
+
+
+def run_upkeep(request: PageRequest) -> Response:
+    """Run upkeep now."""
+    report = maintenance.upkeep(request.caller)
+    counts = ", ".join(f"{count:,} {name}" for name, count in report.counts.items())
+    return request.go("/runs", report.skipped or " ".join([f"Upkeep: {counts}.", *report.problems[:2]]))
+
+
+def undo_run(request: PageRequest) -> Response:
+    """Revert a run, and name what was kept."""
+    done = history.undo(request.caller, request["id"])
+    kept = [f"Kept [{key}], because of a later change." for key in done.kept[:_ITEMS]]
+    if len(done.kept) > _ITEMS:
+        kept.append(f"Kept {len(done.kept) - _ITEMS:,} more.")
+    return request.go("/runs", f"Undone: {plural(len(done.reverted), 'memory')} reverted.", notice=kept)
+
+
+def trends_page(request: PageRequest) -> Response:
+    """The store's growth, and what is about to fade."""
+    trends, days, plot = browsing.over_time(request.caller), [], None
+    for day, stored, active in trends.growth:
+        try:
+            days.append((date.fromisoformat(day), stored, active))
+        except ValueError:
+            continue  # A malformed row, which `doctor` reports.
+    if days:
+        plot = chart([day[0].toordinal() for day in days], [day[1] for day in days], [day[2] for day in days])
+    return request.render(
+        "trends",
+        days=days,
+        plot=plot,
+        stats=browsing.stats(request.caller),
+        fading=trends.fading,
+    )
+
+
+ROUTES = {
+    "GET /runs": runs,
+    "POST /runs": run_upkeep,
+    "GET /runs/{id}": runs,
+    "POST /runs/{id}/undo": undo_run,
+    "GET /trends": trends_page,
+}
