@@ -1,54 +1,215 @@
-"""`stats`, the page and `audit --all` say what memory has done, and what keeps coming back."""
+"""`stats`, the page and `audit --all` say what memory has done, and "not useful" keeps an item away."""
 
 import re
-from urllib.parse import urlsplit
-from urllib.request import urlopen
+from datetime import UTC, datetime, timedelta
 
 import pytest
 from support.conversation import compact, say
-from support.page import page_of
-from support.past import called, rows_of, said, save_transcript, transcript
+from support.harness import ids_in
+from support.judge import Judge, item
+from support.page import page_of, texts_of, view
+from support.past import called, hooks_in_process, rows_of, said, save_transcript, transcript
 
 from memory_server.memory import tokens
 
 ERROR = "Exit code 2\nerror: unrecognized subcommand 'bun'"
+WHY, BECAUSE = "Why are the invoices rounded to whole cents?", "The bank takes no fractions."
+AGAIN = "Why are the invoices rounded to whole cents in the export?"
 
 
-@pytest.mark.full
-def test_stats_and_the_page_count_what_the_hooks_did(box):
-    assert "In the last 14 days: 0 conversations" in box.cli("stats").out
+def counted(box, *options, **how):
+    return {name: value for name, value in box.json("stats", *options, **how)["week"].items() if value}
+
+
+def known_failure(box):
+    return box.add("The wrapper knows no bun.", "-k", "failure", "--error", ERROR, "--fix", "Run bun itself.")
+
+
+def fail(box, **fields):
+    return box.bash("PostToolUseFailure", "wrap bun test", error=ERROR, **fields)[1]
+
+
+def a_day_of_work(box):
+    """Gives all that the agent was told."""
     box.add("Use pnpm.", "--forbid-command", "npm install", "--pinned")
     box.add("No mocks in tests.", "-k", "constraint", "--pinned")
-    box.add("The wrapper knows no bun.", "-k", "failure", "--error", ERROR, "--fix", "Run bun itself.")
-    transcript(box, "earlier", "Why are the invoices rounded to whole cents?", "The bank takes no fractions.")
+    known_failure(box)
+    transcript(box, "earlier", WHY, BECAUSE)
     box.cli("learn")
-    told = [
-        say(box, "Why are the invoices rounded to whole cents in the export?"),
-        box.bash("PreToolUse", "npm install")[1],
-        box.bash("PreToolUse", "ls")[1],
-        box.bash("PostToolUseFailure", "wrap bun test", error=ERROR)[1],
-        compact(box),
-    ]
-    assert box.json("stats")["lately"] == {
-        "days": 14,
-        "conversations": 1,
+    told = [say(box, AGAIN), box.bash("PreToolUse", "npm install left-pad")[1], fail(box)]
+    told += [box.bash("PostToolUse", command)[1] for command in ("cat package.json", "bun test", "make")]
+    return "".join([*told, compact(box)])
+
+
+def test_stats_counts_what_was_observed_and_all_that_it_cost(store):
+    assert counted(store) == {"days": 7}
+    told, judge = a_day_of_work(store), Judge(store)
+    store.hook("PostToolUse", tool_name="mcp__memory__recall", tool_input={}, tool_response="x" * 400)
+    judge.replies(item("Invoices have whole cents.", BECAUSE, "decision"))
+    store.cli("distill")
+    week = counted(store)
+    assert 0 < week.pop("distill_tokens") - sum(map(tokens, judge.prompts)) < 100
+    once = ("conversations", "learned", "learned_waiting", "calls_stopped", "fixes_offered", "fixes_passed")
+    assert week == dict.fromkeys([*once, "episodes_quoted"], 1) | {
+        "days": 7,
+        "remembered": 3,
         "rules_restored": 2,
-        "calls_stopped": 1,
-        "fixes_offered": 1,
-        "episodes_quoted": 1,
-        "tokens": tokens("".join(told)),
+        "tokens": tokens(told),
+        "tool_tokens": 100,
     }
-    assert "rules restored   2\ncalls stopped    1\n" in box.cli("stats").out
+    printed = store.cli("stats").out
+    assert "for 1 error (1 where the next command passed)" in printed and len(printed.splitlines()) <= 10
+    other = store.repository("other")
+    assert counted(store, cwd=other) == {"days": 7}
+    assert counted(store, "--all-projects", cwd=other) == counted(store)
+
+
+def test_each_figure_leads_to_its_moments_and_each_moment_to_its_conversation(box):
+    a_day_of_work(box)
     with page_of(box) as address:
-        page = urlopen(urlsplit(address)._replace(path="/trends").geturl()).read().decode()
-    assert re.search(r"<b>2</b><span[^>]*>rules restored", page)
+        links = {" ".join(a.text.split()): a["href"] for a in view(address, "/").select("main a")}
+        for figure, expected in {
+            "1 call stopped": ["npm install left-pad", "Use pnpm."],
+            "1 then passed": [
+                "wrap bun test failed: error",
+                "Run bun itself.",
+                "next command passed bun test",
+            ],
+            "1 episode quoted": [BECAUSE],
+            "2 rules restored after compaction": ["Use pnpm.", "No mocks in tests."],
+        }.items():
+            page = view(address, links[figure])
+            (moment,) = texts_of(page, ".moment")
+            assert all(words in moment for words in expected), moment
+            path, _, anchor = page.select_one(".moment .step")["href"].partition("#")
+            assert expected[:2][-1] in view(address, path).find(id=anchor).text
+        assert len(view(address, links["3 stored by you or your agent"]).select("a.row")) == 3
+
+
+def test_the_command_after_a_fix_is_that_agents_own(box):
+    known_failure(box)
+    assert fail(box) and fail(box, agent_id="helper")
+    box.bash("PostToolUseFailure", "bun test", error="Exit code 1\nTypeError: x is undefined")
+    week = box.json("stats")["week"]
+    assert [week[f"fixes_{name}"] for name in ("offered", "passed", "failed", "untried")] == [2, 0, 1, 1]
+
+
+def test_a_week_counts_the_moments_that_lie_in_it(box):
+    known_failure(box)
+    now = [datetime.now(UTC) - timedelta(days=9)]
+    with hooks_in_process(box, clock=lambda: now[0]) as send:
+        send("PostToolUseFailure", tool_name="Bash", tool_input={"command": "wrap bun test"}, error=ERROR)
+        now[0] += timedelta(days=8)
+        send("UserPromptSubmit", prompt="Go on.")
+    stats = box.json("stats")
+    assert [(stats[key]["conversations"], stats[key]["fixes_offered"]) for key in ("week", "lately")] == [
+        (1, 0),
+        (1, 1),
+    ]
+
+
+def test_a_stopped_call_keeps_no_private_word(box):
+    box.add("Use pnpm.", "--forbid-command", "npm install")
+    say(box, "<private>The package is called plumtree-orchard.</private> Install it.")
+    assert box.bash("PreToolUse", "npm install plumtree-orchard")[0] == "deny"
+    assert counted(box)["calls_stopped"] == 1 and b"plumtree" not in box.stored_bytes()
+
+
+def test_erasing_a_conversation_leaves_the_costs_of_others(box):
+    transcript(box, "earlier", WHY, BECAUSE)
+    box.cli("learn")
+    (episode,) = ids_in(say(box, AGAIN))
+    before = counted(box), box.json("conversations")
+    box.cli("purge", episode, "--yes")
+    assert (counted(box), box.json("conversations")) == before and BECAUSE.encode() not in box.stored_bytes()
+
+
+def test_the_picker_lists_a_project_that_has_only_a_past(box):
+    transcript(box, "earlier", WHY, BECAUSE)
+    box.cli("learn")
+    box.project, _ = box.repository("other"), box.cli("list", cwd=box.repository("untouched"))
+    with page_of(box) as address:
+        assert sorted(texts_of(view(address, "/"), "header option")) == ["other", "shop"]
+
+
+WAYS = {
+    "briefing": (["-k", "constraint"], lambda send, s: send("SessionStart", session=s, source="startup")),
+    "pointer": (["-k", "decision"], lambda send, s: send("SessionStart", session=s, source="startup")),
+    "compaction": (["-k", "constraint"], lambda send, s: send("SessionStart", session=s, source="compact")),
+    "subagent": (["-k", "constraint"], lambda send, s: send("SubagentStart", session=s, agent_id="a")),
+    "prompt": ([], lambda send, s: send("UserPromptSubmit", session=s, prompt=AGAIN)),
+    "file": (
+        ["--path", "bill.py"],
+        lambda send, s: send("PostToolUse", session=s, tool_name="Read", tool_input={"file_path": "bill.py"}),
+    ),
+    "command": (
+        ["--command", "make bills"],
+        lambda send, s: send("PreToolUse", session=s, tool_name="Bash", tool_input={"command": "make bills"}),
+    ),
+    "error": (
+        ["--error", ERROR, "--fix", "Run bun itself."],
+        lambda send, s: send(
+            "PostToolUseFailure", session=s, tool_name="Bash", tool_input={"command": "wrap"}, error=ERROR
+        ),
+    ),
+}
+
+
+@pytest.mark.parametrize("way", WAYS)
+def test_a_muted_memory_arrives_by_no_way_until_that_is_taken_back(box, way):
+    options, arrive = WAYS[way]
+    key = box.add("The invoices are rounded to whole cents in the export.", *options)
+    with hooks_in_process(box) as send:
+        box.cli("mute", key[:6])
+        assert key not in arrive(send, "muted")
+        box.cli("mute", key, "--undo")
+        assert key in arrive(send, "again")
+
+
+def test_a_muted_episode_is_not_quoted_and_is_still_found(box):
+    transcript(box, "earlier", WHY, BECAUSE)
+    box.cli("learn")
+    (episode,) = ids_in(say(box, AGAIN))
+    box.cli("purge", "s1", "--yes")
+    box.cli("mute", episode)
+    assert box.hook("SessionStart", session="s2", source="startup") == ""
+    assert box.hook("UserPromptSubmit", session="s2", prompt=AGAIN) == ""
+    assert BECAUSE in box.cli("recall", "--past", WHY).out
+    assert [(each["id"], each["text"]) for each in box.json("mute")] == [(episode, WHY)]
+
+
+def test_a_muted_rule_still_guards_and_only_the_user_mutes(store):
+    key = store.add("Use pnpm.", "--forbid-command", "npm install")
+    assert store.bash("PreToolUse", f"memserver mute {key}")[0] == "ask"
+    assert "No memory or episode" in store.cli("mute", key, "nothing", fails=True).err and not store.json(
+        "mute"
+    )
+    assert "stays on" in store.cli("mute", key).err
+    assert store.bash("PreToolUse", "npm install")[0] == "deny"
+    assert key not in store.cli("briefing").out and store.texts("recall", "pnpm") == ["Use pnpm."]
+
+
+def test_what_is_muted_moves_to_another_machine(box, new_box):
+    box.git("remote", "add", "origin", "https://example.com/shop.git")
+    transcript(box, "earlier", WHY, BECAUSE)
+    box.cli("learn")
+    box.cli("mute", key := box.add("A note."))
+    box.cli("export", "--past", export := box.folder / "all.jsonl")
+    other = new_box("two")
+    other.git("remote", "add", "origin", "https://example.com/shop.git")
+    other.cli("install", "--past", "claude-code")
+    other.cli("import", export)
+    assert [each["id"] for each in other.json("mute")] == [key]
 
 
 def test_damaged_records_leave_the_other_figures(box):
     box.add("A note.")
     (box.home / "past.db").write_bytes(b"not a database" * 100)
     assert box.json("stats")["lately"] is None
-    assert "total            1" in box.cli("stats").out and "doctor" in box.cli("stats").out
+    printed = box.cli("stats")
+    assert "1 memory in force" in printed.out and "past.db" in printed.err
+    with page_of(box) as address:
+        assert "past.db" in view(address, "/").select_one("[role=alert]").text
 
 
 def test_an_audit_of_all_lists_what_recurs_and_counts_a_forks_copy_once(new_box):

@@ -1,4 +1,3 @@
-import http.client
 import re
 import shutil
 import time
@@ -6,7 +5,7 @@ from urllib.parse import urlencode, urlsplit
 
 import pytest
 from bs4 import BeautifulSoup
-from support.page import page_of
+from support.page import fetch, page_of, texts_of, view
 from support.past import rows_of, save_transcript, transcript
 from support.transcripts import write_transcript
 
@@ -15,24 +14,6 @@ from memory_server.web.differences import edits
 from memory_server.web.markdown import markdown, markdown_line
 
 HOSTILE = "<img src=x onerror=alert(1)> </textarea> {{ 7 * 7 }}"
-
-
-def fetch(address, method, path, token=True, body="", **headers):
-    parts = urlsplit(address)
-    connection = http.client.HTTPConnection(parts.netloc)
-    connection.request(
-        method, path + ("&" if "?" in path else "?") + (parts.query if token else ""), body, headers
-    )
-    response = connection.getresponse()
-    return response.status, response.read().decode()
-
-
-def view(address, path, method="GET", **form):
-    return BeautifulSoup(fetch(address, method, path, body=urlencode(form))[1], "html.parser")
-
-
-def texts_of(page, selector):
-    return [" ".join(each.text.split()) for each in page.select(selector)]
 
 
 def rows_on_all_pages(address, path):

@@ -1,4 +1,4 @@
-"""What a bare `memserver`, `stats`, `history` and `conversations` report."""
+"""What a bare `memserver`, `history` and `conversations` report."""
 
 from dataclasses import asdict
 from typing import Annotated
@@ -10,15 +10,16 @@ from memory_server.cli.memory_views import line_of
 from memory_server.cli.opening import open_app, open_caller
 from memory_server.cli.options import Group, Json, Project, Run, examples, option
 from memory_server.errors import NotFound
-from memory_server.memory import BYTES_PER_TOKEN, tokens
+from memory_server.memory import BYTES_PER_TOKEN
 from memory_server.operations.admin.overview import Overview, overview
-from memory_server.operations.memories import browsing
 from memory_server.operations.memories.history import changes, runs
 from memory_server.operations.past.conversations import conversation_records, recorded_conversations
 from memory_server.render.entries import age
 from memory_server.text.escape import plural
 
 commands = typer.Typer()
+
+_CONVERSATIONS_LISTED = 200
 
 
 def print_status() -> None:
@@ -75,31 +76,6 @@ def _next_step(found: Overview) -> tuple[str, str]:
         (True, "briefing", "Shows what an agent is told when it starts here."),
     ]
     return next((command, purpose) for applies, command, purpose in steps if applies)
-
-
-@commands.command(rich_help_panel=Group.INSPECT)
-def stats(project: Project = None, as_json: Json = False) -> None:
-    """Count what is stored, and what it has done here lately."""
-    figures = browsing.stats(open_caller(project))
-    if as_json:
-        output.show_json(figures)
-        return
-    lately = figures.pop("lately")
-    figures["store"] += f" ({figures.pop('store_bytes') / 1e6:.1f} MB)"
-    rows = []
-    for name, value in figures.items():
-        text = ", ".join(f"{n:,} {key}" for key, n in value.items()) if isinstance(value, dict) else value
-        rows.append((name.replace("_", " "), "none" if text is None else str(text)))
-    output.labelled(rows)
-    if lately is None:
-        output.say("\nThe conversation records cannot be read. Run `memserver doctor`.")
-        return
-    days, count = lately.pop("days"), lately.pop("conversations")
-    output.say(f"\nIn the last {plural(days, 'day')}: {plural(count, 'conversation')}")
-    if count:
-        spent = lately.pop("tokens")
-        counts = [(name.replace("_", " "), f"{value:,}") for name, value in lately.items()]
-        output.labelled([*counts, ("tokens added", f"{spent:,} ({round(spent / count):,} a conversation)")])
 
 
 @commands.command(rich_help_panel=Group.INSPECT, epilog=examples("history --limit 100", "history t2qe"))
@@ -169,7 +145,8 @@ def conversations(
     """Show what the agent was told, and each summary."""
     caller = open_caller(project)
     now = caller.now()
-    known = recorded_conversations(caller, expire=True)
+    starting = "" if key in (None, "latest") else key or ""
+    known = recorded_conversations(caller, limit=_CONVERSATIONS_LISTED, starting=starting, expire=True)
     if key is None and not summaries:
         if as_json:
             output.show_json({"conversations": list(map(asdict, known))})
@@ -180,7 +157,7 @@ def conversations(
                 (
                     c.id[:8],
                     output.when(c.at, now),
-                    c.bytes // BYTES_PER_TOKEN,
+                    -(-c.bytes // BYTES_PER_TOKEN),
                     c.denials,
                     c.summaries,
                     c.opening,
@@ -190,8 +167,7 @@ def conversations(
             headers = ["ID", output.when_header(), "TOKENS", "DENIALS", "SUMMARIES", "OPENING"]
             output.table(headers, rows, optional=["SUMMARIES", "DENIALS"])
         return
-    chosen = next((c for c in known if key in (None, "latest") or c.id.startswith(key)), None)
-    if chosen is None:
+    if not (chosen := next(iter(known), None)):
         raise NotFound("No such conversation in this project. `memserver conversations` lists them.")
     records = conversation_records(caller, chosen.id, only_summaries=summaries)
     if as_json or not records:
@@ -199,7 +175,7 @@ def conversations(
         return
     for number, record in enumerate(records):
         moment = age(record.at, now) if output.on_terminal() else record.at[:19]
-        about = f"{record.kind} ({record.speaker}), {record.occasion}, {tokens(record.text)} tokens"
+        about = f"{record.kind} ({record.speaker}), {record.occasion}, {-(-record.size // BYTES_PER_TOKEN)} tokens"
         if number:
             output.say()
         output.prose(f"{moment} {about}", "bold")

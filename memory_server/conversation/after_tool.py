@@ -18,10 +18,10 @@ from memory_server.conversation.state import LOOP
 from memory_server.guard.shell.parse import steps
 from memory_server.guard.shell.purpose import HEAD, READERS, TAIL, plainly_failed
 from memory_server.memories.fading import mark_used
-from memory_server.memory import digest
+from memory_server.memory import digest, new_id, size
 from memory_server.past.fix_finder import FixFinder
 from memory_server.past.fixes import SAME_ERROR, earlier_cure, stored_failures
-from memory_server.past.turns import without_output
+from memory_server.past.turns import failure_text, kept_command, without_output
 from memory_server.render.budget import BudgetedText
 from memory_server.render.entries import shortened
 from memory_server.render.past import excerpts_text
@@ -32,6 +32,7 @@ _ROOM, _FAILURE_ROOM = 7000, 1500
 _CURED_BEFORE = "An error like this came up in an earlier conversation. A dated record of what was run then:"
 # Programs whose exit code 1 is as often an answer as a failure, even though some can change things.
 _READERS = READERS | {"git", "gh"}
+_OUR_TOOLS = ("remember", "recall", "briefing", "check", "forget", "handoff")
 #: Matches the id of a memory that one of our tools has shown in full.
 _WHOLE_RULE = re.compile(r"\[([\w.-]{4,64})\](?![^\n]{0,160}(?:too long|needs max_tokens|excerpt))")
 
@@ -43,6 +44,8 @@ def follow_up(hook: HookContext) -> Answer:
         hook.conversation.finished.append(event.call)
     if not event.agent:
         hook.conversation.called()
+    if event.tool in _OUR_TOOLS:
+        hook.record("tool reply", f"The reply of `{event.tool}`.", size(event.text))
     if not event.failed:
         edited_files.after_edit(hook)
         if event.writes:
@@ -53,6 +56,7 @@ def follow_up(hook: HookContext) -> Answer:
     elif event.command:
         _after_command(hook, reply)
     if compaction.is_due_at_step(hook):
+        hook.roles.pop("fixes", None)  # The restore takes the place of the reply so far.
         return compaction.after_compaction(hook)
     if event.tool in ("remember", "recall", "briefing", "check"):
         reply.shown += _WHOLE_RULE.findall(event.text[: HEAD + TAIL])
@@ -110,6 +114,9 @@ def _after_command(hook: HookContext, reply: BudgetedText) -> None:
     )
     finder = FixFinder(hook.conversation.waiting if hook.keeps_past and not event.agent else [])
     hook.fix = None if event.failed else finder.passed(event.command, event.text, lambda: hook.error)
+    # Looking at a file neither bears a fix out nor refutes it.
+    if not only_reads and (moment := hook.conversation.offered_fixes.pop(event.agent, None)):
+        hook.record("failed" if has_failed else "passed", kept_command(event.command), moment=moment)
     if not has_failed:
         for line in _end_of_loop(hook, hook.conversation.passed(event.command)):
             reply.add(line)
@@ -140,20 +147,24 @@ def _offer_fix(hook: HookContext, reply: BudgetedText, seen: Signature) -> None:
     with_command = tool_memories.about_command(hook)
     by_title = hook.ask(lambda core: stored_failures(core, seen)) or {}
     known = [memory for memories in by_title.values() for memory in memories]
-    new, just_shown = hook.unseen(known), {memory.id for memory in with_command}
+    new, passed_over = hook.unseen(known), {*(memory.id for memory in with_command), *hook.muted}
     due = []
     for title, memories in by_title.items():
         wanted = [
-            memory for memory in memories if memory in new or (is_first and memory.id not in just_shown)
+            memory for memory in memories if memory in new or (is_first and memory.id not in passed_over)
         ]
         due += reply.add_memories(title, wanted, lambda m: shortened(m, hook.now, _FAILURE_ROOM))
     if due:
         hook.ask(lambda core: mark_used(core, reply.shown, wait=MARK_USED_SECONDS))
-    offered = any(memory.fix for memory in due)
+    offered = [memory.id for memory in due if memory.fix]
     if is_first and not any(memory.fix for memory in by_title.get(SAME_ERROR, ())):
         cure = hook.ask_past(lambda core: earlier_cure(core, seen, hook.event.conversation))
         if cure and not any(map(cure.is_told_by, [*with_command, *known])):
-            offered |= reply.add(excerpts_text(_CURED_BEFORE, [cure.excerpt]))
+            if reply.add(excerpts_text(_CURED_BEFORE, [cure.excerpt])):
+                offered.append(cure.excerpt.episode.id)
     if due or offered:
         hook.conversation.first_time(occasion)
-    hook.conversation.count("fixes_offered", offered)
+    if offered:
+        hook.roles["fixes"] += offered
+        moment = hook.conversation.offered_fixes[hook.event.agent] = new_id()
+        hook.record("call", failure_text(hook.event.command, hook.error), moment=moment)

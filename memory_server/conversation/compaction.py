@@ -104,7 +104,7 @@ def after_compaction(hook: HookContext) -> Answer:
     plan_room = 2 * _MIN_PLAN_ROOM if plan else 0
 
     reply.add_rules(briefing.rules, keep=words_room)
-    hook.conversation.count("rules_restored", len(reply.shown))
+    hook.roles["restored"] += reply.shown
     if prompts:
         spare = reply.room - closing_room - plan_room
         _add_words(reply, prompts, leads, room=max(spare, min(words_room, reply.room)))

@@ -10,7 +10,7 @@ from pathlib import Path
 from memory_server.clients.protocol import Event
 from memory_server.clients.reading import reader_of
 from memory_server.errors import BadFile
-from memory_server.past.erasing import hidden_file
+from memory_server.guard.notes import hidden_file
 from memory_server.past.transcripts import OutOfTime, new_hidden, note_hidden
 from memory_server.past.turns import ends_of
 from memory_server.settings import Settings

@@ -3,12 +3,13 @@
 import logging
 import math
 import os
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from memory_server.clients.protocol import Event
 from memory_server.conversation.state import Conversation, View
@@ -19,6 +20,7 @@ from memory_server.guard.changes import locate, shell_writes
 from memory_server.guard.shell.parse import Call
 from memory_server.guard.shell.writes import Write
 from memory_server.memories.fading import LOADED_BY
+from memory_server.memories.muting import muted
 from memory_server.memory import Memory, stamp
 from memory_server.past import switch
 from memory_server.past.recording import Recording
@@ -26,6 +28,7 @@ from memory_server.past.turns import error_in
 from memory_server.render.budget import BudgetedText
 from memory_server.search import relevant
 from memory_server.settings import Settings
+from memory_server.store.past import PastStore
 from memory_server.system.checkout import Checkout, place_of
 from memory_server.system.receipts import Receipt
 from memory_server.text.signature import Signature
@@ -49,6 +52,7 @@ class HookContext:
     core: Core | None
     #: With `past_in_database`, a core that has not asked the store, and is enough to leave turns waiting.
     offline_core: Core | None = None
+    past: PastStore
     #: Pinned or guarding, whatever their limits. The most salient come first, but in a tool's event only after `sort_rules`.
     rules: list[Memory]
     conversation: Conversation
@@ -66,6 +70,8 @@ class HookContext:
     is_repeat: bool = False
     #: How many bytes of the answer go to a briefing that was due.
     room_taken: int = 0
+    #: The ids that the answer gives, by their role. They go into its record, see `Record.about`.
+    roles: defaultdict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
     _past_is_busy: bool = False
     #: For each origin asked about, whether the client loads all of that file.
     _loads: dict[str, bool] = field(default_factory=dict)
@@ -82,8 +88,13 @@ class HookContext:
 
     @property
     def pinned(self) -> list[Memory]:
-        """The pinned rules that apply on this branch and in the event's folder."""
-        return [memory for memory in self.rules if memory.pinned and self.reaches(memory)]
+        """The pinned rules that apply on this branch and in the event's folder, and are not muted."""
+        return [m for m in self.rules if m.pinned and self.reaches(m) and m.id not in self.muted]
+
+    @cached_property
+    def muted(self) -> frozenset[str]:
+        """The ids of the memories and episodes that must not arrive unasked."""
+        return muted(self.past)
 
     def sort_rules(self) -> None:
         """Fetch the rules in order and with their stale marks. Until then, a tool's event has them from the snapshot."""
@@ -201,9 +212,10 @@ class HookContext:
         return self.view.restore_pending if self.event.agent else self.conversation.restore_pending
 
     def unseen(self, memories: list[Memory] | None) -> list[Memory]:
-        """Those of the memories that are not in the agent's context yet."""
+        """Those of the memories that are not in the agent's context yet, and are not muted."""
         seen = [*self.view.shown, *self.view.offered] if self.event.may_be_dropped else self.view.shown
-        return [m for m in memories or [] if m.id not in seen and not self.loaded_by_client(m)]
+        new = (m for m in memories or [] if m.id not in seen and not self.loaded_by_client(m))
+        return [m for m in new if m.id not in self.muted]
 
     def show(self, reply: BudgetedText) -> str:
         """Note the reply's memories as shown, and return its text."""
@@ -211,7 +223,7 @@ class HookContext:
         noted += [key for key in reply.shown if key not in noted]
         return reply.text
 
-    def record(self, kind: str, text: str) -> None:
+    def record(self, kind: str, text: str, size: int = 0, **about: Any) -> None:
         """Add to the conversation's records, if it is being recorded."""
         if self.recording and text:
-            self.recording.add(stamp(self.now), kind, self.event.occasion, text)
+            self.recording.add(stamp(self.now), kind, self.event.occasion, text, size, **about)

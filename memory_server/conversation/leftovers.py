@@ -11,7 +11,7 @@ from memory_server.core import Core
 from memory_server.errors import StoreError
 from memory_server.guard.notes import Decision, read_note, unrecorded_files
 from memory_server.memories.fading import mark_used
-from memory_server.memory import digest, parse_time, stamp
+from memory_server.memory import digest, new_id, parse_time, stamp
 from memory_server.past.recording import Recording, recording, take_in_waiting
 from memory_server.system.receipts import lost_receipts
 
@@ -94,6 +94,9 @@ def _record_decision(conversation: Recording, decision: Decision) -> None:
     if decision.kind == "denial":  # The agent does not see a question.
         view = state.views.setdefault(decision.agent, View())
         view.shown += [rule for rule in decision.rules if rule not in view.shown]
-    conversation.add(decision.at, decision.kind, decision.occasion, decision.text)
+    moment = new_id()
+    if decision.command:
+        conversation.add(decision.at, "call", decision.occasion, f"`{decision.command}`", moment=moment)
+    conversation.add(decision.at, decision.kind, decision.occasion, decision.text, moment=moment)
     conversation.save(state.dump())
     conversation.mark_active(decision.at, decision.client, decision.writer)

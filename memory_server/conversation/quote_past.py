@@ -38,8 +38,8 @@ def add_last_conversation(hook: HookContext, reply: BudgetedText, handoff: Memor
         last = hook.ask_past(
             lambda core: unasked.last_conversation(core, hook.event.conversation, handoff, room)
         )
-        if last and reply.add(excerpts_text(LAST_CONVERSATION, [last])):
-            hook.conversation.count("episodes_quoted")
+        if last and last.episode.id not in hook.muted and reply.add(excerpts_text(LAST_CONVERSATION, [last])):
+            hook.roles["quoted"].append(last.episode.id)
 
 
 def _may_quote(hook: HookContext) -> bool:
@@ -54,7 +54,7 @@ def for_prompt(hook: HookContext, query: SearchQuery) -> list[Excerpt]:
     def find(core: Core) -> list[Excerpt]:
         if is_about_the_work(query.text):
             return _recent(hook, core, query.text)
-        matches = unasked.for_prompt(core, query, hook.event.conversation, hook.view.shown)
+        matches = unasked.for_prompt(core, query, hook.event.conversation, {*hook.view.shown, *hook.muted})
         return outcomes(matches, query, _ROOMS[len(matches)])
 
     if hook.event.agent or not _may_quote(hook):
@@ -90,7 +90,8 @@ def add_for_files(hook: HookContext, reply: BudgetedText, paths: Sequence[str]) 
 
 
 def _for_file(hook: HookContext, path: str, shown: Sequence[str], core: Core) -> list[Excerpt]:
-    if not (changers := unasked.episodes_that_changed(core, path, hook.event.conversation, shown)):
+    changers = unasked.episodes_that_changed(core, path, hook.event.conversation, shown)
+    if not (changers := [each for each in changers if each.id not in hook.muted]):
         return []
     task = f"{Path(path).stem}\n{_task(core, hook.event.conversation)}"
     # A tool's hook does not wait for the model.
@@ -128,8 +129,9 @@ def _not_in_transcript(hook: HookContext, excerpts: list[Excerpt]) -> list[Excer
 
 
 def add(hook: HookContext, reply: BudgetedText, excerpts: list[Excerpt], title: str = QUOTED) -> None:
-    """Add the excerpts if they fit, and note them as shown."""
+    """Add the excerpts that are not muted if they fit, and note them as shown."""
+    excerpts = [each for each in excerpts if each.episode.id not in hook.muted]
     if excerpts and reply.add(excerpts_text(title, excerpts)):
         reply.shown += [each.episode.id for each in excerpts]
-        hook.conversation.count("episodes_quoted", len(excerpts))
+        hook.roles["quoted"] += [each.episode.id for each in excerpts]
         hook.ask_past(lambda core: recalling.note_use(core, excerpts))

@@ -177,7 +177,7 @@ def for_subagent(hook: HookContext) -> Answer:
 def _subagents_rules(hook: HookContext, reply: BudgetedText) -> Answer:
     if hook.settings.briefing:
         reply.add_rules(hook.pinned)
-        add_learned(reply, hook.ask(always_shown) or [])
+        add_learned(reply, hook.ask(lambda core: always_shown(core, hook.muted)) or [])
     return Answer(hook.show(reply))
 
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection
 from dataclasses import asdict, dataclass, field
 from datetime import datetime
-from typing import Any, Literal, Self
+from typing import Any, Self
 
 from memory_server.conversation.failures import Failure
 from memory_server.conversation.jobs import Job, counts_no_failure, failed_jobs, jobs_in, mentioned_in
@@ -26,7 +26,6 @@ _STEP_WIDTH, _HEADLINE_WIDTH, _COMMAND_WIDTH = 100, 240, 300
 _SAME_DELIVERY_SECONDS = 5
 #: This many identical failures are a loop.
 LOOP = 3
-Help = Literal["rules_restored", "fixes_offered", "episodes_quoted"]
 
 
 @dataclass
@@ -118,8 +117,8 @@ class Conversation:
     prompted_in_pause: bool = False
     #: It was purged since its last event, so what its transcript holds until the next is not to be read.
     just_purged: bool = False
-    #: How often memory has helped, by the names in `Help`.
-    helped: dict[str, int] = field(default_factory=dict)
+    #: By agent, the key of the moment at which it was offered a fix, until its next command has ended.
+    offered_fixes: dict[str, str] = field(default_factory=dict)
 
     @classmethod
     def load(cls, saved: dict[str, Any]) -> Self:
@@ -139,6 +138,7 @@ class Conversation:
             (self.arrivals, _MAX_DELIVERIES),
             (self.overwritten, _MAX_UNDER_WAY),
             (self.background, _MAX_UNDER_WAY),
+            (self.offered_fixes, _MAX_AGENTS),
         ):
             for key in list(held)[:-most]:
                 del held[key]
@@ -172,10 +172,6 @@ class Conversation:
         is_repeat = counts.get(route, 0) < max(counts.values(), default=0) if route else bool(counts)
         self.arrivals[delivery] = (then if is_repeat else at, counts | {route: counts.get(route, 0) + 1})
         return is_repeat
-
-    def count(self, what: Help, times: int = 1) -> None:
-        """Note that memory has helped."""
-        self.helped[what] = self.helped.get(what, 0) + times
 
     def called(self) -> None:
         """Count a tool call of the main agent."""

@@ -137,10 +137,8 @@ class Distiller:
     def _call(self, judge: Judge, batch: list[Digest], text: str, shown: list[str]) -> bool:
         """Whether the judge gave a reply that could be read and stored."""
         core, before = self._core, len(self.report.learned)
-        with state.changing(core.settings, self._now()) as saved:
-            saved.spend(tokens(text), self._now(), unasked=self._unasked)
         try:
-            printed = judge.ask(text, core.settings.distill_seconds)
+            printed = self._ask(judge, batch, text)
             if (items := reply.items_in(printed)) is None:
                 raise judge.unusable(printed)
             self._store(items, batch, shown)
@@ -160,6 +158,20 @@ class Distiller:
             if self._unasked and (count := len(self.report.learned) - before):
                 saved.untold[core.project or ""] = saved.untold.get(core.project or "", 0) + count
         return True
+
+    def _ask(self, judge: Judge, batch: list[Digest], text: str) -> str:
+        """The judge's reply. The prompt is counted before it is sent, since a call that fails may cost as much."""
+        settings, episodes = self._core.settings, list(dict.fromkeys(each.episode.id for each in batch))
+        call = state.Call(
+            self._now(), self._core.project or "", judge.name, episodes, self._unasked, tokens(text)
+        )
+        with state.changing(settings, self._now()) as saved:
+            saved.calls.append(call)
+        printed = judge.ask(text, settings.distill_seconds)
+        with state.changing(settings, self._now()) as saved:
+            if call in saved.calls:
+                saved.calls[saved.calls.index(call)].received = tokens(printed)
+        return printed
 
     def _store(self, items: list[object], batch: list[Digest], shown: list[str]) -> None:
         # The turns are read again, so that nothing is learned from an episode that was purged during the call.
@@ -198,13 +210,15 @@ class Distiller:
 
     def _allowance(self) -> float:
         cap = self._core.settings.distill_daily_tokens
-        return cap - self._state().sent_unasked if self._unasked else float("inf")
+        return (
+            cap - self._state().sent_today(self._now(), only_unasked=True) if self._unasked else float("inf")
+        )
 
     def _judge(self, digest: Digest) -> Judge:
         return self._backlog.judges[digest.episode.id]
 
     def _state(self) -> state.State:
-        return state.read(self._core.settings, self._now())
+        return state.last_saved(self._core.settings)
 
     def _now(self) -> float:
         return self._core.clock().timestamp()

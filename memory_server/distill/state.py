@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass, field
 from datetime import date
 
 from filelock import FileLock
+from pydantic import TypeAdapter
 
 from memory_server.settings import Settings
 from memory_server.system.files import private_folder, save_json
@@ -25,17 +26,28 @@ class Failure:
 
 
 @dataclass
+class Call:
+    """One prompt to a judge. Tokens are estimated from sizes, and lack what the judge's client adds."""
+
+    #: In seconds since 1970.
+    at: float
+    project: str
+    judge: str
+    #: The ids of the conversations' episodes.
+    episodes: list[str]
+    unasked: bool
+    sent: int
+    received: int = 0
+
+
+@dataclass
 class State:
     #: None until the user has answered.
     on: bool | None = None
     #: The user agreed while a `distill_command` was set, which is no consent to use the clients' providers.
     for_command: bool = False
-    #: The tokens that were sent on `day`: all, and those that nobody asked for.
-    day: str = ""
-    sent: int = 0
-    sent_unasked: int = 0
-    #: When a judge was last called, in seconds since 1970.
-    called_at: float | None = None
+    #: The calls of the last `conversation_days`, the oldest first.
+    calls: list[Call] = field(default_factory=list)
     #: By the name of each judge whose last call failed.
     failures: dict[str, Failure] = field(default_factory=dict)
     #: By the name of each judge, how many of its calls have succeeded.
@@ -43,11 +55,10 @@ class State:
     #: By project, how many memories were learned unasked that the user has not heard of.
     untold: dict[str, int] = field(default_factory=dict)
 
-    def spend(self, tokens: int, now: float, *, unasked: bool) -> None:
-        """Count a prompt that is about to be sent."""
-        self.sent, self.called_at = self.sent + tokens, now
-        if unasked:
-            self.sent_unasked += tokens
+    def sent_today(self, now: float, *, only_unasked: bool = False) -> int:
+        """The tokens that were sent on this day of the user's calendar."""
+        today = (each for each in self.calls if date.fromtimestamp(each.at) == date.fromtimestamp(now))
+        return sum(each.sent for each in today if each.unasked or not only_unasked)
 
     def fail(self, judge: str, cause: str, now: float) -> None:
         """Note a failure. Background runs then leave the judge alone for a while."""
@@ -68,25 +79,17 @@ class State:
         return until if failure.at <= now < until else None
 
 
+_SAVED = TypeAdapter(State)
+
+
 def _in_file(settings: Settings) -> State | None:
     """None if the file is damaged."""
     try:
-        if (saved := read_object((settings.home / FILE).read_bytes())) is None:
-            return None
-        state = State(**saved)
-        state.sent, state.sent_unasked = int(state.sent), int(state.sent_unasked)
-        state.called_at = state.called_at and float(state.called_at)
-        state.untold = {project: int(count) for project, count in state.untold.items()}
-        state.successes = {judge: int(count) for judge, count in state.successes.items()}
-        state.failures = {
-            judge: Failure(str(each["cause"]), float(each["at"]), int(each["count"]))
-            for judge, each in saved.get("failures", {}).items()
-        }
+        return _SAVED.validate_python(read_object((settings.home / FILE).read_bytes()))
     except (FileNotFoundError, NotADirectoryError):
         return State()
-    except (OSError, TypeError, ValueError, LookupError, AttributeError, OverflowError):
+    except (OSError, ValueError):
         return None
-    return state
 
 
 def is_damaged(settings: Settings) -> bool:
@@ -99,19 +102,13 @@ def last_saved(settings: Settings) -> State:
     return _in_file(settings) or State()
 
 
-def read(settings: Settings, now: float) -> State:
-    """The state, with the tokens counted for today."""
-    state, today = last_saved(settings), date.fromtimestamp(now).isoformat()
-    if state.day != today:
-        state.day, state.sent, state.sent_unasked = today, 0, 0
-    return state
-
-
 @contextmanager
 def changing(settings: Settings, now: float) -> Iterator[State]:
     """The state, which is saved afterwards."""
     with FileLock(private_folder(settings.home) / "distill-state.lock"):
-        yield (state := read(settings, now))
+        state, since = last_saved(settings), now - settings.conversation_lifetime.total_seconds()
+        state.calls = [each for each in state.calls if each.at >= since]
+        yield state
         save_json(settings.home / FILE, asdict(state))
 
 
@@ -127,7 +124,7 @@ def is_on(settings: Settings) -> bool:
 
 def take_untold(settings: Settings, project: str, now: float) -> int:
     """How many of the project's new memories the user is now to be told of."""
-    if not read(settings, now).untold.get(project):
+    if not last_saved(settings).untold.get(project):
         return 0
     with changing(settings, now) as state:
         return state.untold.pop(project, 0)

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 from memory_server.errors import BadFile
 from memory_server.memory import digest
 from memory_server.system.files import save_json
-from memory_server.system.home import GUARD_FOLDER, GUARD_NOTES_FOLDER
-from memory_server.system.repository import common_dir_of, git_dir_of
+from memory_server.system.home import GUARD_FOLDER, GUARD_NOTES_FOLDER, HIDDEN_FOLDER
+from memory_server.system.repository import common_dir_of, git_dir_of, read_small
 
 _MAX_TOLD = 200
 
@@ -104,6 +104,18 @@ class Decision(NamedTuple):
     delivery: str
     rules: list[str]
     route: str = ""
+    #: The command that was stopped, as the past would keep it.
+    command: str = ""
+
+
+def hidden_file(home: Path, conversation: str) -> Path:
+    """The file with the hashes of a conversation's private words. See conversation/hiding.py."""
+    return home / HIDDEN_FOLDER / digest(conversation)
+
+
+def hides_words(home: Path, conversation: str) -> bool:
+    """Whether the conversation has private words or secrets, which its commands may repeat."""
+    return ":" in read_small(hidden_file(home, conversation))
 
 
 def _unrecorded(home: Path) -> Path:

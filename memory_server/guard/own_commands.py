@@ -16,6 +16,7 @@ _OUR_PROGRAMS = ("memserver", "memory_server", "memory-server")
 #: The commands that the user is always asked about, each with what it would do.
 _ALWAYS = {
     "allow": "let calls through a guard",
+    "mute": "mute a memory or an episode, so that it no longer arrives by itself",
     "pause": "pause memory-server, which stops its reminders, and with --guards every guard",
     "uninstall": "take memory-server out of a client, which turns every guard off",
     "undo": "revert a run, which may end or change rules",
@@ -207,7 +208,7 @@ def of_calls(found: Sequence[Call]) -> Iterator[Weakening]:
 def _of_command(call: Call, command: _Command) -> Iterator[Weakening]:
     name, operands, options, values = command
     only_lists = name == "review" and not operands and not options.isdisjoint(["--list", "--json"])
-    if only_lists or (name == "allow" and "--end" in options):
+    if only_lists or (name == "allow" and "--end" in options) or (name == "mute" and not operands):
         return
     if name == "token" and operands[:1] in (["list"], ["revoke"]):
         return

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 
 from memory_server.episode import Episode, Turn
+from memory_server.memories.muting import MUTED
 from memory_server.memory import new_id
 from memory_server.past.admission import PURGED_UNTIL, Admission
 from memory_server.past.copies import KEPT_AS
@@ -208,6 +209,8 @@ def _merge_bookmark(tx: PastTransaction, given: Bookmark, writers: Sequence[str]
         if episode is None or episode.writer not in writers:
             return
         writer, name = episode.writer, prefix + key
+    elif name.startswith(MUTED):
+        name = MUTED + merged.renamed.get(key := name.removeprefix(MUTED), key)
     elif name.startswith(PROMPTED_BY):
         origin = name.removeprefix(PROMPTED_BY)
         writer = next((each.writer for each in tx.episodes.by_origin(writers, [origin]).values()), writer)

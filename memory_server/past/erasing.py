@@ -4,14 +4,14 @@ import json
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 
 from memory_server.clients import reading
 from memory_server.clients.transcript import Wanted
 from memory_server.core import Core
 from memory_server.episode import PURGED, Episode, iso_time
 from memory_server.errors import InvalidInput
-from memory_server.memory import digest, stamp
+from memory_server.guard.notes import hidden_file
+from memory_server.memory import stamp
 from memory_server.past.admission import PURGED_UNTIL, episode_digest, id_digest, turn_digest
 from memory_server.past.browsing import project_filter
 from memory_server.past.copies import purge_marks
@@ -26,7 +26,6 @@ from memory_server.store.episodes import EpisodeFilter
 from memory_server.store.past import PastStore, PastTransaction
 from memory_server.system.clock import DAY_SECONDS, has_leapt
 from memory_server.system.git import git
-from memory_server.system.home import HIDDEN_FOLDER
 
 #: So many episodes are erased in one transaction, which keeps a hook from waiting long.
 _AT_ONCE = 200
@@ -68,11 +67,6 @@ class PastOrder:
     def whole(self) -> bool:
         """Whether it is the project's whole past."""
         return bool(self.times)
-
-
-def hidden_file(home: Path, conversation: str) -> Path:
-    """The file with the hashes of a conversation's private words."""
-    return home / HIDDEN_FOLDER / digest(conversation)
 
 
 def _recorded(core: Core) -> list[str]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from memory_server.core import Core
 from memory_server.episode import Episode, Excerpt, Fix, Turn
+from memory_server.memories.muting import muted
 from memory_server.memory import DEFAULT_SALIENCE, LEARNED, RECURRING, Memory, new_id
 from memory_server.projects.writers import writers_of
 from memory_server.search.relevant import known_failures
@@ -79,7 +80,8 @@ def _most_proven(found: list[tuple[Fix, Turn]], episodes: dict[str, Episode], me
 def cures(core: Core, except_in: str = "", seen: Signature | None = None) -> list[Cure]:
     """A cure for each error, apart from those in the conversation `except_in` and those whose memory the user has ended.
 
-    With `seen`, only the fixes that suit that error count.
+    With `seen`, only the fixes that suit that error count. A cure is muted with any of its episodes, or the next
+    of them would bring it again.
     """
     with core.past.read() as tx:
         turns = tx.episodes.with_fix(writers_of(core), _LATEST)
@@ -95,12 +97,13 @@ def cures(core: Core, except_in: str = "", seen: Signature | None = None) -> lis
         with each.store.read() as store_tx:
             ended += store_tx.memories.find(each.filter(tags=[LEARNED], statuses=["archived", "superseded"]))
     dismissed = {name for m in ended if m.status_code not in ("faded", "merged") for name in (m.id, m.text)}
+    dismissed |= muted(core.past)
     found = []
     for times in by_error.values():
         ids = [new_id(LEARNED, core.project, sorted(fix.lines)) for fix, _ in times.values()]
         if suitable := [(fix, turn) for fix, turn in times.values() if seen is None or _suits(fix, seen)]:
             cure = _most_proven(suitable, episodes, ids[-1])
-            if dismissed.isdisjoint([*ids, cure.statement]):
+            if dismissed.isdisjoint([*ids, cure.statement, *(each.id for each in cure.episodes)]):
                 found.append(cure)
     return found
 

@@ -1,6 +1,5 @@
 """Taking what was purged out of turns, conversations' states and logs, and leaving every other word as it is."""
 
-import re
 from collections.abc import Collection
 from typing import Any
 
@@ -12,13 +11,9 @@ from memory_server.past.recording import between_hooks, recorded_under
 from memory_server.store.conversations import StoredConversation, StoredText
 from memory_server.store.past import PastStore, PastTransaction
 from memory_server.system.files import replace_file
+from memory_server.text.speech.entries import split_entries
 from memory_server.text.speech.quotes import Quotes, is_distinct
 from memory_server.text.speech.speakers import SPEAKERS
-
-#: A memory as the product shows it: its id opens a line, and its other lines are indented. A denial names its guard first.
-_ENTRY = re.compile(
-    r"(?m)(?:^|(?<=^memory-server: ))(?:This rule (?:forbids|wants the user asked) .*\n)?\[([\w.-]+)\].*(?:\n  .*)*"
-)
 
 
 class Eraser:
@@ -123,14 +118,10 @@ def _rewrite(tx: PastTransaction, turn: StoredText, text: str) -> None:
 
 def _without_entries(text: str, ids: set[str], quotes: Quotes) -> str:
     """An entry may be an excerpt, so it is found by its id. The entries of other memories stay whole."""
-    pieces, position = [], 0
-    for entry in _ENTRY.finditer(text):
-        pieces += [
-            quotes.replace(text[position : entry.start()], PURGED),
-            PURGED if entry[1] in ids else entry[0],
-        ]
-        position = entry.end()
-    return "".join([*pieces, quotes.replace(text[position:], PURGED)])
+    return "".join(
+        PURGED if key in ids else piece if key else quotes.replace(piece, PURGED)
+        for key, piece in split_entries(text)
+    )
 
 
 def _without(quotes: Quotes, value: Any) -> Any:

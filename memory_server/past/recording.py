@@ -177,9 +177,10 @@ class Recording:
         stored = self._read(lambda tx: tx.conversations.records(self.id)) or []
         return sorted([*stored, *self._changes.added], key=lambda record: record.occasion != BEFORE_FORK)
 
-    def add(self, at: str, kind: str, occasion: str, text: str) -> None:
-        """Append a record."""
-        self._changes.added.append(Record(self.id, at, kind, occasion, _redacted(text), SPEAKERS[kind]))
+    def add(self, at: str, kind: str, occasion: str, text: str, size: int = 0, **about: Any) -> None:
+        """Append a record. `size` is by default that of the text."""
+        record = Record(self.id, at, kind, occasion, _redacted(text), SPEAKERS[kind], size, about)
+        self._changes.added.append(record)
 
     def remove(self, at: str, kind: str, occasion: str) -> None:
         """Delete the latest record of this time, kind and occasion."""
@@ -340,17 +341,24 @@ def expire(past: PastStore, now: datetime, lifetime: timedelta, wait: float = _W
 
 
 def recorded_under(core: Core) -> list[str]:
-    """The writers under which the conversations of the caller's project are recorded, or else those of no project.
+    """The writers under which the conversations of the caller's project are recorded, or else those of no project."""
+    return list(projects_by_recorder(core))
+
+
+def projects_by_recorder(core: Core) -> dict[str, str | None]:
+    """The same writers, or in a search of all projects those of all, each with its project.
 
     The first release recorded no writer, so there the key that the project had at the time stands for it.
     """
-    if core.project is None:
-        return [""]
+    found: dict[str, str | None] = {"": None} if core.searched or core.project is None else {}
+    if not core.projects:
+        return found
     with core.store.read() as tx:
-        present = {member.project for member in tx.projects.members()}
-        former = [
-            key
-            for key in tx.projects.former_keys(core.project)
-            if key not in present and present.intersection(tx.projects.successors(key)) == {core.project}
-        ]
-    return [*writers_of(core), core.project, *former]
+        members = tx.projects.members()
+        present = {member.project for member in members}
+        for project in core.projects:
+            former = (key for key in tx.projects.former_keys(project) if key not in present)
+            keys = [key for key in former if present.intersection(tx.projects.successors(key)) == {project}]
+            found |= dict.fromkeys([project, *keys], project)
+    found |= {member.writer: member.project for member in members if member.project in core.projects}
+    return found | ({core.checkout.writer: core.project} if core.checkout and core.project else {})

@@ -118,10 +118,14 @@ def failure(command: str, output: str, seen: Signature, at: float, branch: str |
     """A failed command with the line that states its error. None if it was our own denial that stopped it."""
     if BANNER in output[: _ERROR_WIDTH // 2]:
         return None
+    return make_turn("failure", failure_text(command, seen), at, branch, kept_command(command))
+
+
+def failure_text(command: str, seen: Signature) -> str:
+    """What is kept of a command that failed."""
     # Output without a line that states an error may be any file's content, so none of it is kept.
     error = f": {one_line(seen.headline, _ERROR_WIDTH)}" if seen.states_error else "."
-    kept = kept_command(command)
-    return make_turn("failure", f"`{kept}` failed{error}", at, branch, kept)
+    return f"`{kept_command(command)}` failed{error}"
 
 
 def without_output(command: str, how: str) -> Signature:

@@ -3,7 +3,7 @@
 Its notices state facts, since clients distrust injected text that gives orders.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 
 from memory_server.core import Core
@@ -12,6 +12,7 @@ from memory_server.memories.accepting import unaccepted
 from memory_server.memories.fading import with_salience
 from memory_server.memories.handoff import latest_handoff
 from memory_server.memories.limits import out_of_reach
+from memory_server.memories.muting import muted
 from memory_server.memories.questions import against_the_user, with_conflicts
 from memory_server.memory import RECURRING, Memory
 from memory_server.projects.notices import notices_for
@@ -63,9 +64,13 @@ def warnings_for(core: Core) -> list[str]:
 
 
 def brief(core: Core, task: str | None = None, skip: Callable[[Memory], bool] = lambda _: False) -> Briefing:
-    """The pinned rules, the latest handoff, and pointers to other memories that `skip` does not rule out."""
-    rules = [memory for memory in relevant.pinned_or_guarding(core) if memory.pinned and core.reaches(memory)]
-    pointers = {m.id: m for m in _candidates(core, task, lambda m: not _is_shown_anyway(m) and not skip(m))}
+    """The pinned rules, the latest handoff, and pointers to other memories that `skip` does not rule out. Nothing muted."""
+    left_out = muted(core.past)
+    rules = [
+        m for m in relevant.pinned_or_guarding(core) if m.pinned and core.reaches(m) and m.id not in left_out
+    ]
+    candidates = _candidates(core, task, lambda m: not (_is_shown_anyway(m) or m.id in left_out or skip(m)))
+    pointers = {m.id: m for m in candidates}
     with core.read() as tx:
         marked = with_conflicts(core, tx, list(pointers.values())[:_POINTERS])
         has_rule_files = bool(not pointers and core.project and tx.memories.has_imported(core.project))
@@ -73,19 +78,19 @@ def brief(core: Core, task: str | None = None, skip: Callable[[Memory], bool] = 
     handoff = latest_handoff(core)
     return Briefing(
         rules,
-        handoff if handoff and core.reaches(handoff) else None,
+        handoff if handoff and core.reaches(handoff) and handoff.id not in left_out else None,
         marked,
         _notices(core, rules),
         warnings_for(core),
         has_rule_files,
         has_more_elsewhere,
-        always_shown(core),
+        always_shown(core, left_out),
     )
 
 
-def always_shown(core: Core) -> list[Memory]:
+def always_shown(core: Core, left_out: Collection[str]) -> list[Memory]:
     """The learned memories for every briefing. One that goes against a memory of the user's waits for their answer."""
-    found = [memory for memory in core.applying(unaccepted(core)) if memory.is_always_shown]
+    found = [m for m in core.applying(unaccepted(core)) if m.is_always_shown and m.id not in left_out]
     disputed = against_the_user(core, found)
     return sorted(
         (m for m in found if m.id not in disputed),

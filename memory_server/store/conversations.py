@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 
 from memory_server.episode import NO_EPISODE, TURN_KINDS
-from memory_server.memory import parse_time
+from memory_server.memory import parse_time, size
 from memory_server.store.database import ROWS_PER_FETCH
 from memory_server.store.past_tables import conversations, episodes, records, turns
 from memory_server.store.queries.base import Queries, unindexed
@@ -20,7 +20,6 @@ from memory_server.text.speech.speakers import SPEAKERS, Speaker
 
 #: The occasion of a record that a fork took over from its parent.
 BEFORE_FORK = "before fork"
-_MAX_OVERVIEWS = 200
 _RECORDS_WITH_TEXT = records.join(turns, turns.c.seq == records.c.turn)
 _CONVERSATION = sa.select(conversations).where(conversations.c.id == sa.bindparam("id"))
 _IS_SCHEDULED = sa.select(
@@ -69,6 +68,13 @@ class Record:
     occasion: str
     text: str
     speaker: Speaker
+    #: The bytes of the text as it was said. A purge may shorten the text later, and leaves this. 0 until it is stored.
+    size: int = 0
+    #: Under `restored`, `fixes` and `quoted`, the ids that the text gives in that role. Under `moment`, a key that a
+    #: denial or a fix shares with the records of its commands.
+    about: dict[str, Any] = field(default_factory=dict)
+    #: 0 until it is stored.
+    seq: int = 0
 
 
 @dataclass(frozen=True)
@@ -82,8 +88,9 @@ class Overview:
     injections: int
     denials: int
     summaries: int
-    #: Of all that the agent was told.
+    #: Of all that the hooks told the agent.
     bytes: int
+    writer: str
 
 
 class StoredText(NamedTuple):
@@ -103,6 +110,15 @@ class StoredText(NamedTuple):
 def schedule_entry(prompt: str, folder: str, *, durable: bool) -> str:
     """What stands for a scheduled prompt, given the digests of its text and of its folder."""
     return f"{prompt} {folder}{' durable' * durable}"
+
+
+def _select_records(text: sa.ColumnElement[str]) -> sa.Select[Any, Any, Any, Any, Any, Any, Any, Any]:
+    c = records.c
+    return sa.select(c.conversation, c.at, c.kind, c.occasion, text, c.size, c.about, c.seq)
+
+
+def _record(conversation: str, at: str, kind: str, occasion: str, text: str, *rest: Any) -> Record:
+    return Record(conversation, at, kind, occasion, text, SPEAKERS[kind], *rest)
 
 
 class Conversations(Queries):
@@ -131,18 +147,37 @@ class Conversations(Queries):
         """A conversation's records in order. What a fork took over comes first."""
         c = records.c
         query = (
-            sa.select(c.at, c.kind, c.occasion, turns.c.text)
+            _select_records(turns.c.text)
             .select_from(_RECORDS_WITH_TEXT)
             .where(c.conversation == conversation)
             .order_by(c.occasion != BEFORE_FORK, c.seq)
         )
-        return [
-            Record(conversation, at, kind, occasion, text, SPEAKERS[kind])
-            for at, kind, occasion, text in self._execute(query)
-        ]
+        return [_record(*row) for row in self._execute(query)]
 
-    def overviews(self, writers: Sequence[str], limit: int | None = _MAX_OVERVIEWS) -> list[Overview]:
-        """The conversations of these writers, the most recently active first."""
+    def records_since(self, writers: Sequence[str], since: str, kinds: Sequence[str]) -> list[Record]:
+        """These writers' records of these kinds from this time on, in order of time and without their texts."""
+        c = records.c
+        query = (
+            _select_records(sa.literal(""))
+            .select_from(records.join(conversations, conversations.c.id == c.conversation))
+            .where(c.at >= since, c.kind.in_(kinds), self._among(conversations.c.writer, writers))
+            .order_by(c.at, c.seq)
+        )
+        return [_record(*row) for row in self._execute(query)]
+
+    def count(self, writers: Sequence[str], since: str = "") -> int:
+        """How many of these writers' conversations were active from this time on."""
+        wanted = self._among(conversations.c.writer, writers), conversations.c.at >= since
+        return int(self._execute(sa.select(sa.func.count()).where(*wanted)).scalar_one())
+
+    def writers(self) -> list[str]:
+        """Every clone that has a recorded conversation."""
+        return self._column(sa.select(conversations.c.writer).distinct())
+
+    def overviews(
+        self, writers: Sequence[str], limit: int | None = None, offset: int = 0, starting: str = ""
+    ) -> list[Overview]:
+        """The conversations of these writers whose ids start so, the most recently active first."""
         c, kind = conversations.c, records.c.kind
 
         def of_its_records(value: sa.ColumnElement[Any], *kinds: str) -> sa.Select[Any]:
@@ -152,13 +187,14 @@ class Conversations(Queries):
         first = of_its_records(turns.c.text, "prompt").order_by(records.c.seq).limit(1)
         opening = sa.func.coalesce(first.scalar_subquery(), "")
         counts = [of_its_records(sa.func.count(), name) for name in ("injection", "denial", "summary")]
-        size = sa.func.coalesce(sa.func.sum(sa.func.octet_length(turns.c.text)), 0)
-        counts.append(of_its_records(size, "injection", "denial"))
+        told = sa.cast(sa.func.coalesce(sa.func.sum(records.c.size), 0), sa.BigInteger)
+        counts.append(of_its_records(told, "injection", "denial"))
         query = (
-            sa.select(c.id, c.client, c.at, opening, *(each.scalar_subquery() for each in counts))
-            .where(self._among(c.writer, writers))
-            .order_by(c.at.desc())
+            sa.select(c.id, c.client, c.at, opening, *(each.scalar_subquery() for each in counts), c.writer)
+            .where(self._among(c.writer, writers), c.id.startswith(starting, autoescape=True))
+            .order_by(c.at.desc(), c.id)
             .limit(limit)
+            .offset(offset)
         )
         return [Overview(*row) for row in self._execute(query)]
 
@@ -200,8 +236,10 @@ class Conversations(Queries):
                 seq = last_seq + len(turn_rows) + 1
                 said = {"kind": record.kind, "at": parse_time(record.at).timestamp(), "text": record.text}
                 turn_rows.append({"seq": seq, "episode": NO_EPISODE, "fingerprint": "", **said})
-            names = ("conversation", "at", "kind", "occasion")
-            record_rows.append({"turn": seq, **{name: getattr(record, name) for name in names}})
+            row = {
+                name: getattr(record, name) for name in ("conversation", "at", "kind", "occasion", "about")
+            }
+            record_rows.append(row | {"turn": seq, "size": record.size or size(record.text)})
         self._insert(turns, turn_rows)
         self._insert(records, record_rows)
 

@@ -426,6 +426,15 @@ class Bookmarks(Queries):
         """The values that these clones have under one name."""
         return [value for _, value in self.of(writers, [name])]
 
+    def starting(self, start: str) -> dict[str, str]:
+        """By name, the values of all clones' bookmarks whose names start so."""
+        c = past_tables.bookmarks.c
+        return dict(self._execute(sa.select(c.name, c.value).where(_starts_with(c.name, start))).all())
+
+    def drop(self, name: str) -> None:
+        """Delete every clone's bookmark of this name."""
+        self._execute(past_tables.bookmarks.delete().where(past_tables.bookmarks.c.name == name))
+
     def drop_starting(self, writers: Sequence[str], start: str) -> None:
         """Delete these clones' bookmarks whose names start so."""
         c = past_tables.bookmarks.c

@@ -71,6 +71,8 @@ records = Table(
     Column("kind", Text, nullable=False),
     Column("occasion", Text, nullable=False),
     Column("turn", Integer, nullable=False),
+    Column("size", Integer, nullable=False, server_default="0"),
+    Column("about", JSON, nullable=False, server_default="{}"),
     Index("records_by_conversation", "conversation", "kind"),
     Index("records_by_turn", "turn"),
     Index("records_by_time", "at"),
@@ -92,6 +94,7 @@ bookmarks = Table(
     Column("writer", Text, primary_key=True),
     Column("name", Text, primary_key=True),
     Column("value", Text, nullable=False),
+    Index("bookmarks_by_name", "name"),
 )
 
 purged = Table(

@@ -18,7 +18,7 @@ HEAD = "0012"
 MEMORIES = Schema("memory.db", "versions", HEAD)
 #: Beside PostgreSQL, the store for what was learned from the past and is not accepted yet.
 LEARNED_HERE = MEMORIES._replace(file="learned.db")
-PAST = Schema("past.db", "past/versions", "0004")
+PAST = Schema("past.db", "past/versions", "0005")
 
 #: The entry of `meta` that a migration gives a store which was in use before the past existed.
 PREDATES_THE_PAST = "predates the past"

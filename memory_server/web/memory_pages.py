@@ -65,7 +65,6 @@ def act(request: PageRequest) -> Response:
 
 
 ROUTES = {
-    "GET /": memories,
     "GET /memories": memories,
     **memory_form.ROUTES,
     "GET /memory/{id}": memory,

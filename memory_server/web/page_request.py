@@ -15,12 +15,12 @@ from starlette.routing import Route
 
 from memory_server.app import App
 from memory_server.errors import EditConflict, MemoryServerError, NotFound, StoreError
-from memory_server.memory import tokens
 from memory_server.operations.caller import Caller, across_projects, in_project
 from memory_server.operations.memories import browsing
 from memory_server.render.entries import age, states
 from memory_server.system.fault_log import describe
 from memory_server.text.escape import one_line, plural, visible
+from memory_server.text.speech.entries import split_entries
 from memory_server.text.times import day, minute
 from memory_server.web.labels import label, with_labels
 from memory_server.web.markdown import has_markup, markdown, markdown_line, with_code
@@ -36,7 +36,7 @@ _TEMPLATES.filters |= {
     "one_line": one_line,
     "plural": plural,
     "visible": visible,
-    "tokens": tokens,
+    "entries": split_entries,
     "day": day,
     "label": label,
     "markdown": markdown,

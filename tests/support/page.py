@@ -1,7 +1,11 @@
 """The local page, started as a user starts it."""
 
+import http.client
 import subprocess
 from contextlib import contextmanager
+from urllib.parse import urlencode, urlsplit
+
+from bs4 import BeautifulSoup
 
 
 @contextmanager
@@ -12,3 +16,21 @@ def page_of(box, *options):
     finally:
         process.terminate()
         process.wait()
+
+
+def fetch(address, method, path, token=True, body="", **headers):
+    parts = urlsplit(address)
+    connection = http.client.HTTPConnection(parts.netloc)
+    connection.request(
+        method, path + ("&" if "?" in path else "?") + (parts.query if token else ""), body, headers
+    )
+    response = connection.getresponse()
+    return response.status, response.read().decode()
+
+
+def view(address, path, method="GET", **form):
+    return BeautifulSoup(fetch(address, method, path, body=urlencode(form))[1], "html.parser")
+
+
+def texts_of(page, selector):
+    return [" ".join(each.text.split()) for each in page.select(selector)]

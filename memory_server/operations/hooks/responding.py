@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from memory_server.app import App
 from memory_server.clients.protocol import Answer, Event
@@ -33,7 +33,7 @@ from memory_server.errors import GitFailed, StoreError
 from memory_server.guard.in_force import InForce, from_snapshot
 from memory_server.guard.notes import ConversationNotes
 from memory_server.guard.rule_set import RuleSet
-from memory_server.memory import BANNER, Memory, digest, stamp
+from memory_server.memory import BANNER, Memory, digest, size, stamp
 from memory_server.operations.caller import Caller
 from memory_server.operations.hooks import guarding, hook_calls, hook_events
 from memory_server.operations.hooks.hook_calls import HookCall
@@ -214,6 +214,7 @@ class Responder:
             now=app.clock(),
             checkout=checkout,
             core=None,
+            past=app.past,
             rules=[],
             conversation=state,
             hidden=hidden,
@@ -339,7 +340,8 @@ def _answer_and_record(hook: HookContext, handle: Callable[[HookContext], Answer
     if answer.text and not (answer.is_on_record or _decided_again(hook, answer)):
         kind = {"deny": "denial", "ask": "question", None: "injection"}[answer.decision]
         # Only a decision repeats words of the call.
-        hook.record(kind, hook.hidden.mask(answer.text) if answer.decision else answer.text)
+        text = hook.hidden.mask(answer.text) if answer.decision else answer.text
+        hook.record(kind, text, size(answer.text), **_about(hook))
         record = [stamp(hook.now), kind, event.occasion]
     if answer.text or answer.notice or event.moment in ("start", "after_compact"):
         # Written before the state, so that nothing can count as shown without it.
@@ -347,6 +349,14 @@ def _answer_and_record(hook: HookContext, handle: Callable[[HookContext], Answer
     opened.save(hook.conversation.dump())
     opened.mark_active(stamp(hook.now), event.client.name, hook.checkout.writer if hook.checkout else None)
     return answer
+
+
+def _about(hook: HookContext) -> dict[str, Any]:
+    """What the answer's record notes of it. See `Record.about`."""
+    about: dict[str, Any] = {role: ids for role, ids in hook.roles.items() if ids}
+    if "fixes" in about:
+        about["moment"] = hook.conversation.offered_fixes[hook.event.agent]
+    return about
 
 
 def _write_receipt(hook: HookContext, answer: Answer, before: _Before, record: list[str] | None) -> None:

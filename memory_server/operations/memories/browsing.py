@@ -1,12 +1,11 @@
 """Looking at memories as a person does. Nothing here counts as a use."""
 
-import logging
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from memory_server.conversation.gain import gain
 from memory_server.errors import StoreError
 from memory_server.inputs import Listing, Query
 from memory_server.memories import browse
@@ -15,8 +14,6 @@ from memory_server.memories.notices import not_in_force
 from memory_server.memory import Memory
 from memory_server.operations.caller import Caller
 from memory_server.search import typing_ahead
-
-log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -109,13 +106,8 @@ def tags(caller: Caller) -> list[str]:
 
 
 def stats(caller: Caller) -> dict[str, Any]:
-    """Counts of what is stored, facts about the store, and under `lately` what the hooks have done."""
-    try:
-        lately = asdict(gain(caller.core))
-    except StoreError as error:
-        log.warning("stats: %s", error)
-        lately = None
-    return browse.stats(caller.core) | {"lately": lately}
+    """Counts of what is stored, and facts about the store."""
+    return browse.stats(caller.core)
 
 
 def over_time(caller: Caller) -> Trends:
@@ -124,10 +116,15 @@ def over_time(caller: Caller) -> Trends:
 
 
 def project_names(caller: Caller) -> dict[str, str]:
-    """By key, the caller's project and each one that has memories."""
-    own = caller.project
-    with caller.core.store.read() as tx:
-        used = {own, *(partition.space for partition in tx.search.partitions())}
+    """By key, the caller's project and each one that has memories, a past or recorded conversations."""
+    core, writers = caller.core, set[str]()
+    with suppress(StoreError):  # The first page tells of a damaged past.
+        if core.past.exists():
+            with core.past.read() as past:
+                writers = {*past.episodes.writers(), *past.conversations.writers()}
+    with core.store.read() as tx:
+        used = {core.project, *(partition.space for partition in tx.search.partitions())}
+        used |= {member.project for member in tx.projects.members() if member.writer in writers}
         return {key: name for key, name in tx.projects.names().items() if key in used}
 
 

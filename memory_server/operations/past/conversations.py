@@ -14,6 +14,7 @@ from memory_server.clients.transcript import Wanted
 from memory_server.conversation.audit import Audit as Audit
 from memory_server.conversation.audit import Auditor
 from memory_server.conversation.audit import Recurrences as Recurrences
+from memory_server.episode import Episode
 from memory_server.errors import BadFile, NotFound
 from memory_server.inputs import Draft
 from memory_server.memories.remember import remember
@@ -21,20 +22,23 @@ from memory_server.operations.caller import Caller
 from memory_server.past.recording import recorded_under
 from memory_server.store.conversations import Overview, Record
 from memory_server.system.checkout import find_checkout
+from memory_server.text.escape import storable
 from memory_server.upkeep.expiry import expire_records
 
 _SHORT_ID = 8
 
 
-def recorded_conversations(caller: Caller, *, expire: bool = False) -> list[Overview]:
-    """The project's conversations, the latest first. With `expire`, old ones are deleted beforehand."""
+def recorded_conversations(
+    caller: Caller, *, limit: int | None, offset: int = 0, starting: str = "", expire: bool = False
+) -> list[Overview]:
+    """The project's conversations whose ids start so, the latest first. With `expire`, old ones are deleted beforehand."""
     core = caller.core
     if expire:
         expire_records(core)
     if not core.past.exists():
         return []
     with core.past.read() as tx:
-        return tx.conversations.overviews(recorded_under(core))
+        return tx.conversations.overviews(recorded_under(core), limit, offset, storable(starting))
 
 
 def conversation_records(caller: Caller, conversation: str, *, only_summaries: bool = False) -> list[Record]:
@@ -42,6 +46,12 @@ def conversation_records(caller: Caller, conversation: str, *, only_summaries: b
     with caller.core.past.read() as tx:
         records = tx.conversations.records(conversation)
     return [record for record in records if record.kind == "summary" or not only_summaries]
+
+
+def episode_of(caller: Caller, conversation: Overview) -> Episode | None:
+    """The conversation's episode, if the past has one."""
+    with caller.core.past.read() as tx:
+        return tx.episodes.by_origin(recorded_under(caller.core), [conversation.id]).get(conversation.id)
 
 
 def find_transcripts(root: Path, complain: Callable[[str], object]) -> list[Transcript]:

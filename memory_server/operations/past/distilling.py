@@ -159,11 +159,12 @@ def choose(app: App, wanted: bool | None) -> str:
 def status(app: App) -> tuple[str, list[str]]:
     """A line on whether it is on, when it last ran and what it spent; and a line for each thing that stops it."""
     settings, now = app.settings, app.clock().timestamp()
-    saved, parts = state.read(settings, now), ["on" if state.is_on(settings) else "off"]
-    if saved.called_at:
-        parts.append(f"last ran {_time(saved.called_at)}; {saved.sent:,} tokens sent today")
+    saved, parts = state.last_saved(settings), ["on" if state.is_on(settings) else "off"]
+    if saved.calls:
+        parts.append(f"last ran {_time(saved.calls[-1].at)}; {saved.sent_today(now):,} tokens sent today")
     if state.is_on(settings):
-        parts.append(f"{saved.sent_unasked:,} of the daily {settings.distill_daily_tokens:,} used unasked")
+        unasked = saved.sent_today(now, only_unasked=True)
+        parts.append(f"{unasked:,} of the daily {settings.distill_daily_tokens:,} used unasked")
     return "; ".join(parts), [*_obstacles(settings), *_failures(settings, saved, now)]
 
 

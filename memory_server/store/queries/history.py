@@ -80,6 +80,12 @@ class History(Queries):
         ordered = query.order_by(history.c.seq.desc()).limit(limit)
         return [_change(row) for row in self._execute(ordered)]
 
+    def created_since(self, spaces: Sequence[str], since: str, author: str) -> list[str]:
+        """The ids of the memories that this author stored in these spaces from this time on, the latest first."""
+        c = history.c
+        wanted = self._among(c.space, spaces), c.at >= since, c.action == "created", c.author == author
+        return self._column(sa.select(c.memory).where(*wanted).order_by(c.seq.desc()))
+
     def everything(self, spaces: Sequence[str]) -> Iterator[Change]:
         """Every change in these spaces, oldest first, read in batches."""
         query = sa.select(history).where(self._among(history.c.space, spaces)).order_by(history.c.seq)

@@ -44,6 +44,10 @@ SPEAKERS: dict[str, Speaker] = {
     "injection": "product",
     "denial": "product",
     "question": "product",
+    "tool reply": "product",  # Only its size is kept
+    "call": "agent",  # A command that a guard stopped, or whose error got a fix
+    "passed": "agent",  # The command that followed a fix
+    "failed": "agent",
 }
 
 _TAGS = {

@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BaseModel, Field, TypeAdapter, model_validator
 
 from memory_server.episode import TURN_SPEAKERS, Episode, EpisodeKind, Fix, Turn
+from memory_server.memories.muting import MUTED
 from memory_server.past import carrying
 from memory_server.past.admission import PURGED_UNTIL
 from memory_server.past.carrying import Bookmark, File, Purge
@@ -44,6 +45,7 @@ class _Read(BaseModel):
 #: By the start of its name, the JSON that a bookmark holds, or None for plain text.
 #: The other bookmarks say how far this machine's files were read, and stay here.
 _BOOKMARKS: dict[str, TypeAdapter[Any] | None] = {
+    MUTED: None,
     **dict.fromkeys(carrying.READ_BY, TypeAdapter(_Read)),
     PROVIDERS: TypeAdapter(dict[str, str]),
     SHARED_ROWS: TypeAdapter(list[str | None]),
