@@ -70,7 +70,7 @@ def test_each_figure_leads_to_its_moments_and_each_moment_to_its_conversation(bo
         links = {" ".join(a.text.split()): a["href"] for a in view(address, "/").select("main a")}
         for figure, expected in {
             "1 call stopped": ["npm install left-pad", "Use pnpm."],
-            "1 then passed": [
+            "1 next command passed": [
                 "wrap bun test failed: error",
                 "Run bun itself.",
                 "next command passed bun test",
