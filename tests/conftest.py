@@ -170,12 +170,10 @@ def loaded_once():
             engine.update_execution_options(compiled_cache=compiled)
         return engine
 
-    build = typer.main.get_command
-    build_once = cache(lambda app, style_of_help: build(app))
     with (
         patch.object(onnx, "load", load_once),
         patch.object(sqlalchemy, "create_engine", create_alike),
-        patch("typer.main.get_command", lambda app: build_once(app, app.rich_markup_mode)),
+        patch("typer.main.get_command", cache(typer.main.get_command)),
     ):
         yield
 

@@ -182,6 +182,14 @@ def test_help_has_every_command_in_a_group_and_its_examples_parse(box):
     group, listed = typer.main.get_command(cli), box.cli("--help").out
     assert "\x1b" not in listed and "Commands" not in listed
     assert [name for name in group.commands if f" {name} " not in listed] == []
+    assert (
+        listed.index("Every day")
+        < listed.index(" install ")
+        < listed.index("Set up")
+        < listed.index("Options")
+    )
+    helps = "".join(box.cli(name, "--help").out for name in group.commands)
+    assert re.findall(r"<(?:str|int|bool|path|list)\b.*", listed + helps) == []
     epilogs = "\n".join(each.epilog or "" for each in (group, *group.commands.values()))
     examples = re.findall(r"(?m)^  memserver (.*)", epilogs)
     assert len(examples) > len(group.commands)

@@ -128,9 +128,9 @@ def show(key: Id, project: Project = None, as_json: Json = False) -> None:
     memory_views.print_memory(shown, sources, caller.now())
 
 
-@commands.command(rich_help_panel=Group.BROWSE)
+@commands.command(rich_help_panel=Group.EVERYDAY)
 def ui(
-    port: Annotated[int, option("--port", min=0, max=65535, help="Default: any free one.")] = 0,
+    port: Annotated[int, option("--port", metavar="N", min=0, max=65535, help="Default: any free one.")] = 0,
     browser: Annotated[bool, option("--open/--no-open", help="Open a browser.")] = True,
     project: Project = None,
 ) -> None:

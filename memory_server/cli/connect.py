@@ -28,7 +28,7 @@ Scope = Annotated[Literal["user", "project"], option("--scope", help="For every 
 
 
 @commands.command(
-    rich_help_panel=Group.SET_UP,
+    rich_help_panel=Group.EVERYDAY,
     epilog=examples("install", "install claude-code --scope project", "install cursor --dry-run"),
 )
 def install(

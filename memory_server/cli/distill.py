@@ -21,7 +21,7 @@ commands = typer.Typer()
 _TEXT_WIDTH = 600
 
 
-@commands.command(rich_help_panel=Group.BRING_IN, epilog=examples("distill --dry-run", "distill"))
+@commands.command(rich_help_panel=Group.EVERYDAY, epilog=examples("distill --dry-run", "distill"))
 def distill(
     retry: Annotated[bool, option("--retry", help="Also try the conversations that were given up.")] = False,
     dry_run: DryRun = False,

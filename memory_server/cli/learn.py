@@ -22,7 +22,7 @@ commands = typer.Typer()
 
 
 @commands.command(
-    rich_help_panel=Group.BRING_IN, epilog=examples("learn", "learn --dry-run", "learn old-transcripts/")
+    rich_help_panel=Group.EVERYDAY, epilog=examples("learn", "learn --dry-run", "learn old-transcripts/")
 )
 def learn(
     paths: Annotated[

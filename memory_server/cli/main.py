@@ -2,10 +2,10 @@
 
 import os
 import sys
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
-from typer import rich_utils
+from typer.core import TyperArgument, TyperGroup
 
 from memory_server import __version__
 from memory_server.cli import (
@@ -24,45 +24,70 @@ from memory_server.cli import (
     purge,
     reports,
     review,
-    terminal,
     tokens,
     use,
 )
 from memory_server.cli.opening import close_apps
-from memory_server.cli.options import Project, examples, option
+from memory_server.cli.options import Group, Project, examples, option
 from memory_server.cli.run import commands as run_commands
 from memory_server.errors import MemoryServerError
 from memory_server.system.fault_log import describe
 
+# Typer would print a Python type, such as <list[str]>, beside each argument, and has no setting against it.
+TyperArgument.display_type_rich = lambda self, ctx: None  # type: ignore[method-assign]
+
+
+class _GroupedHelp(TyperGroup):
+    """Lists the commands by group, and the options after them, so that the everyday commands come first."""
+
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        width = max(map(len, self.commands))
+        for group in Group:
+            with formatter.section(group):
+                formatter.write_dl(
+                    [
+                        (name.ljust(width), command.help)
+                        for name, command in self.commands.items()
+                        if getattr(command, "rich_help_panel", None) == group
+                    ]
+                )
+        with formatter.section("Options"):
+            formatter.write_dl([option.get_help_record(ctx) for option in self.get_params(ctx)])
+
+
 cli = typer.Typer(
+    cls=_GroupedHelp,
     help="External memory for coding agents. Without a command, shows this project's state and the next step.",
     epilog=examples(
         "install",
+        "learn",
+        "distill",
         'remember "Use pnpm." --forbid-command "npm install"',
         'recall "where are orders kept?"',
-        "list --kind constraint",
     )
     + "\n\n`memserver COMMAND --help` gives a command's options and examples.",
+    # Rich's help would cut the names of long options.
+    rich_markup_mode=None,
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-# --help lists the groups, and the commands in each, in this order.
+# --help lists the commands of each group in this order.
 for commands in (
     connect.commands,
     project.commands,
     tokens.commands,
+    learn.commands,
+    distill.commands,
+    review.commands,
+    browse.commands,
     use.commands,
     run_commands,
-    browse.commands,
     change.commands,
     purge.commands,
     overrule.commands,
-    learn.commands,
-    distill.commands,
     move.commands,
     reports.commands,
     audit.commands,
-    review.commands,
     maintain.commands,
     for_clients.commands,
 ):
@@ -92,10 +117,6 @@ def _before_any_command(
 def run() -> None:
     """Run the command line. One of our own errors becomes a message and exit code 1."""
     output.use_utf8()
-    # Only Rich's help can list commands in groups. Elsewhere the plain help is better: it cuts no option's name.
-    cli.rich_markup_mode = "rich" if sys.argv[1:2] in (["-h"], ["--help"]) else None
-    # Left to itself, Typer styles its help in spite of NO_COLOR, and on GitHub Actions even in a pipe.
-    rich_utils.COLOR_SYSTEM = "auto" if terminal.has_styles() else None
     try:
         cli(prog_name="memserver")
     except MemoryServerError as error:

@@ -3,6 +3,7 @@
 import io
 import sys
 from collections.abc import Mapping
+from enum import StrEnum
 from typing import Annotated, Any
 
 import typer
@@ -13,11 +14,12 @@ from memory_server.system.files import text_stream
 from memory_server.text.lists import split_items, typed_lists
 
 
-class Group:
-    """The panels in which `memserver --help` lists the commands."""
+class Group(StrEnum):
+    """The headings under which `memserver --help` lists the commands, in its order."""
 
+    EVERYDAY = "Every day"
     SET_UP = "Set up"
-    REMEMBER = "Remember and find"
+    REMEMBER = "Work as the agent does"
     BROWSE = "Browse and change"
     OVERRULE = "Overrule"
     BRING_IN = "Bring in and share"
@@ -41,7 +43,7 @@ Project = Annotated[str | None, option("--project", metavar="DIR", help="The pro
 Json = Annotated[bool, option("--json", help="Print one JSON value.")]
 DryRun = Annotated[bool, option("--dry-run", help="Say what would happen, and change nothing.")]
 Yes = Annotated[bool, option("--yes", "-y", help="Do not ask.")]
-Id = Annotated[str, typer.Argument(metavar="ID", help="A memory's id, or the start of it.")]
+Id = Annotated[str, typer.Argument(metavar="ID", help="An id, or the start of it.")]
 Run = Annotated[str | None, typer.Argument(metavar="RUN", help="A run's id, or the start of it.")]
 Kind = Annotated[
     str | None, option("--kind", "-k", metavar="KIND", help="decision, constraint, failure, note or handoff.")

@@ -77,7 +77,7 @@ def _next_step(found: Overview) -> tuple[str, str]:
     return next((command, purpose) for applies, command, purpose in steps if applies)
 
 
-@commands.command(rich_help_panel=Group.INSPECT)
+@commands.command(rich_help_panel=Group.EVERYDAY)
 def stats(project: Project = None, as_json: Json = False) -> None:
     """Count what is stored, and what it has done here lately."""
     figures = browsing.stats(open_caller(project))

@@ -26,7 +26,7 @@ _LABELS = {"both": "keep [b]oth", "newer": "keep the [n]ewer", "older": "keep th
 
 
 @commands.command(
-    rich_help_panel=Group.MAINTAIN, epilog=examples("review", "review --list", "review 7c1d newer")
+    rich_help_panel=Group.EVERYDAY, epilog=examples("review", "review --list", "review 7c1d newer")
 )
 def review(
     key: Annotated[

@@ -37,7 +37,7 @@ def run(
         list[str] | None, typer.Argument(metavar="-- COMMAND", help="None: trim stdin.")
     ] = None,
     max_tokens: Annotated[
-        int, option("--max-tokens", min=100, help="Of all output.", show_default=True)
+        int, option("--max-tokens", metavar="N", min=100, help="Of all output.", show_default=True)
     ] = 1000,
     project: Project = None,
 ) -> None:

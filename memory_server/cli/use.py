@@ -40,7 +40,7 @@ MaxTokens = Annotated[
 
 
 @commands.command(
-    rich_help_panel=Group.REMEMBER,
+    rich_help_panel=Group.EVERYDAY,
     epilog=examples(
         'remember "Orders live in PostgreSQL." -k decision --rejected MongoDB',
         'remember "Use pnpm." --forbid-command "npm install"',
@@ -87,7 +87,7 @@ def remember(
 
 
 @commands.command(
-    rich_help_panel=Group.REMEMBER,
+    rich_help_panel=Group.EVERYDAY,
     epilog=examples(
         'recall "where are orders kept?"',
         "recall ECONNRESET --kind failure",
