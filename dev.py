@@ -1,4 +1,4 @@
-"""Set up and run, with only Python: `python dev.py demo` or `python dev.py test [PYTEST ARGS]`."""
+"""Set up and run, with only Python: `python dev.py demo`, `python dev.py docs` or `python dev.py test [PYTEST ARGS]`."""
 
 import os
 import subprocess
@@ -11,6 +11,7 @@ ENVIRONMENT = ROOT / ".venv"
 PYTHON = ENVIRONMENT / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
 JOBS = {
     "demo": ["-m", "memory_server.demo"],
+    "docs": ["tests/support/reference.py"],
     "test": ["-m", "pytest", "-q", "-n", "auto", "--maxprocesses=4"],
 }
 

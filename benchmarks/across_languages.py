@@ -2,6 +2,8 @@
 
 languages.jsonl has six decisions in each of eight languages, each with a related question and its English form.
 All 48 are stored in one project, and `recall` is asked for them.
+
+"No memories match" counts as a miss.
 """
 
 import argparse

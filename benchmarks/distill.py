@@ -7,6 +7,8 @@ reply-N.txt. Replies that are there already are replayed.
 The run writes memories.jsonl and all that was injected there. If a model has then written labels.json, with
 `true` (the texts that are true and lasting) and `moments` (each with a `conversation`, a time `at`, a `kind` and the
 texts that `hold` its knowledge), it prints the shares.
+
+The judge's instructions were tuned on two projects, and a third was set aside.
 """
 
 import argparse

@@ -2,6 +2,10 @@
 
 DATA is a folder with labels/errors.jsonl (pairs of outputs `a` and `b`, with `how` they are the same) and with
 conversations/PROJECT/*.jsonl.gz, which are Claude Code's transcripts. No command in them is run.
+
+The even pairs and one project were set aside. Two changes were made after a look at them: half of an error's lines
+are enough for a match, and a pipe into `grep` is no cure. Before those, 75 of its 117 failures got an offer, and 60
+offers were right. An offer that cures only part of the errors in an output does not count as right.
 """
 
 import argparse

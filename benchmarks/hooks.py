@@ -1,6 +1,9 @@
 """The hooks: rules kept through compaction, tokens injected, the guard's errors, and speed.
 
 Takes Claude Code transcripts, whose real prompts and tool calls are replayed as harmless traffic.
+
+The forbidden commands, look-alikes and typed rules are model-labelled. The typed rules stand among 80, 160 and 240
+prompts of rule-like prose, far more than fits.
 """
 
 import argparse

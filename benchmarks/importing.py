@@ -1,4 +1,8 @@
-"""How much of real rule files, decision records and other products' exports arrives through `import`."""
+"""How much of real rule files, decision records and other products' exports arrives through `import`.
+
+List items in a block that another tool generates count as not found, though they are skipped on purpose. So do
+templates and indexes among the decision records.
+"""
 
 import argparse
 import re

@@ -1,6 +1,9 @@
 """What upkeep merges and queues, on pairs made from real rules and on each repository's own rules.
 
 Takes an archive or folder with one folder of rule files for each repository.
+
+The pairs in rule_pairs.txt are model-labelled recipes, and each is tried in a project of its own. Those in
+free_pairs.txt are made up, and share one project. The thresholds and vetoes were chosen with both sets in view.
 """
 
 import argparse

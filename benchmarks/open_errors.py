@@ -2,6 +2,9 @@
 
 DATA is a folder with conversations/PROJECT/*.jsonl.gz, which are Claude Code's transcripts. They are sent to the
 hooks step by step, and no command in them is run. Real compactions are few, so one is also staged after every step.
+
+Each failure is model-labelled with the step that dealt with it. One project was set aside, and its total was seen
+once before the last change.
 """
 
 import argparse

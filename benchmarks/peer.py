@@ -2,6 +2,10 @@
 
 The texts are docstring sentences, and LoCoMo turns if folders of them are given. Each side holds 1,000 of them.
 With `--conversations` it also learns 300 transcripts, and times a prompt's hook beside Python's start.
+
+Memory is the proportional set size of all processes, after three idle minutes. Half of our recall is the search of
+the past, which the peer lacks, and most of the rest is reading candidates from SQLite. A copy of the indexes in
+memory would be faster, at the price of a second search path.
 """
 
 import argparse

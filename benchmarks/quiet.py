@@ -7,6 +7,11 @@ DATA is a folder that holds:
 
 The first, third and further odd entries of each set were tuned on, as were the first four of languages.jsonl, which
 is model-written. The others were set aside.
+
+A decisive word counts if the injection holds its first five letters. With `--real`, the last quarter of a project
+is replayed after the rest was learned and distilled. A model then reads each conversation, and judges an injected
+item useful only if it would have changed or saved some work there. In `languages`, each language is a project of
+its own, once with its decisions as conversations and once as memories.
 """
 
 import argparse

@@ -2,6 +2,9 @@
 
 Each folder holds corpus.jsonl (source, text) and queries.jsonl (query, relevant sources).
 Folders named NAME-1, NAME-2 ... are separate stores whose queries are pooled.
+
+It asks with default settings and room for ten hits. The int8 model gives slightly other vectors on another
+processor, which moves the third digit. `--rerank` was measured on the first two LoCoMo conversations.
 """
 
 import argparse

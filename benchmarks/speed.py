@@ -1,6 +1,8 @@
 """Speed and memory at size, through a real stdio client. peer.py has the comparison at 1,000 memories.
 
 Parts: small (start-up, the tool list, idle servers), large (100,000), import, upkeep, audit, million.
+
+In `million`, nine tenths of the vectors are synthetic blends of two real ones.
 """
 
 import argparse

@@ -1,4 +1,8 @@
-"""32 server processes on one PostgreSQL with 100,000 memories, across a crash and restart of the database."""
+"""32 server processes on one PostgreSQL with 100,000 memories, across a crash and restart of the database.
+
+The servers call without a pause, one `remember` to three `recall`s. They share the cores with the database, so this
+measures the machine's limit more than the database's.
+"""
 
 import random
 import time

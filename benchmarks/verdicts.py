@@ -1,4 +1,7 @@
-"""The guard's verdicts: forbidden calls that it misses, and look-alikes and real commands that it denies."""
+"""The guard's verdicts: forbidden calls that it misses, and look-alikes and real commands that it denies.
+
+The calls are model-labelled. The matcher was written with guard_calls.jsonl in view, and without the held-out ones.
+"""
 
 import argparse
 import gzip

@@ -1,4 +1,4 @@
-"""An episode of the past, and its turns. docs/past.md says what is kept of each."""
+"""An episode of the past, and its turns. docs/privacy.md says what is kept of each."""
 
 import json
 import re

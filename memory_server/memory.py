@@ -58,7 +58,7 @@ _ID_ALPHABET = _ID_LETTERS + "0123456789"
 
 @dataclass(slots=True, kw_only=True)
 class Memory:
-    """One statement, in the words it was given. docs/memories.md describes the fields."""
+    """One statement, in the words it was given. docs/tools.md describes the fields."""
 
     id: str
     kind: Kind = "note"

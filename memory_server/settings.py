@@ -45,62 +45,106 @@ PositiveNumber = Annotated[float, Field(gt=0, lt=_NUMBER_LIMIT, allow_inf_nan=Fa
 
 
 class Settings(BaseSettings):
-    """Every setting, with its default. Get them from `load_settings` or `usable_settings`."""
+    """Every setting, with its default. Get them from `load_settings` or `usable_settings`.
+
+    `python dev.py docs` writes docs/settings.md from the text under each field.
+    """
 
     model_config = SettingsConfigDict(frozen=True)
 
     home: Path
+    """The folder of all [stored files](privacy.md#what-is-stored). It cannot be set in `config.toml`."""
     project: str | None = None
+    """The project's folder, in place of the repository around the working folder."""
     database_url: str | None = Field(default=None, repr=False)
+    """[PostgreSQL](postgres.md) in place of SQLite."""
     author: str | None = None
+    """Who you are in the history, in place of git's `user.email` or your login."""
 
     model: str | None = None
+    """A hub name or a folder, in place of all-MiniLM-L6-v2. Run `memserver reindex` after a change."""
     backend: Literal["onnx", "sentence-transformers"] = "onnx"
+    """`onnx` needs a model with `tokenizer.json` and an ONNX file. `sentence-transformers` needs `[models]`."""
     rerank: bool = False
+    """Reorder the best hits with a cross-encoder. Needs `[models]`."""
     rerank_model: str = "cross-encoder/ms-marco-MiniLM-L6-v2"
+    """That cross-encoder."""
     entailment: bool = False
+    """Let upkeep merge paraphrases. Needs `[models]`."""
     entailment_model: str = "cross-encoder/nli-deberta-v3-xsmall"
+    """The model that judges them."""
 
     briefing: bool = True
+    """Give the briefing at the start, to subagents and after compaction."""
     reminders: bool = True
+    """Repeat the pinned rules."""
     remind_prompts: Count = 5
+    """Repeat them after so many prompts. 0 is never."""
     remind_tool_calls: Count = 40
+    """Repeat them after so many tool calls. 0 is never."""
     user_words: bool = True
+    """Keep your prompts and accepted plans, and restore them after compaction."""
     suggest_rules: bool = True
+    """Suggest `remember` when a prompt asks to remember something."""
     recall_on_prompt: bool = True
+    """Add what stands out for a prompt."""
     recall_on_read: bool = True
+    """Add what is known about a file that is read."""
     rule_before_edit: bool = True
+    """Stop an edit once if the agent has not seen that file's rule."""
     guard: bool = True
+    """Deny forbidden calls."""
     confirm_changes: bool = True
+    """Ask you before the agent ends or weakens a rule, or stores a global memory."""
     accept_shared: bool = False
+    """Let the rules in `.memory/` hold [without review](teams.md#ci-and-cloud-agents)."""
     failure_fixes: bool = True
+    """Give the fix for a known error."""
     failure_loops: bool = True
+    """Say what was tried when a command fails the same way a third time."""
     compaction_notes: bool = True
+    """Tell the summariser what must stay verbatim."""
     keep_summaries: bool = True
+    """Record each compaction's summary."""
     working_state: bool = True
+    """Restore open errors and edited files after compaction."""
     warn_context_tokens: Count = 150_000
+    """Suggest a handoff at this size of the context. 0 is never."""
     warn_spent_tokens: Count = 20_000_000
+    """Suggest one when a conversation has spent so many tokens. 0 is never."""
     conversation_days: PositiveCount = 14
+    """How long an idle conversation's records, and the logs of `run`, are kept."""
 
-    #: None leaves it to `install` and `learn`.
     past: bool | None = None
-    #: None keeps the past until it is purged.
+    """Keep and quote the past. If unset, what `install` or `learn` chose holds."""
     past_days: PositiveNumber | None = None
+    """Erase an episode that was neither learned nor recalled for so long."""
     past_in_database: bool = False
+    """Keep [your past in PostgreSQL](postgres.md#your-past-on-several-machines) too."""
 
-    #: None leaves it to `install`.
     distill: bool | None = None
+    """Distil in the background. If unset, your answer to `install` holds."""
     distill_command: str | None = None
+    """A [judge of your own](memory.md#learning). It runs without a shell, in an empty folder."""
     distill_daily_tokens: Count = 50_000
+    """The most that background runs send in a day."""
     distill_seconds: PositiveNumber = 180
+    """How long a judge may take for one reply."""
 
     upkeep: bool = True
+    """Let [upkeep](memory.md#upkeep) archive and merge memories."""
     upkeep_hours: PositiveNumber = 24
+    """The time between its runs."""
     backups: Count = 3
+    """How many of its backups are kept."""
     half_life_note: PositiveNumber = 20
+    """The working days in which an unused note loses half its salience."""
     half_life_failure: PositiveNumber = 60
+    """The same for a failure."""
     half_life_decision: PositiveNumber = 120
+    """The same for a decision."""
     half_life_handoff: PositiveNumber = 5
+    """The same for a handoff."""
 
     @field_validator("past_in_database")
     @classmethod

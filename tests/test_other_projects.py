@@ -87,7 +87,7 @@ def test_the_recipe_for_ci_guards_a_fresh_clone_with_no_model(new_box, box):
     assert fresh.bash("PreToolUse", "npm publish")[0] == "deny"
     fresh.set(accept_shared=False)
     assert fresh.bash("PreToolUse", "npm publish")[0] is None
-    recipe = re.search(r"(?s)```sh\n(.*?)```", (REPOSITORY / "docs/ci.md").read_text())[1]
+    recipe = re.search(r"(?s)## CI and.*?```sh\n(.*?)```", (REPOSITORY / "docs/teams.md").read_text())[1]
     script = f'memserver() {{ {shlex.join(MEMSERVER)} "$@"; }}\n{recipe}memserver recall publishes'
     done = subprocess.run(["sh", "-ec", script], cwd=clone, env=fresh.env, capture_output=True, text=True)
     assert done.stdout.count("Only CI publishes.") == 2 and "not accepted" not in done.stdout, done.stderr

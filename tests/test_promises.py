@@ -12,6 +12,7 @@ from pathlib import Path
 
 import pytest
 import typer
+from support import reference
 from support.harness import REPOSITORY
 
 import memory_server
@@ -83,17 +84,26 @@ def test_a_released_store_opens_whole(box, release):
     assert box.texts("recall", "respond in the British language") == ["Answer in English."]
 
 
-def test_the_docs_name_every_command_setting_and_tool_and_their_links_lead_somewhere():
-    docs = REPOSITORY / "docs"
-    for page, names in (
-        ("commands", COMMANDS),
-        ("settings", Settings.model_fields),
-        ("clients", [t["name"] for t in catalog.TOOLS]),
-    ):
-        assert [
-            name for name in names if not re.search(rf"`{name}\b", (docs / f"{page}.md").read_text("utf-8"))
-        ] == []
-    for page in (REPOSITORY / "README.md", *docs.glob("*.md")):
+@pytest.mark.parametrize("path", reference.PAGES, ids=lambda path: path.name)
+def test_the_generated_reference_is_current(path):
+    assert path.read_text("utf-8") == reference.PAGES[path](), "run `python dev.py docs`"
+
+
+def test_the_manual_names_every_tool_and_argument():
+    shown = set(re.findall(r"`(\w+)`", (REPOSITORY / "docs" / "tools.md").read_text("utf-8")))
+    for tool in catalog.TOOLS:
+        assert {tool["name"], *tool["inputSchema"]["properties"]} <= shown
+
+
+def test_the_pages_that_the_source_names_exist():
+    source = "\n".join(path.read_text("utf-8") for path in (REPOSITORY / "memory_server").rglob("*.py"))
+    # docs/agents.md is an example of a user's file.
+    named = set(re.findall(r"docs/[\w-]+\.md", source)) - {"docs/agents.md"}
+    assert named and [page for page in named if not (REPOSITORY / page).exists()] == []
+
+
+def test_the_manuals_links_lead_somewhere():
+    for page in (REPOSITORY / "README.md", REPOSITORY / "CHANGELOG.md", *(REPOSITORY / "docs").glob("*.md")):
         for target, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
             linked = page.parent / target if target else page
             assert linked.exists(), (page.name, target)

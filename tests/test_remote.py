@@ -222,7 +222,8 @@ def test_the_manuals_recipe_with_claude_code_the_inspector_and_the_conformance_s
         return done.stdout
 
     box.add("Staging needs the VPN.")
-    blocks = re.findall(r"(?s)```sh\n(.*?)\n```", (REPOSITORY / "docs/remote.md").read_text())
+    section = (REPOSITORY / "docs/teams.md").read_text().partition("## Agents that run elsewhere")[2]
+    blocks = re.findall(r"(?s)```sh\n(.*?)\n```", section)
     make, serve = blocks[0].splitlines()
     secret = run("sh", "-c", f"{make}; echo $MEMORY_TOKEN").strip()
     assert serve.startswith("memserver serve --http --port ")

@@ -1,4 +1,15 @@
-"""The clients that we support, and telling which of them is calling."""
+"""The clients that we support, and telling which of them is calling.
+
+To add a client, add its subclass of `Client` to `CLIENTS`. Its module is imported at every tool call, so keep it
+light. Then:
+
+- list its reader of transcripts in reading.py, what keeps its hooks from loading in obstacles.py, and the versions
+  that were run in versions.py;
+- put the marks by which it sets its own text apart in a user's turn into text/speech/speakers.py;
+- put copies of what `install` writes into client_configs/, and a run of the real program into tests/support/agents/.
+
+Other code never tests a client's name. If one must be treated differently, add a field to `Abilities`.
+"""
 
 import os
 import re

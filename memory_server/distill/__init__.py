@@ -1,1 +1,1 @@
-"""Having a language model turn finished conversations into a few memories. See docs/learning.md."""
+"""Having a language model turn finished conversations into a few memories. See docs/memory.md."""

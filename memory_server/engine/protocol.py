@@ -1,6 +1,16 @@
 """What the engine and its clients agree on.
 
 A relay outlives an upgrade, and then starts the new release's engine. So later releases must keep to all of this.
+
+1. The file that `endpoint` names holds the client's token, the engine's token and the address, with spaces between.
+   The client sends its token, and the engine answers with its own.
+2. The client sends one line of JSON with its `role`, `folder` and `variables`, and the fields of that role:
+
+- `mcp` has `project`, `workspace` and `plugin_of`. MCP's own lines follow, both ways. The engine sends `SIGN` for
+  each that it has read, before it acts, so the relay knows which writes may have been made.
+- `hook` has `event`, `client` and `receipt`. The engine sends `SIGN` while it works, and then one line of JSON
+  with `answer` or `fault`.
+- `embed` has `project`. Nothing follows, and the engine embeds what `learn` has read.
 """
 
 import os

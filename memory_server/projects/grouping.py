@@ -1,4 +1,13 @@
-"""The rule of docs/projects.md: which checkouts are one project. This decides, and reads and writes nothing."""
+"""Which checkouts are one project. This decides, and reads and writes nothing.
+
+1. A checkout is a clone with its worktrees, or a folder without git. A clone keeps its project when it is moved, and
+   a folder through `git init`.
+2. Checkouts with the same origin are one project, and so is a local clone with its source. Any other remote in
+   common unites two projects only if each checkout of one has a remote in common with each of the other.
+3. Nothing else counts: not the first commit, which a template's clones share, nor a folder's name or path.
+4. A checkout that no longer belongs with the others leaves, with what was written in it.
+5. The user's joins and splits overrule all this, and last.
+"""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace

@@ -1,7 +1,7 @@
 """The one way from a query to memories. Its callers differ only by their `Options`.
 
 The stages, in order: candidates from both indexes, loading the best, successors, ranking, a parent
-repository's rules, the caller's own test, reranking, paging, and conflicts. docs/search.md gives the reasons.
+repository's rules, the caller's own test, reranking, paging, and conflicts.
 """
 
 from collections.abc import Callable, Sequence

@@ -1,4 +1,4 @@
-"""Ordering candidates. Nothing here opens a database; docs/search.md gives the reasons."""
+"""Ordering candidates. Nothing here opens a database."""
 
 import math
 from collections.abc import Mapping
@@ -10,8 +10,11 @@ from memory_server.text.terms import Span
 
 _K1, _B = 1.2, 0.5
 _MEANING_WEIGHT = 0.5
+#: Small, so that they only settle near ties.
 _SALIENCE_WEIGHT, _RECENCY_WEIGHT, _RECENCY_DAYS = 0.02, 0.01, 30
 _STALE_FACTOR, _STRAY_WORD_FACTOR = 0.8, 0.25
+#: A cosine alone would not do: a query that is just an identifier often has a low one with the very note that holds
+#: it.
 _SURE_COSINE, _SURE_COVERAGE, _SURE_TOGETHER = 0.35, 0.5, 1.5
 #: Under this share of the best hit's relevance, a hit is noise.
 _TAIL = 0.3

@@ -1,4 +1,4 @@
-"""The files, versions and numbers of the store's format. The tables are in tables.py, and docs/store.md explains them."""
+"""The files, versions and numbers of the store's format. The tables are in tables.py and past_tables.py."""
 
 from typing import NamedTuple
 
@@ -18,6 +18,7 @@ HEAD = "0012"
 MEMORIES = Schema("memory.db", "versions", HEAD)
 #: Beside PostgreSQL, the store for what was learned from the past and is not accepted yet.
 LEARNED_HERE = MEMORIES._replace(file="learned.db")
+#: On PostgreSQL a past begins with the tables as they are defined, so each revision after 0004 must run there too.
 PAST = Schema("past.db", "past/versions", "0004")
 
 #: The entry of `meta` that a migration gives a store which was in use before the past existed.

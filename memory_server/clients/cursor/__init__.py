@@ -1,4 +1,13 @@
-"""Cursor: its files, events, reply format, limits and rule files."""
+"""Cursor: its files, events, reply format, limits and rule files.
+
+Cursor itself was not run. This package follows its documentation and these published sources:
+
+- transcripts: a captured session in entireio/cli, the reader of Nathandelenclos/agent-stats, and coSlash's notes;
+- `state.vscdb`: the notes of Callum-Ward/cursaves on Cursor 2.6 to 3.7, and other readers' fixtures;
+- payloads and subagents: a capture from Cursor 3.18.25 in ScriptedAlchemy/agent-bundle, and the reports of that
+  project and of awslabs/aidlc-workflows;
+- Windows: bug reports in cycodehq/cycode-cli and alibaba/loongsuite-pilot.
+"""
 
 import json
 import os

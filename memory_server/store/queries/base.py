@@ -1,4 +1,8 @@
-"""What every group of queries is built from."""
+"""What every group of queries is built from.
+
+Building a statement takes several times as long as running it. So one that every call runs is a constant, with
+`among` and `bindparam` for its values.
+"""
 
 from collections.abc import Iterable
 from typing import Any

@@ -1,4 +1,8 @@
-"""The lines of an export that hold the past. docs/import-export.md lists them."""
+"""The lines of an export that hold the past.
+
+Each names its kind under `record`. `HEADER` comes first, and `MODELS` has the others. A turn needs its episode's
+line.
+"""
 
 import json
 from collections.abc import Iterable, Iterator
