@@ -1,5 +1,6 @@
 """The table definitions agree with what the migrations make."""
 
+import inspect
 import re
 from contextlib import closing, suppress
 
@@ -54,10 +55,10 @@ def test_the_program_knows_the_latest_revision_of_each_database():
     assert ScriptDirectory(REPOSITORY / "migrations" / "past").get_current_head() == schema.PAST.head
 
 
-def test_the_manual_describes_every_table():
-    manual = (REPOSITORY / "docs" / "store.md").read_text()
-    for name in (*tables.metadata.tables, *past_tables.metadata.tables):
-        assert f"| `{name}` |" in manual
+def test_every_table_is_described_above_its_definition():
+    source = inspect.getsource(tables) + inspect.getsource(past_tables)
+    described = re.findall(r'(?m)^#: .*\n\w+ = Table\(\s*"(\w+)"', source)
+    assert set(described) == {*tables.metadata.tables, *past_tables.metadata.tables}
 
 
 @pytest.mark.parametrize("fails", [False, True])

@@ -56,6 +56,7 @@ class Threshold:
     together: float
 
 
+#: A crowded past holds something near every question, so it must then match better to follow the memories.
 _USUAL_THRESHOLD, _HIGH_THRESHOLD = Threshold(0.42, 0.75, 0, 1.35), Threshold(0.5, 0.8, 0.5, 1.5)
 
 

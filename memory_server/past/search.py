@@ -1,7 +1,6 @@
 """Searching the past, with the candidates, fusion and reranking of the search for memories.
 
 A turn means little alone, so it is scored with its neighbours and with its whole episode.
-docs/past.md gives the reasons.
 """
 
 import math

@@ -1,6 +1,8 @@
-"""The tables of past.db. migrations/past creates them, and docs/store.md explains them.
+"""The tables of past.db. migrations/past creates them.
 
-The times of episodes and turns are seconds since 1970. The search indexes are defined as in the store.
+The times of episodes and turns are seconds since 1970. The search indexes are defined as in the store, and a
+document is a turn. Rows are filed under a writer, the clone in which they were learned, and so follow it to
+another project.
 """
 
 from sqlalchemy import JSON, Column, Double, Index, Integer, MetaData, Table, Text, text
@@ -9,6 +11,7 @@ from memory_server.store import tables
 
 metadata = MetaData()
 
+#: Each conversation or commit. `used_at` is when it was learned or last recalled.
 episodes = Table(
     "episodes",
     metadata,
@@ -31,6 +34,8 @@ episodes = Table(
     Index("episodes_by_reverts", "reverts", sqlite_where=text("reverts IS NOT NULL")),
 )
 
+#: Each thing that was said or done, known again by `fingerprint` and `row_id`. A command that cured an error has
+#: that in `fix`. A turn that only records hold has no episode, and is in no index.
 turns = Table(
     "turns",
     metadata,
@@ -49,6 +54,7 @@ turns = Table(
     Index("turns_by_row", "row_id", sqlite_where=text("row_id IS NOT NULL")),
 )
 
+#: Each conversation that hooks followed, with hashes of its scheduled prompts and what hooks keep between events.
 conversations = Table(
     "conversations",
     metadata,
@@ -62,6 +68,7 @@ conversations = Table(
     Index("conversations_by_time", "at"),
 )
 
+#: Each time that a hook heard a turn or gave an answer. The text is in the turn, which the episode and forks share.
 records = Table(
     "records",
     metadata,
@@ -76,6 +83,7 @@ records = Table(
     Index("records_by_time", "at"),
 )
 
+#: The files that an episode changed.
 files = Table(
     "files",
     metadata,
@@ -86,6 +94,7 @@ files = Table(
     Index("files_by_path", "path"),
 )
 
+#: How far each transcript and git history was read, which turns were distilled, and the time of a `purge --past`.
 bookmarks = Table(
     "bookmarks",
     metadata,
@@ -94,6 +103,7 @@ bookmarks = Table(
     Column("value", Text, nullable=False),
 )
 
+#: Hashes of purged episodes and turns.
 purged = Table(
     "purged",
     metadata,

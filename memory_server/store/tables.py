@@ -1,7 +1,9 @@
-"""The tables of the store. migrations/ creates them, and docs/store.md says what each one holds.
+"""The tables of the store. migrations/ creates them.
 
-The keyword index and the vector index differ between the databases, so they are in sqlite/ and postgres/.
-Times are ISO 8601 text in UTC, and lists are JSON text.
+The keyword index and the vector index differ between the databases, so they are in sqlite/ and postgres/:
+`keywords` has a row for each document, and `bits` the sign of each dimension of each passage's vector.
+Times are ISO 8601 text in UTC, and lists are JSON text. A space is a project's key, or the global scope. A seq is
+a row number, by which the indexes know a memory.
 """
 
 from sqlalchemy import (
@@ -32,6 +34,7 @@ def _partial_index(name: str, *columns: str, where: str) -> Index:
 
 # Memories, and what happened to them.
 
+#: Memories of any status. `fingerprint` finds repeats of a text, and `standing` is true of active pins and guards.
 memories = Table(
     "memories",
     metadata,
@@ -88,6 +91,7 @@ memories = Table(
     _partial_index("memories_by_replaced_by", "replaced_by", where="replaced_by IS NOT NULL"),
 )
 
+#: Each change to a memory, with every field's old and new value.
 history = Table(
     "history",
     metadata,
@@ -105,6 +109,7 @@ history = Table(
     Index("history_by_at", "space", "at"),
 )
 
+#: Each group of changes that `undo` reverts together.
 runs = Table(
     "runs",
     metadata,
@@ -116,6 +121,7 @@ runs = Table(
     Column("undone_at", Text),
 )
 
+#: Each question for `review` about one memory or a pair, with its answer.
 reviews = Table(
     "reviews",
     metadata,
@@ -132,6 +138,7 @@ reviews = Table(
     Index("reviews_by_second", "second"),
 )
 
+#: For each shared memory in a checkout, the version and status that its file last had there.
 holdings = Table(
     "holdings",
     metadata,
@@ -141,6 +148,7 @@ holdings = Table(
     Column("status", Text, nullable=False),
 )
 
+#: Hashes of purged memories' ids and texts, which keep an import from bringing them back.
 tombstones = Table(
     "tombstones",
     metadata,
@@ -149,6 +157,7 @@ tombstones = Table(
 
 # Projects, and the store itself.
 
+#: The name of each project.
 projects = Table(
     "projects",
     metadata,
@@ -156,6 +165,7 @@ projects = Table(
     Column("name", Text, nullable=False),
 )
 
+#: Each clone or folder. `facts` has its folders, the hashes of its remotes, and the user's joins and splits.
 checkouts = Table(
     "checkouts",
     metadata,
@@ -164,6 +174,7 @@ checkouts = Table(
     Column("facts", Text, nullable=False),
 )
 
+#: Former keys of a project, and signs by which an earlier release knew it.
 marks = Table(
     "marks",
     metadata,
@@ -171,6 +182,7 @@ marks = Table(
     Column("project", Text, nullable=False),
 )
 
+#: The days on which a space was worked in. Memories fade by these.
 days = Table(
     "days",
     metadata,
@@ -178,6 +190,7 @@ days = Table(
     Column("day", Text, primary_key=True),
 )
 
+#: Working days that an import brought, which undoing it removes.
 imported_days = Table(
     "imported_days",
     metadata,
@@ -186,6 +199,7 @@ imported_days = Table(
     Column("run", Text, primary_key=True),
 )
 
+#: Facts about the store, such as its embedding model or the files that a checkout follows.
 meta = Table(
     "meta",
     metadata,
@@ -195,6 +209,7 @@ meta = Table(
 
 # What search reads. All of it can be made again from the memories.
 
+#: Each tag and path pattern of a memory, and each sort of limit that it has.
 labels = Table(
     "labels",
     metadata,
@@ -206,7 +221,8 @@ labels = Table(
     Index("labels_by_seq", "seq"),
 )
 
-# In the database a partition is called a shelf.
+#: A space has one partition for its active memories and one for the rest, so a search reads nothing of other
+#: projects. In the database a partition is called a shelf.
 partitions = Table(
     "shelves",
     metadata,
@@ -220,6 +236,7 @@ partitions = Table(
     UniqueConstraint("space", "retired"),
 )
 
+#: Each memory's search terms, its partition, and whether it has been embedded and compared with the others.
 documents = Table(
     "documents",
     metadata,
@@ -231,6 +248,7 @@ documents = Table(
     Index("documents_by_stage", "partition", "stage"),
 )
 
+#: Spans of a memory's text, with their vectors. schema.py says how an id is made.
 passages = Table(
     "passages",
     metadata,
