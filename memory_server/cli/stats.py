@@ -20,7 +20,7 @@ commands = typer.Typer()
 _TEXT_WIDTH = 100
 
 
-@commands.command(rich_help_panel=Group.INSPECT)
+@commands.command(rich_help_panel=Group.EVERYDAY)
 def stats(
     all_projects: Annotated[
         bool, option("--all-projects", help="Every project, and not just this one.")
