@@ -601,3 +601,14 @@ def test_unasked_it_keeps_to_the_cap_and_rests_after_a_failure(box, judge):
     for _ in range(2):
         box.distill_unasked()
     assert len(judge.calls) == before + 1 and "Not logged in" in box.cli().out
+
+
+def test_a_new_user_is_led_on_before_anything_is_sent(box):
+    box.cli("install", "claude-code")
+    box.hook("SessionStart", source="startup")
+    assert "memserver learn" in box.cli("distill", fails=True).err
+    transcript(box, "first", SAID, DONE)
+    box.cli("learn")
+    box.set(distill_command="no-such-judge")
+    planned = box.json("distill", "--dry-run")
+    assert planned["tokens"] > 0 and "no-such-judge" in planned["errors"][0]

@@ -65,8 +65,9 @@ class Distiller:
             if unasked and (judge.is_redirected() or self._state().rests_until(judge.name, self._now())):
                 self._set_aside(judge)
             elif obstacle := judge.obstacle():
-                self._set_aside(judge)
                 self._note_failure(judge, obstacle)
+                if not core.dry_run:  # A dry run still says how much there is to send.
+                    self._set_aside(judge)
 
     def has_work(self) -> bool:
         """Whether a judge would be called, as far as that can be told without writing its prompt."""

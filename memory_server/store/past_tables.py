@@ -69,6 +69,7 @@ conversations = Table(
 )
 
 #: Each time that a hook heard a turn or gave an answer. The text is in the turn, which the episode and forks share.
+#: `Record` in conversations.py explains `size` and `about`.
 records = Table(
     "records",
     metadata,
@@ -96,7 +97,7 @@ files = Table(
     Index("files_by_path", "path"),
 )
 
-#: How far each transcript and git history was read, which turns were distilled, and the time of a `purge --past`.
+#: How far each transcript and git history was read, which turns were distilled, what is muted, and the time of a `purge --past`.
 bookmarks = Table(
     "bookmarks",
     metadata,

@@ -18,6 +18,7 @@ from memory_server.operations.caller import Caller
 from memory_server.operations.past.episodes import why_empty
 from memory_server.operations.past.pausing import agents_pause, current_pause
 from memory_server.past import learning, switch
+from memory_server.past.browsing import project_filter
 from memory_server.settings import Settings, usable_settings
 from memory_server.system import environment
 from memory_server.system.fault_log import log_fault
@@ -63,12 +64,12 @@ def distill(
     """Distil the project's finished conversations that are new or have grown. `tell` gets lines for the user."""
     core = caller.core
     core.require_project()
-    if not core.past.is_in_use():
+    if core.past.is_in_use() and not (caller.dry_run or current_pause(caller)):
+        learning.catch_up(core)
+    if not _has_conversations(core):
         raise InvalidInput("There is no conversation to distil. Run `memserver learn` first.")
     if caller.dry_run:
         return Distiller(core, unasked=False, retry=retry).run(progress)
-    if not current_pause(caller):
-        learning.catch_up(core)
     lock = _lock(core.settings)
     try:
         lock.acquire(blocking=False)
@@ -84,6 +85,13 @@ def distill(
             return distiller.run(progress)
     finally:
         lock.release()
+
+
+def _has_conversations(core: Core) -> bool:
+    if not core.past.is_in_use():
+        return False
+    with core.past.read() as tx:
+        return bool(tx.episodes.find(project_filter(core, kinds=["conversation"]), 1))
 
 
 def _is_wanted(caller: Caller) -> bool:
