@@ -121,7 +121,8 @@ def new_memories(caller: Caller, days: int | None = None) -> dict[str, list[Memo
             ids = tx.history.created_since(core.spaces, stamp(_start(caller, days)), core.author)
             stored = tx.memories.get(ids)
             found |= {m.id: m for m in with_salience(core, tx, (stored[key] for key in ids if key in stored))}
-    kept = [memory for memory in found.values() if memory.status_code != "undone"]
+    # One that was replaced counts as its successor. One that the user forgot was learned all the same.
+    kept = [m for m in found.values() if m.status == "active" or m.status_code == "forgotten"]
     learned = [memory for memory in kept if memory.is_learned or was_accepted(memory)]
     return {
         "learned": learned,
