@@ -7,7 +7,7 @@ from memory_server.cli import output, terminal
 from memory_server.episode import Episode, Excerpt, iso_time
 from memory_server.render.compact import title_apart
 from memory_server.render.past import files_line, heading, speaker
-from memory_server.text.times import day
+from memory_server.text.times import day, minute
 
 _TURN_INDENT = 4
 
@@ -16,7 +16,7 @@ def print_episode(excerpt: Excerpt) -> None:
     """Print an episode on a terminal. Each turn is indented, so that no text can pose as another turn."""
     output.prose(heading(excerpt.episode, excerpt.episode.started_at).removesuffix(":"), "bold")
     for turn in excerpt.turns:
-        output.prose(f"\n{speaker(turn)}, {day(turn.at)}", "bold")
+        output.prose(f"\n{speaker(turn)}, {minute(turn.at)}", "bold")
         is_prose = turn.kind in ("prompt", "reply", "plan", "asked", "answer", "rejection")
         body = terminal.UserMarkdown(turn.text) if is_prose else terminal.Prose(turn.text)
         terminal.show(body, indent=_TURN_INDENT)

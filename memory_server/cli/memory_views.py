@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING, Any
 
 from memory_server.cli import output, terminal
 from memory_server.episode import Excerpt
-from memory_server.memory import Memory
+from memory_server.memory import TIME_FIELDS, Memory
 from memory_server.render.compact import compact
 from memory_server.render.entries import HEADINGS, age, gist, limits, pointer, quotation, states
 from memory_server.render.past import excerpts_text
 from memory_server.text.escape import indented, one_line, visible
+from memory_server.text.times import day_or_minute
 
 if TYPE_CHECKING:
     from memory_server.memories.browse import Shown
@@ -136,7 +137,7 @@ def print_memory(shown: "Shown", sources: Sequence[Excerpt], now: datetime) -> N
         _lay_out(memory, values, now)
     else:
         for name, value in values.items():
-            text = "yes" if name == "shared" else _as_text(value)
+            text = "yes" if name == "shared" else _as_text(name, value)
             output.say(f"{name:<{_LABEL_WIDTH}}" + indented(text).replace("\n  ", "\n" + " " * _LABEL_WIDTH))
     if sources:
         output.prose(excerpts_text("\nTaken from (`memserver show ID` gives the whole episode)", sources))
@@ -153,7 +154,9 @@ def print_memory(shown: "Shown", sources: Sequence[Excerpt], now: datetime) -> N
     )
 
 
-def _as_text(value: object) -> str:
+def _as_text(name: str, value: object) -> str:
+    if name in TIME_FIELDS:
+        return day_or_minute(str(value))
     if value is True:
         return "yes"
     return ", ".join(value) if isinstance(value, list) else str(value)
@@ -178,7 +181,7 @@ def _lay_out(memory: Memory, values: dict[str, Any], now: datetime) -> None:
             rows.append((name.removesuffix("_at").replace("_", " "), age(value, now)))
         elif name not in _NOT_LISTED:
             # These may hold commas themselves, so each has a line.
-            listed = value if name == "rejected" or name.startswith("forbid_") else [_as_text(value)]
+            listed = value if name == "rejected" or name.startswith("forbid_") else [_as_text(name, value)]
             rows += [("" if n else name.replace("_", " "), item) for n, item in enumerate(listed)]
     output.say()
     output.labelled(rows)
@@ -187,14 +190,14 @@ def _lay_out(memory: Memory, values: dict[str, Any], now: datetime) -> None:
 def _describe_change(reason: str | None, changes: dict[str, list[Any]]) -> str:
     """One line of a memory's history: the reason, and each field that a person would care about."""
     edits = [
-        f"{name}: {_brief(old)} → {_brief(new)}"
+        f"{name}: {_brief(name, old)} → {_brief(name, new)}"
         for name, (old, new) in changes.items()
         if name not in _ROUTINE_CHANGES
     ]
     return "; ".join([one_line(reason, 200), *edits] if reason else edits)
 
 
-def _brief(value: object) -> str:
+def _brief(name: str, value: object) -> str:
     if value is False:
         return "no"
-    return "none" if value in (None, []) else one_line(_as_text(value), 120)
+    return "none" if value in (None, []) else one_line(_as_text(name, value), 120)

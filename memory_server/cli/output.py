@@ -20,6 +20,7 @@ from rich.progress import MofNCompleteColumn, Progress
 from memory_server.cli import terminal
 from memory_server.render.entries import age
 from memory_server.text.escape import visible
+from memory_server.text.times import minute
 
 _UNSAFE_IN_JSON = re.compile("[\x7f-\x9f\u2028\u2029\ud800-\udfff]")
 _ascii_only = False
@@ -173,12 +174,12 @@ def ago(moment: str, now: datetime) -> str:
 
 def when(moment: str, now: datetime) -> str:
     """A moment's age on a terminal, and in a pipe its date and time."""
-    return ago(moment, now) if on_terminal() else moment[:19]
+    return ago(moment, now) if on_terminal() else minute(moment)
 
 
 def when_header() -> str:
     """The header of a column of `when`."""
-    return "AGE" if on_terminal() else "WHEN (UTC)"
+    return "AGE" if on_terminal() else "WHEN"
 
 
 @contextmanager

@@ -1,6 +1,5 @@
 """Commands that overrule the guard and the hooks: `allow`, `pause` and `resume`."""
 
-from datetime import datetime
 from typing import Annotated
 
 import typer
@@ -14,6 +13,7 @@ from memory_server.memory import stamp
 from memory_server.operations.admin import allowing
 from memory_server.operations.past import pausing
 from memory_server.text.escape import one_line
+from memory_server.text.times import minute
 
 commands = typer.Typer()
 
@@ -40,7 +40,7 @@ def allow(
         done = allowing.allow(caller, keys, duration)
         rules, until = done.rules, done.until
         output.notes(done.notices)
-        time = f"{until.astimezone():%Y-%m-%d %H:%M}"
+        time = minute(until)
         verdict = (
             f"All calls pass until {time}" if duration else "The next call passes, if it comes within a day"
         )
@@ -72,7 +72,7 @@ def resume(everywhere: Everywhere = False, project: Project = None, as_json: Jso
     if guessed_start is not None:
         output.tell(
             "Warning: by this clock, the pause began in the future. It is taken to have begun "
-            f"{datetime.fromtimestamp(guessed_start):%Y-%m-%d %H:%M}. If it began earlier, correct the last "
+            f"{minute(guessed_start)}. If it began earlier, correct the last "
             "`start` in pauses.json before you run `learn`."
         )
     still = pausing.current_pause(caller)

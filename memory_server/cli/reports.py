@@ -17,6 +17,7 @@ from memory_server.operations.memories.history import changes, runs
 from memory_server.operations.past.conversations import conversation_records, recorded_conversations
 from memory_server.render.entries import age
 from memory_server.text.escape import plural
+from memory_server.text.times import minute
 
 commands = typer.Typer()
 
@@ -198,7 +199,7 @@ def conversations(
         output.result(as_json, {"id": chosen.id, "records": list(map(asdict, records))}, "Nothing recorded.")
         return
     for number, record in enumerate(records):
-        moment = age(record.at, now) if output.on_terminal() else record.at[:19]
+        moment = age(record.at, now) if output.on_terminal() else minute(record.at)
         about = f"{record.kind} ({record.speaker}), {record.occasion}, {tokens(record.text)} tokens"
         if number:
             output.say()

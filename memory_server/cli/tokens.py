@@ -9,6 +9,7 @@ from memory_server.cli.opening import open_app, open_caller
 from memory_server.cli.options import Group, Json, Project, examples, option
 from memory_server.operations.admin import tokens
 from memory_server.system.tokens import Token
+from memory_server.text.times import day
 
 commands, _token = typer.Typer(), typer.Typer(no_args_is_help=True)
 commands.add_typer(
@@ -57,7 +58,7 @@ def list_tokens(as_json: Json = False) -> None:
         return output.result(
             as_json, list(map(_as_json, found)), "No tokens. `memserver token new` makes one."
         )
-    rows = ([each.id, each.created_at[:10], each.author, _reach(each), each.folder] for each in found)
+    rows = ([each.id, day(each.created_at), each.author, _reach(each), each.folder] for each in found)
     output.table(["ID", "MADE", "AUTHOR", "ACCESS", "FOLDER"], rows, optional=["MADE"])
 
 

@@ -6,6 +6,7 @@ from datetime import datetime
 from memory_server.memory import GUARD_FIELDS, LIMIT_FIELDS, Memory
 from memory_server.text.escape import one_line, unquoted
 from memory_server.text.globs import exceptions, is_exception
+from memory_server.text.times import day
 
 
 def not_in_force(memory: Memory, now: datetime) -> list[str]:
@@ -14,8 +15,8 @@ def not_in_force(memory: Memory, now: datetime) -> list[str]:
         cause = f"It was replaced by [{memory.replaced_by or '?'}]"
     elif memory.status == "archived":
         cause = "It is archived"
-    elif memory.expired(now):
-        cause = f"It expired at {memory.expires_at}"
+    elif memory.expires_at and memory.expired(now):
+        cause = f"It expired on {day(memory.expires_at)}"
     else:
         return []
     return [f"{cause}, so it is neither recalled nor enforced."]
@@ -38,7 +39,7 @@ def lost_powers(old: Memory, new: Memory) -> list[str]:
         notices.append(f"The rule [{old.id}] gives way to one with other limits ({where}).")
     ends_sooner = new.expires_at and not (old.expires_at and old.expires_at <= new.expires_at)
     if ends_sooner and (old.guards or old.pinned):
-        notices.append(f"The rule [{old.id}] gives way to one that ends on {(new.expires_at or '')[:10]}.")
+        notices.append(f"The rule [{old.id}] gives way to one that ends on {day(new.expires_at or '')}.")
     return notices
 
 

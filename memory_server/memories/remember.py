@@ -21,6 +21,7 @@ from memory_server.store import Transaction
 from memory_server.store.queries.memories import Cause
 from memory_server.text.globs import exceptions, is_exception
 from memory_server.text.sameness import fingerprint
+from memory_server.text.times import day
 
 #: The salience that a memory gains each time it is stated again.
 _RESTATED_GAIN = 0.05
@@ -217,7 +218,7 @@ def _left_as_it_was(twin: Memory, draft: Draft) -> list[str]:
         notices.append("It stays permanent. To give it an end, edit it or name it in `replaces`.")
     if twin.expires_at and not draft.expires_at:
         notices.append(
-            f"It still ends on {twin.expires_at[:10]}. To make it last, edit it or name it in `replaces`."
+            f"It still ends on {day(twin.expires_at)}. To make it last, edit it or name it in `replaces`."
         )
     return notices
 

@@ -8,13 +8,13 @@ import json
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, replace
-from datetime import datetime
 from pathlib import Path
 
 from filelock import FileLock
 
 from memory_server.errors import BadFile
 from memory_server.system.files import decode, private_folder, save_json
+from memory_server.text.times import minute
 
 _FILE = "pauses.json"
 #: In seconds since 1970. A later time cannot be shown as a date.
@@ -53,7 +53,7 @@ class Pause:
 
     def __str__(self) -> str:
         where, flag = ("in this project", "") if self.writers else ("everywhere", " --all")
-        until = f" until {datetime.fromtimestamp(self.end):%Y-%m-%d %H:%M}" if self.end else ""
+        until = f" until {minute(self.end)}" if self.end else ""
         effect = (
             "recorded, injected or guarded" if self.guards else "recorded or injected, and the guards stay on"
         )

@@ -9,6 +9,7 @@ from memory_server.memory import GUARD_FIELDS, LIMIT_FIELDS, Memory, parse_time,
 from memory_server.render.compact import compact, title_apart
 from memory_server.text.escape import clip, indented, one_line
 from memory_server.text.terms import Span, terms
+from memory_server.text.times import day
 
 _SENTENCE = re.compile(r"[^\n]{1,240}?(?:[.!?]\s+|[。！？]|\n+|$)|[^\n]{1,240}\s|[^\n]{1,240}")
 #: Each unit of age, its length in minutes, and how many of it must have passed for it to be used.
@@ -79,7 +80,7 @@ def heading(memory: Memory, now: datetime, marks: Sequence[str] = ()) -> str:
     elif memory.status == "archived":
         notes.append(f"archived ({one_line(memory.status_reason or 'no reason given', _NOTE_WIDTH)})")
     elif memory.expires_at:
-        notes.append(f"{'expired' if memory.expired(now) else 'until'} {memory.expires_at[:10]}")
+        notes.append(f"{'expired' if memory.expired(now) else 'until'} {day(memory.expires_at)}")
     if memory.stale:
         notes.append(f"stale ({one_line(memory.stale, _NOTE_WIDTH)})")
     return f"[{memory.id}] {', '.join([*notes, *_qualifiers(memory), *_conflicts(memory), *marks])}:"
@@ -109,7 +110,7 @@ def entry(memory: Memory, now: datetime, marks: Sequence[str] = (), *, labels: b
 
 def quotation(memory: Memory) -> str:
     """The words that a learned memory rests on, with their date on the user's clock."""
-    return f'"{memory.quote}" ({parse_time(memory.created_at).astimezone().date()})' if memory.quote else ""
+    return f'"{memory.quote}" ({day(memory.created_at)})' if memory.quote else ""
 
 
 def rule(memory: Memory) -> str:

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 import traceback
 from contextlib import suppress
 from datetime import timedelta
@@ -12,8 +13,10 @@ from memory_server.memory import stamp, utc_now
 from memory_server.system.files import private_file
 from memory_server.text.escape import one_line
 from memory_server.text.secrets.redact import redact
+from memory_server.text.times import minute
 
 _MAX_BYTES = 200_000
+_STAMP = re.compile(r"\A[\d-]{10}T[\d:]{8}Z")
 
 
 def _path(home: Path) -> Path:
@@ -40,12 +43,13 @@ def log_fault(home: Path, message: str) -> None:
 
 
 def recent_faults(home: Path, days: int = 7) -> list[str]:
-    """The log's lines of the last days."""
+    """The log's lines of the last days, with their times on the user's clock."""
     since = stamp(utc_now() - timedelta(days=days))
     try:
-        return [line for line in _path(home).read_text("utf-8", "replace").splitlines() if line >= since]
+        lines = _path(home).read_text("utf-8", "replace").splitlines()
     except OSError:
         return []
+    return [_STAMP.sub(lambda found: minute(found[0]), line) for line in lines if line >= since]
 
 
 class FaultHandler(logging.Handler):

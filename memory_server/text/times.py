@@ -17,13 +17,21 @@ def _local(moment: Moment) -> datetime:
         return moment
 
 
+def _is_a_day(moment: Moment) -> bool:
+    """A date that was given without a time, as an expiry often is, is stored as midnight in UTC."""
+    return isinstance(moment, str) and moment.endswith("T00:00:00Z")
+
+
 def day(moment: Moment) -> str:
-    """The date. One that was given without a time is stored as midnight in UTC, and stays the day that was given."""
-    if isinstance(moment, str) and moment.endswith("T00:00:00Z"):
-        return moment.partition("T")[0]
-    return _local(moment).date().isoformat()
+    """The date. One that was given without a time stays the day that was given."""
+    return str(moment)[:10] if _is_a_day(moment) else _local(moment).date().isoformat()
 
 
 def minute(moment: Moment) -> str:
     """The date and the time of day, such as 2025-03-12 15:04."""
     return f"{_local(moment):%Y-%m-%d %H:%M}"
+
+
+def day_or_minute(moment: Moment) -> str:
+    """The date, and the time of day if one was given."""
+    return day(moment) if _is_a_day(moment) else minute(moment)

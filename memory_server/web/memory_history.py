@@ -6,6 +6,7 @@ from typing import Any
 
 from memory_server.memory import LIST_FIELDS, Memory
 from memory_server.text.escape import visible
+from memory_server.text.times import day
 from memory_server.web.differences import edits
 from memory_server.web.labels import label
 
@@ -21,7 +22,7 @@ _SENTENCES = {
     "ask": ("Its guard now asks, in place of denying.", "Its guard no longer asks."),
     "replaced_by": ("Replaced by [{}].", "No longer replaced."),
     "stale": ("Marked stale: {}", "No longer stale."),
-    "expires_at": ("Expires on {:.10}.", "No longer expires."),
+    "expires_at": ("Expires on {}.", "No longer expires."),
 }
 
 
@@ -50,7 +51,9 @@ def _told(name: str, old: Any, new: Any) -> list[Told]:
         lines = [Told(f"{label(name)}: {verb}", items=items) for verb, items in moved.items() if items]
         return lines or [Told(f"{label(name)}: put in another order.")]
     if name in _SENTENCES:
-        return [Told(_SENTENCES[name][not new].format(_shown(new)))]
+        return [
+            Told(_SENTENCES[name][not new].format(day(new) if new and name == "expires_at" else _shown(new)))
+        ]
     if old is None or new is None:
         return [Told(f"{label(name)} {'cleared' if new is None else f'set to {_shown(new)}'}.")]
     return [Told(f"{label(name)} changed from {_shown(old)} to {_shown(new)}.")]

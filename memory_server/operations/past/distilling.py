@@ -3,7 +3,6 @@
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from datetime import datetime
 
 from filelock import FileLock, Timeout
 
@@ -23,6 +22,7 @@ from memory_server.system import environment
 from memory_server.system.fault_log import log_fault
 from memory_server.system.files import private_folder
 from memory_server.text.escape import plural
+from memory_server.text.times import minute
 
 #: The tokens of digests on one page of the prompt `learn`.
 _PAGE_TOKENS = 4000
@@ -161,7 +161,7 @@ def status(app: App) -> tuple[str, list[str]]:
     settings, now = app.settings, app.clock().timestamp()
     saved, parts = state.read(settings, now), ["on" if state.is_on(settings) else "off"]
     if saved.called_at:
-        parts.append(f"last ran {_time(saved.called_at)}; {saved.sent:,} tokens sent today")
+        parts.append(f"last ran {minute(saved.called_at)}; {saved.sent:,} tokens sent today")
     if state.is_on(settings):
         parts.append(f"{saved.sent_unasked:,} of the daily {settings.distill_daily_tokens:,} used unasked")
     return "; ".join(parts), [*_obstacles(settings), *_failures(settings, saved, now)]
@@ -186,18 +186,14 @@ def _failures(settings: Settings, saved: state.State, now: float) -> Iterator[st
     for judge, failure in saved.failures.items():
         if judge == own or not (own or judge.endswith(OWN_COMMAND)):
             until = state.is_on(settings) and saved.rests_until(judge, now)
-            step = f"It is tried again after {_time(until)}, or now by" if until else "To try again, run"
-            yield f"Failed {_time(failure.at)}: {failure.cause} ({step} `memserver distill`.)"
+            step = f"It is tried again after {minute(until)}, or now by" if until else "To try again, run"
+            yield f"Failed {minute(failure.at)}: {failure.cause} ({step} `memserver distill`.)"
 
 
 def count_waiting(caller: Caller) -> tuple[int, int]:
     """How many of the project's finished conversations are still to be distilled, and how many were given up."""
     found = backlog.backlog(caller.core)
     return len(found.judges), len(found.given_up)
-
-
-def _time(seconds: float) -> str:
-    return f"{datetime.fromtimestamp(seconds):%Y-%m-%d %H:%M}"
 
 
 def next_page(caller: Caller, page: str) -> str:

@@ -8,6 +8,7 @@ from memory_server.errors import BadFile
 from memory_server.memory import GUARD_FIELDS, KINDS, LIMIT_FIELDS, SHARED_FOLDER, Memory
 from memory_server.system.files import Patchable, replace_file
 from memory_server.text.escape import visible
+from memory_server.text.times import day
 from memory_server.transfer.formats.markdown import BEGIN, END
 
 _NEW_CURSOR_RULE = "---\ndescription: Rules and decisions from memory-server\nalwaysApply: true\n---\n"
@@ -48,7 +49,7 @@ def document(memories: list[Memory]) -> Iterator[str]:
         for memory in group:
             facts = [
                 memory.id,
-                memory.created_at[:10],
+                day(memory.created_at),
                 "pinned" * memory.pinned,
                 memory.status_reason,
                 memory.replaced_by,
