@@ -40,6 +40,11 @@ def test_it_is_shared_only_once_accepted(store):
     assert store.json("review")["items"] == [] and store.json("list", "--tag", "learned") == []
 
 
+def test_its_episodes_list_it(store):
+    key = learn_a_fix(store)
+    assert key in store.cli("show", "second").out
+
+
 def test_a_rule_file_leaves_it_out_and_says_so(store):
     store.cli("edit", learn_a_fix(store), "--kind", "decision")
     store.add("Orders are in PostgreSQL.", "-k", "decision")

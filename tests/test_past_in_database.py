@@ -85,6 +85,10 @@ def test_turning_it_on_moves_both_pasts_into_one_that_only_this_login_reads(team
     assert "checkout slow" in laptop.cli("recall", "--past", "sluggish payment page").out
     (learned,) = desk.json("list")
     assert desk.json("show", "first")["id"] in learned["source"] and laptop.json("distill")["calls"] == 0
+    assert [memory["id"] for memory in desk.json("show", "first")["memories"]] == [learned["id"]]
+    for query in ("prices.py 2023-11", "shop/ 2023-11"):
+        assert "wombat" in laptop.cli("recall", "--past", query).out
+    assert "There are no episodes" in laptop.cli("recall", "--past", "2019-01-01").out
     with desk.open() as memories, memories._app.past.read() as tx:
         assert tx.conversations.overviews(tx.episodes.writers())[0].opening == "Why is the checkout slow?"
 

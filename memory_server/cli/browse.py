@@ -113,11 +113,7 @@ def show(key: Id, project: Project = None, as_json: Json = False) -> None:
     except NotFound:
         if not (episode := episodes.episode_named(caller, key)):
             raise
-        excerpt = episodes.show(caller, episode.id)
-        if output.on_terminal() and not as_json:
-            episode_views.print_episode(excerpt)
-        else:
-            output.result(as_json, excerpt.to_json(), excerpt_text(excerpt))
+        _show_episode(caller, episode.id, as_json)
         return
     values = shown.memory.to_json() | {"conflicts": list(shown.memory.conflicts)}
     sources = episodes.sources_of(caller, shown.memory)
@@ -126,6 +122,21 @@ def show(key: Id, project: Project = None, as_json: Json = False) -> None:
         output.show_json(values | {"episodes": [each.to_json() for each in sources]})
         return
     memory_views.print_memory(shown, sources, caller.now())
+
+
+def _show_episode(caller: Caller, key: str, as_json: bool) -> None:
+    excerpt = episodes.show(caller, key)
+    memories = episodes.memories_from(caller, excerpt.episode)
+    if as_json:
+        output.show_json(excerpt.to_json() | {"memories": [memory.to_json() for memory in memories]})
+        return
+    if output.on_terminal():
+        episode_views.print_episode(excerpt)
+    else:
+        output.prose(excerpt_text(excerpt))
+    if memories:
+        output.prose("\nMemories from this episode", "bold")
+        memory_views.memory_table(memories, caller.now())
 
 
 @commands.command(rich_help_panel=Group.BROWSE)

@@ -142,7 +142,7 @@ def recall(
     }
     caller = open_caller(project)
     as_table = output.on_terminal() and not ids and max_tokens is None
-    answer = finding.recall(caller, given, whole=as_json or (as_table and not past))
+    answer = finding.recall(caller, given, whole=as_json or as_table)
     found = answer.found
     if as_json:
         output.show_json(

@@ -3,13 +3,14 @@
 import json
 import math
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import chain
 
 from memory_server.core import Core
-from memory_server.episode import Excerpt, Turn
+from memory_server.episode import Episode, Excerpt, Turn
 from memory_server.errors import ModelUnavailable, StoreError
 from memory_server.memory import digest, size
 from memory_server.past import vectors
@@ -21,13 +22,17 @@ from memory_server.render.past import excerpt_text
 from memory_server.search import reranking
 from memory_server.search.candidates import SearchQuery
 from memory_server.search.ranking import Evidence
-from memory_server.store.episodes import SHORTEST_HASH, EpisodeFilter
+from memory_server.store.episodes import EpisodeFilter
 from memory_server.store.past import PastTransaction
 from memory_server.system.checkout import project_paths
 from memory_server.text.globs import covers, inclusions
 from memory_server.text.terms import passages
 
-_DEPTH, _EPISODES = 60, 12
+_DEPTH = 60
+#: A search looks into the first of these numbers of episodes, and into the next only when more is asked for.
+_WIDTHS = (12, 48, 192, 768)
+#: In a list of episodes, each shows at least so many of its passages.
+_PASSAGES_OF_EACH = 2
 #: With this many turns, the past holds something close to any question, so a match must be surer.
 _CROWDED = 1000
 #: Under this share of the best score, a passage is noise.
@@ -35,7 +40,6 @@ _LEAST_SHARE_OF_BEST = 0.35
 #: In bytes, the least and the most that an overview gives one episode.
 _LEAST_OVERVIEW = {"conversation": 520, "commit": 260}
 _MOST_OVERVIEW = 1600
-_HASH, _MOST_HASHES = re.compile(rf"\b[0-9a-f]{{{SHORTEST_HASH},64}}\b"), 5
 #: How long a small, optional write waits for the past's lock.
 _NOTE_SECONDS = 0.1
 #: The entry of `meta` that says which conversation is about to call `recall`.
@@ -66,6 +70,25 @@ class FromThePast:
     continues_at: int | None = None
     #: Whether anything matches, on this page or another.
     has_matches: bool = True
+    #: Tells what the query was narrowed to, if it was.
+    note: str = ""
+
+
+@dataclass(frozen=True)
+class Page:
+    """Which part of the results is wanted, and in how many bytes."""
+
+    limit: int
+    offset: int
+    room: int
+    #: `limit` and `offset` count episodes and not passages, so that no episode is on two pages.
+    by_episode: bool
+    #: Room that is left over goes to the rest of the turns that were cut.
+    whole_turns: bool
+
+
+#: Turns that a search found, the best first.
+Ranked = list[tuple[Match, Turn]]
 
 
 def changed_paths(core: Core, tx: PastTransaction, asked: Sequence[str]) -> list[str]:
@@ -107,48 +130,79 @@ def passages_for(
     core: Core,
     query: SearchQuery,
     wanted: EpisodeFilter,
+    page: Page,
     *,
-    limit: int,
-    offset: int,
-    room: int,
     left_out: Mapping[str, float] = {},
     asked_for: bool = True,
 ) -> FromThePast:
-    """Up to `limit` passages that answer the query, in `room` bytes, the best episode first.
+    """A page of the passages that answer the query, the best episode first.
 
     A crowded past that was not `asked_for`, and only follows the memories, needs a surer match.
     """
-    episodes = max(_EPISODES, (offset + limit) // 2)
-    with core.past.read() as tx:
-        depth = max(_DEPTH, offset + limit)
-        is_crowded = sum(partition.documents for partition in tx.search.partitions(wanted.spaces)) >= _CROWDED
-        threshold = _HIGH_THRESHOLD if is_crowded and not (asked_for or wanted.narrow) else _USUAL_THRESHOLD
-        matches = search_past(
-            core,
-            tx,
-            query,
-            wanted,
-            episodes=episodes,
-            depth=depth,
-            left_out=left_out,
-            needs=partial(is_sure, threshold=threshold),
-        )
-    ranked = _reranked(core, query, _ranked_turns(matches, threshold))
-    selection, taken = Selection(room), 0
-    for match, turn in ranked[offset : offset + limit]:
-        piece = _best_piece(match, turn, query)
-        if not selection.add(match.episode, with_context(match.turns, piece)):
-            if taken:
+    results: list[Ranked] = []
+    for ranked in _ever_wider(core, query, wanted, left_out, asked_for):
+        results += _by_episode(ranked, page.limit) if page.by_episode else [[each] for each in ranked]
+        if len(results) > page.offset + page.limit:
+            break
+    selection, shown = Selection(page.room), list[Ranked]()
+    for result in results[page.offset : page.offset + page.limit]:
+        match, pieces = result[0][0], [_best_piece(*each, query) for each in result]
+        if not selection.add(
+            match.episode, [p for piece in pieces for p in with_context(match.turns, piece)]
+        ):
+            if shown:
                 break
-            return _shortened_to_fit(match, piece, room, offset)
-        taken += 1
-    # Room that is left over goes to the rest of the turns that were cut.
-    for match, turn in ranked[offset : offset + taken]:
-        if len(passages(turn.text)) > 1:
+            return _shortened_to_fit(match, pieces[0], page.room, page.offset)
+        shown.append(result)
+    for match, turn in chain.from_iterable(shown):
+        if page.whole_turns and len(passages(turn.text)) > 1:
             selection.add(match.episode, [(turn, (0, len(turn.text)))])
-    return FromThePast(
-        selection.excerpts, offset + taken if len(ranked) > offset + taken else None, bool(ranked)
-    )
+    end = page.offset + len(shown)
+    return FromThePast(selection.excerpts, end if len(results) > end else None, bool(results))
+
+
+def _ever_wider(
+    core: Core, query: SearchQuery, wanted: EpisodeFilter, left_out: Mapping[str, float], asked_for: bool
+) -> Iterator[Ranked]:
+    """The turns that each wider search adds. It adds only new episodes, so the order is the same for every page."""
+    episodes: set[str] = set()
+    said: set[str] = set()
+    for width in _WIDTHS:
+        with core.past.read() as tx:
+            is_crowded = sum(each.documents for each in tx.search.partitions(wanted.spaces)) >= _CROWDED
+            threshold = (
+                _HIGH_THRESHOLD if is_crowded and not (asked_for or wanted.narrow) else _USUAL_THRESHOLD
+            )
+            matches = search_past(
+                core,
+                tx,
+                query,
+                wanted,
+                episodes=width,
+                depth=max(_DEPTH, 2 * width),
+                left_out=left_out,
+                needs=partial(is_sure, threshold=threshold),
+            )
+        ranked, added = _ranked_turns(matches, threshold), []
+        for match, turn in ranked:
+            # What was said or failed in the same words many times is shown once.
+            if match.episode.id not in episodes and turn.fingerprint not in said:
+                said.add(turn.fingerprint)
+                added.append((match, turn))
+        yield added if episodes else _reranked(core, query, added)
+        episodes.update(match.episode.id for match, _ in added)
+        if len(ranked) < width:
+            return
+
+
+def _by_episode(ranked: Ranked, best: int) -> list[Ranked]:
+    """For each episode, its first few turns and any others that are among the `best` of all."""
+    groups: dict[str, Ranked] = {}
+    for n, (match, turn) in enumerate(ranked):
+        group = groups.setdefault(match.episode.id, [])
+        if n < best or len(group) < _PASSAGES_OF_EACH:
+            group.append((match, turn))
+    return list(groups.values())
 
 
 def _shortened_to_fit(match: Match, piece: Piece, room: int, offset: int) -> FromThePast:
@@ -157,7 +211,7 @@ def _shortened_to_fit(match: Match, piece: Piece, room: int, offset: int) -> Fro
     return FromThePast([shown] if shown else [], offset + bool(shown))
 
 
-def _ranked_turns(matches: Sequence[Match], threshold: Threshold) -> list[tuple[Match, Turn]]:
+def _ranked_turns(matches: Sequence[Match], threshold: Threshold) -> Ranked:
     """The scored turns, the best first. Empty unless at least one is a match on its own merit."""
     if not any(is_sure(evidence, threshold) for match in matches for evidence in match.evidence.values()):
         return []
@@ -165,19 +219,14 @@ def _ranked_turns(matches: Sequence[Match], threshold: Threshold) -> list[tuple[
         (match.scores[t.seq], match, t) for match in matches for t in match.turns if t.seq in match.scores
     ]
     scored.sort(key=lambda each: (-each[0], -each[2].at))
-    # What was said or failed in the same words many times is shown once.
-    distinct: dict[str, tuple[Match, Turn]] = {}
-    for score, match, turn in scored:
-        if score >= _LEAST_SHARE_OF_BEST * scored[0][0]:
-            distinct.setdefault(turn.fingerprint, (match, turn))
-    return list(distinct.values())
+    return [(match, turn) for score, match, turn in scored if score >= _LEAST_SHARE_OF_BEST * scored[0][0]]
 
 
 def _best_piece(match: Match, turn: Turn, query: SearchQuery) -> Piece:
     return scored_pieces(match, turn, query.terms)[0][1]
 
 
-def _reranked(core: Core, query: SearchQuery, ranked: list[tuple[Match, Turn]]) -> list[tuple[Match, Turn]]:
+def _reranked(core: Core, query: SearchQuery, ranked: Ranked) -> Ranked:
     best = ranked[: reranking.RERANKED]
     if core.reranker is None or len(best) < 2:
         return ranked
@@ -191,20 +240,17 @@ def _reranked(core: Core, query: SearchQuery, ranked: list[tuple[Match, Turn]]) 
     return [best[n] for n in order] + ranked[len(best) :]
 
 
-def commits_named(core: Core, text: str, wanted: EpisodeFilter, room: int) -> list[Excerpt]:
-    """The commits whose hashes are in the text, in `room` bytes."""
-    if not (names := _HASH.findall(text.lower())[:_MOST_HASHES]):
-        return []
-    with core.past.read() as tx:
-        found = {each.id: each for name in names for each in tx.episodes.starting_with(wanted.writers, name)}
-        commits = [
-            wanted.named(each) for each in found.values() if (each.commit_hash or "").startswith(tuple(names))
-        ]
-        shown = (
-            overview(each, tx.episodes.turns(each.id), tx.episodes.files(each.id), room // len(commits))
-            for each in commits
+def outlines(tx: PastTransaction, named: Sequence[Episode], page: Page) -> FromThePast:
+    """A page of these episodes: of a commit its message, and of a conversation its request and its end."""
+    end = page.offset + page.limit
+    listed = named[page.offset : end]
+    shown = (
+        overview(
+            each, outline(tx.episodes.turns(each.id)), tx.episodes.files(each.id), page.room // len(listed)
         )
-        return list(filter(None, shown))
+        for each in listed
+    )
+    return FromThePast(list(filter(None, shown)), end if len(named) > end else None)
 
 
 def overviews(
@@ -233,7 +279,7 @@ def overviews(
                 excerpts.append(shown)
                 room -= size(excerpt_text(shown)) + 1
             shares -= _LEAST_OVERVIEW[episode.kind]
-    return FromThePast(excerpts, offset + count if len(listed) > count else None)
+    return FromThePast(excerpts, offset + count if len(listed) > count else None, bool(listed or offset))
 
 
 def _turns_about(turns: Sequence[Turn], paths: Sequence[str]) -> list[Turn]:

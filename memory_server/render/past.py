@@ -93,10 +93,10 @@ def excerpts_text(title: str, excerpts: Iterable[Excerpt]) -> str:
     return "\n".join([title, *texts]) if texts else ""
 
 
-def recalled(excerpts: Sequence[Excerpt], continues_at: int | None, room: int) -> str:
+def recalled(excerpts: Sequence[Excerpt], continues_at: int | None, note: str, room: int) -> str:
     """The past's part of a reply to `recall`. If no excerpt fitted, only the line that leads to them."""
     more = "" if continues_at is None else _MORE.format(continues_at)
-    text = "\n".join(filter(None, [excerpts_text(RECALLED, excerpts), more]))
+    text = "\n".join(filter(None, [note, excerpts_text(RECALLED, excerpts), more]))
     return text if size(text) <= room else ""
 
 

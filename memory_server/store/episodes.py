@@ -59,6 +59,8 @@ class EpisodeFilter:
     branch: str | None = None
     #: It changed one of these files. None for no condition.
     paths: Sequence[str] | None = None
+    #: One of its turns holds this text.
+    mentions: str | None = None
     #: It is a revert, or was reverted.
     failed_attempts: bool = False
     #: It is no conversation that a script or a timer ran.
@@ -197,6 +199,10 @@ class Episodes(Queries):
             conditions.append(
                 c.id.in_(sa.select(_files.c.episode).where(self._among(_files.c.path, wanted.paths)))
             )
+        if wanted.mentions:
+            holding = _turns.alias().c
+            has_text = holding.text.contains(wanted.mentions, autoescape=True)
+            conditions.append(c.id.in_(sa.select(holding.episode).where(has_text)))
         if wanted.failed_attempts:
             is_revert, other = _reverts.c.reverts.is_not(None), _episodes.alias().c
             reverted = sa.select(other.id).where(

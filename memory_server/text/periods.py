@@ -1,12 +1,16 @@
 """Reading a stretch of time, such as "yesterday" or "2h", on the user's own clock."""
 
+import math
 import re
+from contextlib import suppress
+from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
 
 from dateutil.parser import parse
 
 from memory_server.errors import InvalidInput
 from memory_server.text.escape import one_line
+from memory_server.text.times import day, minute
 
 #: Its start, and the first moment after it.
 Period = tuple[datetime, datetime]
@@ -29,6 +33,48 @@ _DAYS_BACK = {"today": 0, "this morning": 0, "yesterday": 1, "last night": 1}
 _IN_A_SENTENCE = re.compile(
     rf"(?i)\b(?:{'|'.join([*_DAYS_BACK, *_WEEKDAYS])}|(?:this|last) (?:week|month)|\d\d? days? ago|\d{{4}}-\d\d-\d\d)\b"
 )
+
+_MONTH = (
+    r"(?:jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?|sep(?:t|tember)?"
+    r"|oct(?:ober)?|(?:nov|dec)(?:ember)?)"
+)
+_DAY, _YEAR = r"\d\d?(?:st|nd|rd|th)?", r"(?:19|20)\d\d"
+_DATE = (
+    rf"{_YEAR}-\d\d(?:-\d\d)?|{_YEAR}/\d\d/\d\d|(?:{_MONTH} {_DAY}|{_DAY} (?:of )?{_MONTH})(?:(?:, ?| ){_YEAR})?"
+    rf"|{_MONTH},? {_YEAR}|(?:(?<=\bin )|(?<=\bsince )|\A(?=\w+\Z)){_MONTH}"
+    rf"|{'|'.join(_DAYS_BACK)}|(?:last )?(?:{'|'.join(_WEEKDAYS)})|(?:this|last) (?:week|month|year)|\d\d? days? ago"
+)
+#: What stands in quotes is passed over. So is a date that is part of a name, a path or a time of day, and one
+#: from which another is only reckoned, as in "the week before 5 March".
+_IN_A_SEARCH = re.compile(
+    rf"""(?i)"[^"]*"|`[^`]*`|\b\w*(?:day|week|month|year)s? (?:before|after) (?:{_DATE})"""
+    r"|(?<![\w./\\:@=#-])(?:"
+    r"(?:in )?(?:the )?(?:(?:last|past) (?P<count>\d{1,3}) |past )(?P<unit>hour|day|week|month|year)s?"
+    rf"|(?:(?P<word>since|after|before|until|from|between|on|in) )?(?P<first>{_DATE})"
+    rf"(?:(?: ?\.\. ?| (?:to|until|and|-) )(?P<last>{_DATE})|(?P<open>\.\.))?"
+    r")(?:'s)?(?![\w/\\@=-]|[.:]\w| \d\d?:\d\d)"
+)
+
+
+@dataclass(frozen=True)
+class SearchedPeriod:
+    """A period that a search names."""
+
+    #: In seconds since 1970, its start and the first moment after it. Either may be infinite.
+    since: float
+    until: float
+    #: The words that name it, and the search without them.
+    typed: str
+    rest: str
+
+    @property
+    def description(self) -> str:
+        """Such as "from 2025-03-10 to 2025-03-12", with both days included."""
+        if self.since == -math.inf:
+            return f"before {day(self.until)}"
+        if self.until == math.inf:
+            return f"since {minute(self.since).removesuffix(' 00:00')}"
+        return "from " + " to ".join(dict.fromkeys([day(self.since), day(self.until - 1)]))
 
 
 def _seconds(amount: str, unit: str) -> float:
@@ -118,9 +164,56 @@ def read_bounds(
 
 
 def period_in(sentence: str, now: datetime) -> Period | None:
-    """The period that a sentence names, if it names one."""
+    """The period that a prompt names. Few forms count, since the user has not asked for a search."""
     found = _IN_A_SENTENCE.search(sentence)
     try:
         return read_period(found[0], now) if found else None
     except (ValueError, ArithmeticError, OSError):
         return None
+
+
+def searched_period(search: str, now: datetime) -> SearchedPeriod | None:
+    """The period that a search names. Of several, the one that is spelt out at most length."""
+    text = " ".join(search.split())
+    for found in sorted(_IN_A_SEARCH.finditer(text), key=lambda each: -len(each[0])):
+        if found["first"] or found["unit"]:
+            with suppress(ValueError, ArithmeticError, OSError):
+                rest = f"{text[: found.start()]}{text[found.end() :]}".strip()
+                return SearchedPeriod(*_searched_bounds(found, now), found[0], rest)
+    return None
+
+
+def _searched_bounds(found: re.Match[str], now: datetime) -> tuple[float, float]:
+    if found["unit"]:
+        return now.timestamp() - _seconds(found["count"] or "1", found["unit"].lower()), math.inf
+    start, end = _date_in_a_search(found["first"], now, now)
+    if found["last"]:
+        last_start, last_end = _date_in_a_search(found["last"], now, now)
+        if re.search(_YEAR, found["last"]):
+            start, end = _date_in_a_search(
+                found["first"], now, datetime.fromtimestamp(last_start).astimezone()
+            )
+        elif last_end <= start:  # On a Tuesday, "Monday to Friday" ends on a day that is still to come.
+            return start, math.inf
+        return min(start, last_start), max(end, last_end)
+    open_ended = {
+        "since": (start, math.inf),
+        "after": (end, math.inf),
+        "before": (-math.inf, start),
+        "until": (-math.inf, end),
+    }
+    return open_ended.get("since" if found["open"] else (found["word"] or "").lower(), (start, end))
+
+
+def _date_in_a_search(date_text: str, now: datetime, begun_by: datetime) -> tuple[float, float]:
+    """The bounds of a date. Without its year, it is the latest such date that has `begun_by` then."""
+    lacks_year = re.search(rf"(?i)\b{_MONTH}\b", date_text) and not re.search(_YEAR, date_text)
+    this_year = begun_by.astimezone().year
+    for year in (
+        range(this_year, this_year - 5, -1) if lacks_year else [""]
+    ):  # 29 February may be four years back.
+        with suppress(ValueError):
+            start, end = read_period(f"{date_text.replace(',', ' ')} {year}", now)
+            if start <= begun_by or not lacks_year:
+                return start.timestamp(), end.timestamp()
+    raise ValueError("not a date")

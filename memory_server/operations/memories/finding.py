@@ -37,8 +37,6 @@ from memory_server.text.escape import clip
 from memory_server.text.signature import signature
 from memory_server.text.trim import trim
 
-#: In effect no limit, for a caller that takes the results as data.
-_ROOM_FOR_WHOLE_TURNS = 10_000_000
 #: A recall waits no longer than this for the write lock, and otherwise leaves the use unnoted.
 _MARK_USED_SECONDS = 0.2
 #: An error is looked for at the end of the output, and then in the whole output trimmed to this size.
@@ -101,27 +99,25 @@ def _past_after_memories(caller: Caller, query: Query, asked: SearchQuery | None
     except (StoreError, BadFile) as error:
         return clip(f"The past was not searched. {error}", room)
     note_use(caller.core, past.excerpts)
-    return past_texts.recalled(past.excerpts, past.continues_at, room)
+    return past_texts.recalled(past.excerpts, past.continues_at, past.note, room)
 
 
 def _recall_past(caller: Caller, query: Query, whole: bool) -> WithText[recalling.Recalled]:
     if query.kind or query.tags:
         raise InvalidInput("Episodes have no `kind` or `tags`. Leave those out, or leave out `past`.")
     episodes.pick_up_commits(caller.core)
-    room = _ROOM_FOR_WHOLE_TURNS if whole else query.max_tokens * BYTES_PER_TOKEN
+    room = episodes.ROOM_FOR_ALL if whole else query.max_tokens * BYTES_PER_TOKEN
     asked = prepare_query(caller.core, query.query) if query.query and caller.app.past.is_in_use() else None
     notices = [f"Keyword search only. {asked.notice}"] if asked and asked.notice else []
     note = "".join(f"\n{clip(notice, room // 3)}" for notice in notices)
-    past = episodes.search(caller, query, asked, room - size(note) - past_texts.FRAME_ROOM)
+    past = episodes.search(caller, query, asked, room - size(note) - past_texts.FRAME_ROOM, by_episode=whole)
     note_use(caller.core, past.excerpts)
-    text = past_texts.recalled(past.excerpts, past.continues_at, room - size(note))
-    if not text:
-        notices += filter(None, [cause := episodes.why_empty(caller)])
-        text = cause or (
-            "Nothing fits; raise max_tokens."
-            if past.continues_at is not None
-            else "Nothing in the past matches."
-        )
+    text = past_texts.recalled(past.excerpts, past.continues_at, past.note, room - size(note))
+    cause = "" if past.excerpts else episodes.why_empty(caller)
+    notices += filter(None, [cause or past.note])
+    if cause or not text:
+        is_too_long = past.continues_at is not None
+        text = cause or ("Nothing fits; raise max_tokens." if is_too_long else "Nothing in the past matches.")
     found = recalling.Recalled(query, [], past.continues_at is not None, notices=notices, past=past.excerpts)
     return WithText(found, clip(text + note, room))
 

@@ -10,20 +10,21 @@ from memory_server.core import Core
 from memory_server.episode import Episode, Excerpt, links_in
 from memory_server.errors import BadFile, NotFound, StoreError
 from memory_server.inputs import Query
-from memory_server.memory import Memory
+from memory_server.memories.fading import with_salience
+from memory_server.memory import Memory, size
 from memory_server.operations.caller import Caller
 from memory_server.past import browsing, history, learning, recalling, switch
 from memory_server.past.browsing import project_filter
-from memory_server.past.recalling import FromThePast, in_askers_context
-from memory_server.past.turns import is_about_the_work
+from memory_server.past.narrowing import episodes_named, narrow
+from memory_server.past.recalling import FromThePast, Page, in_askers_context
 from memory_server.search.candidates import SearchQuery, prepare_query
 from memory_server.store.episodes import EpisodeFilter
 from memory_server.text.escape import one_line
-from memory_server.text.periods import period_in, read_bounds
+from memory_server.text.periods import read_bounds, searched_period
 
 _CATCH_UP_SECONDS = 0.3
-#: A person's search shows so many passages, and has room for them all.
-_PASSAGES_SHOWN, _PASSAGES_ROOM = 30, 24_000
+#: In effect no limit, for a caller that takes the results as data or lays them out itself.
+ROOM_FOR_ALL = 10_000_000
 
 
 def _filter(
@@ -60,34 +61,60 @@ def pick_up_commits(core: Core) -> None:
             learning.catch_up(core, seconds=_CATCH_UP_SECONDS, conversations=False)
 
 
-def search(caller: Caller, query: Query, asked: SearchQuery | None, room: int) -> FromThePast:
+def search(
+    caller: Caller,
+    query: Query,
+    asked: SearchQuery | None,
+    room: int,
+    *,
+    by_episode: bool = False,
+    whole_turns: bool = True,
+) -> FromThePast:
     """Search the past, within `room` bytes. `asked` is the query's text with its vector, if the caller has that.
 
-    It gives passages for a query with a subject. For a period or files alone, it gives an overview of each episode.
+    It gives the episodes that the query names by hash or id, or else passages for its words, within the period and
+    the files that it names. If it has no such words, or they match nothing there, it gives an overview of each episode.
     """
     core, text = caller.core, query.query or ""
     if not (core.projects and core.past.is_in_use()):
         return FromThePast()
-    since, until = read_bounds(query.since, query.until, caller.now())
-    wanted, left_out = _filter(core, query.paths, since, until), in_askers_context(core, query.query)
-    if named := recalling.commits_named(core, text, wanted, room):
-        return FromThePast(named[query.offset :])
-    period = period_in(text, caller.now())
-    page = {"limit": query.limit, "offset": query.offset, "room": room}
-    if not is_about_the_work(text):
-        asked = asked or prepare_query(core, text)
-        recalling.embed_latest(core, asked, wanted, left_out)
+    wanted = _filter(core, query.paths, *read_bounds(query.since, query.until, caller.now()))
+    left_out = in_askers_context(core, query.query)
+
+    def page(note: str) -> Page:
+        return Page(query.limit, query.offset, room - size(note) - bool(note), by_episode, whole_turns)
+
+    def passages(words: str, among: EpisodeFilter, note: str) -> FromThePast:
+        prepared = asked if asked and words == text else prepare_query(core, words)
+        recalling.embed_latest(core, prepared, among, left_out)
         found = recalling.passages_for(
-            core, asked, wanted, **page, left_out=left_out, asked_for=bool(query.past)
+            core, prepared, among, page(note), left_out=left_out, asked_for=bool(query.past)
         )
+        return replace(found, note=note)
+
+    with core.past.read() as tx:
+        if named := episodes_named(tx, text, wanted):
+            return recalling.outlines(tx, named, page(""))
+        sought = narrow(core, tx, text, wanted)
+    note = sought.told("Only {}.")
+    if sought.has_subject:
+        found = passages(sought.words, sought.wanted, note)
         # Whoever names a file or a day wants to know what happened there, even if no turn has the question's words.
-        if found.has_matches or not (query.paths or period):
+        names_a_day = (query.since or query.until) and searched_period(text, caller.now())
+        if found.has_matches or not (query.paths or sought.conditions or names_a_day):
             return found
-    if period and not (since or until):
-        wanted = replace(wanted, since=period[0].timestamp(), until=period[1].timestamp())
+        if sought.conditions and not query.past:
+            # The past was not asked for, so a day or a file may be the subject, as in "why does it fail on Sunday?".
+            found = passages(text, wanted, sought.told("The words match no {}, but these others."))
+            if found.has_matches:
+                return replace(found, continues_at=None)
+        note = sought.told("The words match no {}. Here are those episodes all the same.")
     # Asked with no time and no file, the question is where the user stopped.
-    wanted = replace(wanted, attended=not wanted.narrow)
-    return recalling.overviews(core, wanted, **page, left_out=left_out)
+    listed = replace(sought.wanted, attended=not sought.wanted.narrow)
+    found = recalling.overviews(
+        core, listed, limit=query.limit, offset=query.offset, room=page(note).room, left_out=left_out
+    )
+    return replace(found, note=note if found.has_matches else sought.told("There are no {}."))
 
 
 def list_episodes(
@@ -104,23 +131,11 @@ def list_episodes(
     return browsing.listing(core, _filter(core, paths, None, None), limit, offset)
 
 
-def look_up(caller: Caller, text: str, count: int) -> tuple[list[Excerpt], bool]:
-    """At least `count` episodes for a person's search if there are that many, and whether more follow. None counts as used.
-
-    A wider search only adds to what the narrower ones found, so that no page repeats an episode.
-    """
+def browse(caller: Caller, text: str, *, limit: int, offset: int) -> FromThePast:
+    """A page of what `recall` finds in the past, for someone who is typing. So nothing counts as used."""
     pick_up_commits(caller.core)
-    excerpts: dict[str, Excerpt] = {}
-    for wider in (1, 4, 16):
-        query = Query.read({"query": text, "past": True, "limit": _PASSAGES_SHOWN * wider})
-        found = search(caller, query, None, _PASSAGES_ROOM * wider)
-        for excerpt in found.excerpts:
-            excerpts.setdefault(excerpt.episode.id, excerpt)
-        # A search looks into half as many episodes as it is asked for passages.
-        more = found.continues_at is not None or len(found.excerpts) >= query.limit // 2
-        if not more or len(excerpts) >= count:
-            return list(excerpts.values()), more
-    return list(excerpts.values()), False
+    query = Query.read({"query": text, "past": True, "limit": limit, "offset": offset})
+    return search(caller, query, None, ROOM_FOR_ALL, by_episode=True, whole_turns=False)
 
 
 def names_a_memory(caller: Caller, key: str) -> bool:
@@ -149,6 +164,22 @@ def sources_of(caller: Caller, memory: Memory) -> list[Excerpt]:
         if keys and caller.app.past.exists()
         else []
     )
+
+
+def memories_from(caller: Caller, episode: Episode) -> list[Memory]:
+    """The memories that were learned or taken from an episode, those in force first."""
+    found = []
+    for core in caller.core.stores:
+        with core.read() as tx:
+            linking = tx.memories.with_source(episode.id, core.spaces)
+            found += with_salience(core, tx, (m for m in linking if episode.id in links_in(m.source)))
+    return sorted(found, key=lambda memory: memory.status != "active")
+
+
+def has_records(caller: Caller, episode: Episode) -> bool:
+    """Whether hooks followed the conversation, and what they told the agent is still kept."""
+    with caller.core.past.read() as tx:
+        return episode.kind == "conversation" and bool(tx.conversations.records(episode.origin))
 
 
 def find(caller: Caller, key: str) -> Episode:

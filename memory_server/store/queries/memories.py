@@ -265,6 +265,11 @@ class MemoryTable(Queries):
         """The most salient active memories of one kind that no import brought."""
         return list(self._read(_MOST_SALIENT_OWN, space=space, kind=kind, limit=limit).values())
 
+    def with_source(self, text: str, spaces: Sequence[str]) -> list[Memory]:
+        """The memories of these spaces, of any status, whose source holds the text. The oldest is first."""
+        query = _MEMORIES.where(self._in_spaces(spaces), _memories.source.contains(text, autoescape=True))
+        return list(map(self._memory, self._execute(query.order_by(_memories.seq))))
+
     def from_the_past(self) -> list[Memory]:
         """The memories of any status and space that were learned and not accepted, or that carry a quotation."""
         query = _MEMORIES.where(
