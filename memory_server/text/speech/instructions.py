@@ -2,9 +2,12 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+
+import numpy as np
+from numpy.typing import NDArray
 
 from memory_server.memory import digest
 from memory_server.text.speech.prompts import is_lasting_rule, statements
@@ -100,17 +103,6 @@ class Instruction:
             else self.clause
         )
 
-    def is_same(self, other: "Instruction") -> bool:
-        """Whether both ask for the same, perhaps in somewhat other words."""
-        if self.negated != other.negated:
-            return False
-        shared, (shorter, longer) = len(self.gist & other.gist), sorted((len(self.gist), len(other.gist)))
-        shared_subjects = len(self.subject & other.subject)
-        is_close = shared >= max(2, _OF_LONGER * longer)
-        if shared == shorter:
-            return shared == longer or shared_subjects >= (1 if is_close else 2)
-        return is_close and shared >= _OF_SHORTER * shorter and shared_subjects >= 2
-
 
 @dataclass(frozen=True)
 class Typed:
@@ -192,33 +184,63 @@ def _clauses(statement: str) -> Iterator[Instruction]:
 def find_repeats(typed: Iterable[Typed], least: int = 3) -> list[Repeat]:
     """The instructions typed in at least `least` conversations, the commonest first. Each time belongs to one of them."""
     by_key: dict[str, list[Typed]] = defaultdict(list)
-    keys_by_term: dict[str, set[str]] = defaultdict(set)
     for each in typed:
-        by_key[key := each.instruction.key].append(each)
-        for term in each.instruction.subject:
-            keys_by_term[term].add(key)
+        by_key[each.instruction.key].append(each)
+    times = [by_key[key] for key in sorted(by_key)]
+    alike = _alike([own[0].instruction for own in times])
+    # For each time that something was typed, the number of its instruction and that of its conversation.
+    instruction_of = np.repeat(np.arange(len(times)), list(map(len, times)))
+    conversation_of = np.unique([each.conversation for own in times for each in own], return_inverse=True)[1]
 
-    def alike(key: str) -> set[str]:
-        own = by_key[key][0].instruction
-        near = set().union(*(keys_by_term[term] for term in own.subject))
-        return {key, *(other for other in near if own.is_same(by_key[other][0].instruction))}
+    def count_conversations(members: NDArray[np.bool_]) -> int:
+        return int(np.count_nonzero(np.bincount(conversation_of[members[instruction_of]])))
 
-    def count_conversations(keys: Iterable[str]) -> int:
-        return len({each.conversation for key in keys for each in by_key[key]})
+    def rank(n: int) -> tuple[int, int]:
+        return -count_conversations(alike[n]), -len({each.conversation for each in times[n]})
 
-    groups, left, found = {key: alike(key) for key in by_key}, set(by_key), []
+    left, found = np.ones(len(times), bool), []
     # Each group forms around one wording, so that a chain of small differences cannot join two instructions.
-    for key in sorted(
-        groups, key=lambda key: (-count_conversations(groups[key]), -count_conversations([key]), key)
-    ):
-        example = max(by_key[key], key=lambda each: (_is_rule(each), -len(each.instruction.wording), each.at))
-        members = groups[key] & left
-        if key in left and count_conversations(members) >= least:
-            left -= members
-            found.append(Repeat(example, [each for member in sorted(members) for each in by_key[member]]))
+    for n in sorted(range(len(times)), key=rank):
+        if left[n] and count_conversations(members := alike[n] & left) >= least:
+            left &= ~members
+            example = max(
+                times[n], key=lambda each: (_is_rule(each), -len(each.instruction.wording), each.at)
+            )
+            found.append(
+                Repeat(example, [each for member in np.flatnonzero(members) for each in times[member]])
+            )
     # Two clauses of one sentence may both be repeats, and both read as that sentence.
     by_wording = {each.wording: each for each in sorted(found, key=lambda repeat: repeat.conversations)}
     return sorted(by_wording.values(), key=lambda repeat: -repeat.conversations)
+
+
+def _alike(given: Sequence[Instruction]) -> list[NDArray[np.bool_]]:
+    """For each instruction, which of them all ask for the same, perhaps in somewhat other words.
+
+    Each is compared with all at once, since prompts that follow a pattern make thousands that are alike.
+    """
+    holders = defaultdict(list)
+    for n, each in enumerate(given):
+        for term in each.gist:
+            holders[term].append(n)
+    arrays = {term: np.array(numbers) for term, numbers in holders.items()}
+    sizes, negated = np.array([len(each.gist) for each in given]), np.array([each.negated for each in given])
+
+    def count_shared(own: Iterable[str]) -> NDArray[np.int_]:
+        counts = np.zeros(len(given), int)
+        for term in own:
+            counts[arrays[term]] += 1
+        return counts
+
+    def same_as(own: Instruction) -> NDArray[np.bool_]:
+        shared, subjects = count_shared(own.gist), count_shared(own.subject)
+        shorter, longer = np.minimum(sizes, len(own.gist)), np.maximum(sizes, len(own.gist))
+        is_close = shared >= np.maximum(2, _OF_LONGER * longer)
+        if_contained = (shared == longer) | (subjects >= np.where(is_close, 1, 2))
+        otherwise = is_close & (shared >= _OF_SHORTER * shorter) & (subjects >= 2)
+        return np.asarray(np.where(shared == shorter, if_contained, otherwise) & (negated == own.negated))
+
+    return list(map(same_as, given))
 
 
 def _is_rule(typed: Typed) -> bool:
