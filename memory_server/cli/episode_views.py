@@ -6,7 +6,8 @@ from datetime import datetime
 from memory_server.cli import output, terminal
 from memory_server.episode import Episode, Excerpt, iso_time
 from memory_server.render.compact import title_apart
-from memory_server.render.past import day, files_line, heading, speaker
+from memory_server.render.past import files_line, heading, speaker
+from memory_server.text.times import day
 
 _TURN_INDENT = 4
 

@@ -3,7 +3,6 @@
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from datetime import datetime
 from functools import cached_property
 from typing import Any
 from urllib.parse import parse_qsl, quote, urlencode
@@ -20,9 +19,9 @@ from memory_server.memory import tokens
 from memory_server.operations.caller import Caller, across_projects, in_project
 from memory_server.operations.memories import browsing
 from memory_server.render.entries import age, states
-from memory_server.render.past import day
 from memory_server.system.fault_log import describe
 from memory_server.text.escape import one_line, plural, visible
+from memory_server.text.times import day, minute
 from memory_server.web.labels import label, with_labels
 from memory_server.web.markdown import has_markup, markdown, markdown_line, with_code
 
@@ -44,7 +43,7 @@ _TEMPLATES.filters |= {
     "markdown_line": markdown_line,
     "has_markup": has_markup,
     "with_code": with_code,
-    "minute": lambda moment: f"{datetime.fromtimestamp(moment):%Y-%m-%d %H:%M}",
+    "minute": minute,
     "n": "{:,}".format,
 }
 
