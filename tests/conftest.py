@@ -17,6 +17,7 @@ import typer
 from filelock import FileLock
 from hypothesis import HealthCheck, settings
 from support.harness import MODEL_CACHE, REPOSITORY, Sandbox, told
+from support.page import open_tab, page_of
 
 from memory_server import open_memories
 from memory_server.app import App
@@ -249,3 +250,21 @@ def shared():
     if not folder.is_dir():
         pytest.skip("the folder of outside data is not beside this checkout")
     return folder
+
+
+@pytest.fixture(scope="module")
+def browser(tmp_path_factory):
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        home = {"HOME": str(tmp_path_factory.mktemp("browser")), "PATH": "/usr/bin:/bin"}
+        launched = playwright.chromium.launch(executable_path=shutil.which("chromium"), env=home)
+        yield launched
+        launched.close()
+
+
+@pytest.fixture
+def visit(box, browser):
+    """Opens a path of the page in a new tab."""
+    with page_of(box) as address, browser.new_context() as context:
+        yield lambda path: open_tab(context, address, path)

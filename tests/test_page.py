@@ -1,53 +1,13 @@
 """The page in a real browser: it says what the command line says, and loses nothing that was typed."""
 
-import shutil
 from urllib.parse import urlsplit
 
 import pytest
-from support.page import page_of
+from support.page import fill, open_tab, page_of, press
 from support.past import transcript, turns_of
 from support.transcripts import step, user
 
 pytestmark = pytest.mark.full
-
-
-@pytest.fixture(scope="module")
-def browser(tmp_path_factory):
-    from playwright.sync_api import sync_playwright
-
-    with sync_playwright() as playwright:
-        home = {"HOME": str(tmp_path_factory.mktemp("browser")), "PATH": "/usr/bin:/bin"}
-        launched = playwright.chromium.launch(executable_path=shutil.which("chromium"), env=home)
-        yield launched
-        launched.close()
-
-
-@pytest.fixture
-def visit(box, browser):
-    """Opens a path of the page in a new tab."""
-    with page_of(box) as address, browser.new_context() as context:
-        yield lambda path: open_tab(context, address, path)
-
-
-def open_tab(context, address, path):
-    page = context.new_page()
-    page.goto(address.replace("/?", f"{path}?"))
-    return page
-
-
-def fill(page, **fields):
-    for summary in page.locator("details:not([open]) summary").element_handles():
-        summary.click()
-    for name, value in fields.items():
-        page.locator(f"[name={name}]").fill(value)
-    return page
-
-
-def press(page, button):
-    """Gives the text of the page that follows."""
-    with page.expect_navigation():
-        page.get_by_role("button", name=button, exact=True).first.click()
-    return page.locator("main").inner_text()
 
 
 def test_an_expired_rule_gets_the_notices_marks_and_similar_entries(box, visit):
