@@ -108,6 +108,8 @@ class Core:
     token: Token | None = None
     #: The ids of memories that those stores hide. Filters leave them out, so that they take no place in a search.
     hidden: tuple[str, ...] = ()
+    #: Inside `one_run`, the run to which every change belongs.
+    run: str | None = None
 
     @property
     def global_space(self) -> str:
@@ -234,7 +236,16 @@ class Core:
 
     def cause(self, run: str | None = None) -> Cause:
         """What the history records for a change made now, in this run or a new one."""
-        return Cause(run or new_id(), stamp(self.clock()), self.author)
+        return Cause(run or self.run or new_id(), stamp(self.clock()), self.author)
+
+    @contextmanager
+    def one_run(self) -> Iterator[str]:
+        """Put all changes of the block into one run, which `undo` reverts together. A nested block joins the outer."""
+        outer, self.run = self.run, self.run or new_id()
+        try:
+            yield self.run
+        finally:
+            self.run = outer
 
     def filter(self, **conditions: Any) -> Filter:
         """A filter with these conditions, by default over the caller's active memories."""

@@ -21,12 +21,12 @@ def test_an_expired_rule_gets_the_notices_marks_and_similar_entries(box, visit):
     assert page.locator("main > .actions .badge").all_inner_texts() == ["constraint", "expired"]
 
 
-def test_lists_are_split_as_on_the_command_line_and_the_pin_is_as_shown(box, visit):
+def test_lists_are_split_and_a_rule_is_pinned_as_on_the_command_line(box, visit):
     lists = {"forbid_commands": "git push --force, git reset --hard", "tags": "git, safety"}
     press(fill(visit("/new"), text="Keep history.", forbid_content="a, b", **lists), "Save")
     (stored,) = box.json("list")
     assert (stored["tags"], stored["forbid_content"]) == (["git", "safety"], ["a, b"])
-    assert stored["kind"] == "constraint" and not stored["pinned"]
+    assert stored["kind"] == "constraint" and stored["pinned"]
     assert box.bash("PreToolUse", "git reset --hard")[0] == "deny"
 
 

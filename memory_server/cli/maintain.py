@@ -14,6 +14,7 @@ from memory_server.operations.caller import Caller
 from memory_server.operations.memories import history
 from memory_server.render.entries import pointer
 from memory_server.text.escape import one_line, plural
+from memory_server.text.times import minute
 
 commands = typer.Typer()
 
@@ -48,9 +49,8 @@ def undo(run: Run = None, project: Project = None, as_json: Json = False) -> Non
     """Revert the latest upkeep or import, or a named run."""
     caller = open_caller(project)
     done = history.undo(caller, run)
-    lines = [
-        f"Undid the {done.kind} of {done.at[:16]} UTC (run {done.run}): {plural(len(done.reverted), 'memory')} reverted."
-    ]
+    which = f"the {'answer' if done.kind == 'review' else done.kind} of {minute(done.at)} (run {done.run})"
+    lines = [f"Undid {which}: {history.outcome(done)}." if done.has_changed else history.NOTHING_UNDONE]
     if done.kept:
         lines.append(f"Later changes to {plural(len(done.kept), 'memory')} were kept:")
         lines += [pointer(memory, caller.now()) for memory in history.kept_memories(caller, done)]

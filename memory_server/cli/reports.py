@@ -13,7 +13,7 @@ from memory_server.errors import NotFound
 from memory_server.memory import BYTES_PER_TOKEN, tokens
 from memory_server.operations.admin.overview import Overview, overview
 from memory_server.operations.memories import browsing
-from memory_server.operations.memories.history import changes, runs
+from memory_server.operations.memories.history import changes, one_run, runs
 from memory_server.operations.past.conversations import conversation_records, recorded_conversations
 from memory_server.render.entries import age
 from memory_server.text.escape import plural
@@ -114,25 +114,32 @@ def history(
 ) -> None:
     """List runs and changes, or those of one run."""
     caller = open_caller(project)
-    latest_runs = [] if run else runs(caller)
+    latest_runs = one_run(caller, run) if run else runs(caller, limit)
     changed = changes(caller, run, limit)
     if as_json:
-        listed = [asdict(each) | {"actions": actions} for each, actions in latest_runs]
+        listed = [
+            asdict(each.run)
+            | {
+                "actions": each.actions,
+                "answer": each.answer and asdict(each.answer),
+                "summary": each.summary,
+            }
+            for each in latest_runs
+        ]
         output.show_json({"runs": listed, "changes": [asdict(change) for change, _ in changed]})
         return
     now = caller.now()
     if latest_runs:
         rows = [
             (
-                r.id,
-                output.when(r.at, now),
-                r.kind,
-                ", ".join(f"{n:,} {name}" for name, n in actions.items())
-                + (" (undone)" if r.undone_at else ""),
+                each.run.id,
+                output.when(each.run.at, now),
+                each.run.kind,
+                each.summary + " (undone)" * bool(each.run.undone_at),
             )
-            for r, actions in latest_runs
+            for each in latest_runs
         ]
-        output.table(["RUN", output.when_header(), "KIND", "CHANGES"], rows)
+        output.table(["RUN", output.when_header(), "KIND", "CHANGES"], rows, whole=range(len(rows)))
         output.say()
     if changed:
         lines = [
@@ -151,7 +158,7 @@ def history(
             lines,
             optional=["WHO", "RUN" if run else "ID"],
         )
-    else:
+    elif not latest_runs:
         output.say("Nothing has changed yet.")
 
 

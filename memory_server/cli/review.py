@@ -1,19 +1,22 @@
 """Walking through the review queue."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from memory_server.cli import output, terminal
+from memory_server.cli import options, output, terminal
 from memory_server.cli.change import edit_in_editor
 from memory_server.cli.memory_views import line_of
 from memory_server.cli.opening import open_caller
 from memory_server.cli.options import Group, Json, Project, examples, option
 from memory_server.errors import InvalidInput, NotFound
-from memory_server.operations.admin.maintenance import find_item, queue, settle
+from memory_server.memory import Memory
+from memory_server.operations.admin.maintenance import find_item, queue, unreadable_files
+from memory_server.operations.admin.reviewing import Settled, settle
 from memory_server.operations.caller import Caller
 from memory_server.render.entries import entry, quotation
 from memory_server.text.escape import indented, one_line
+from memory_server.text.lists import typed_lists
 
 if TYPE_CHECKING:
     from memory_server.upkeep.review import Item
@@ -22,7 +25,16 @@ commands = typer.Typer()
 
 #: The columns of a row that the two texts of a pair do not get.
 _BESIDE_A_PAIR = 26
-_LABELS = {"both": "keep [b]oth", "newer": "keep the [n]ewer", "older": "keep the [o]lder"}
+_LABELS = {
+    "both": "keep [b]oth",
+    "newer": "keep the [n]ewer",
+    "older": "keep the [o]lder",
+    "share": "s[h]are",
+}
+#: What the two of a pair are called if nothing tells which is the newer, by the choice that keeps each.
+_UNORDERED = {"newer": "first", "older": "second"}
+_LABELS |= {"first": "keep the [1]st", "second": "keep the [2]nd"}
+_TYPED_AS = {"h": "share", "1": "first", "2": "second"}
 
 
 @commands.command(
@@ -36,24 +48,33 @@ def review(
     only_list: Annotated[
         bool, option("--list", help="Print the queue, or ITEM whole, and ask nothing.")
     ] = False,
+    forbid_commands: options.ForbidCommands = None,
+    forbid_paths: options.ForbidPaths = None,
+    ask: options.Ask = None,
     project: Project = None,
     as_json: Json = False,
 ) -> None:
     """Settle conflicts, duplicates, new rules and what was learned."""
     caller = open_caller(project)
+    guard = {"forbid_commands": forbid_commands, "forbid_paths": forbid_paths, "ask": ask}
+    if any(guard.values()) and choice != "guard":
+        raise InvalidInput("--forbid-command, --forbid-path and --ask go with `review ITEM guard`.")
     if key and only_list and not choice:
         item = find_item(caller, key)
         if as_json:
             output.show_json({"items": [item.to_json()]})
         else:
             _show(caller, item, item.question.id)
-            output.say(f"memserver review {item.question.id} {'|'.join(item.choices)}")
+            output.say(_command(item))
         return
     if key:
-        notices = settle(caller, item := find_item(caller, key), choice or "")
-        output.result(as_json, {"id": item.question.id, "choice": choice}, "Settled.")
-        output.notes(notices)
+        done = settle(caller, key, _stored_name(choice or ""), changes=_given(guard))
+        answer = {"id": done.item.question.id, "choice": choice, "run": done.run}
+        output.result(as_json, answer, _how_to_undo(done))
+        output.notes(done.notices)
         return
+    for skipped in unreadable_files(caller):
+        output.tell(f"Skipped {skipped}")
     items = queue(caller)
     if as_json or not items:
         output.result(as_json, {"items": [item.to_json() for item in items]}, "Nothing to review.")
@@ -64,7 +85,7 @@ def review(
     for number, item in enumerate(items, 1):
         _show(caller, item, f"{number} of {len(items)}")
         if only_list:
-            output.say(f"memserver review {item.question.id} {'|'.join(item.choices)}")
+            output.say(_command(item))
             continue
         try:
             _ask(caller, item)
@@ -73,6 +94,33 @@ def review(
             return
         except (InvalidInput, NotFound) as error:
             output.tell(str(error))
+
+
+def _name(item: "Item", choice: str) -> str:
+    return choice if item.is_ordered else _UNORDERED.get(choice, choice)
+
+
+def _stored_name(choice: str) -> str:
+    return next((name for name, other in _UNORDERED.items() if other == choice), choice)
+
+
+def _command(item: "Item") -> str:
+    choices = (_name(item, choice) for choice in item.choices + item.further_choices)
+    return f"memserver review {item.question.id} {'|'.join(choices)}"
+
+
+def _given(guard: dict[str, Any]) -> dict[str, Any]:
+    return typed_lists({name: value for name, value in guard.items() if value})
+
+
+def _how_to_undo(done: Settled) -> str:
+    return f"Settled. `memserver undo {done.run}` takes that back."
+
+
+def _value(value: object) -> str:
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    return indented("; ".join(value) if isinstance(value, list) else str(value or "")) or "(none)"
 
 
 @output.paged()
@@ -93,34 +141,53 @@ def _table(items: list["Item"]) -> None:
 
 def _show(caller: Caller, item: "Item", place: str) -> None:
     output.prose(f"\n{place}, {item.question.kind}: {item.reason}")
-    for memory, mark in zip(item.memories, (["newer"], ["older"]), strict=False):
-        output.prose(entry(memory, caller.now(), mark if len(item.memories) == 2 else []))
+    for memory, mark in zip(item.memories, _UNORDERED, strict=False):
+        output.prose(entry(memory, caller.now(), [_name(item, mark)] if len(item.memories) == 2 else []))
         if memory.quote:
             output.prose(f"  quote: {quotation(memory)}")
     if item.accepted:
         output.prose(f"Until you accept that, this holds:\n{entry(item.accepted, caller.now())}")
+    for name, (old, new) in item.changes.items():
+        output.prose(f"Changes {name}: {_value(old)} → {_value(new)}")
     if item.text:
         output.prose(f"  {indented(item.text)}")
     for choice, notices in item.warnings.items():
-        output.prose(f"If you choose {choice}: {' '.join(notices)}")
+        output.prose(f"If you choose {_name(item, choice)}: {' '.join(notices)}")
 
 
 def _ask(caller: Caller, item: "Item") -> None:
-    choices = item.choices
+    choices = [_name(item, choice) for choice in item.choices + item.further_choices]
     offered = [*choices, *(["edit"] if "decline" not in choices else []), "skip", "quit"]
     prompt, chosen = ", ".join(_LABELS.get(name, f"[{name[0]}]{name[1:]}") for name in offered), None
     while chosen is None:
         typed = typer.prompt(prompt, "s", show_default=False, err=True).strip().lower()
-        chosen = next((name for name in offered if name.startswith(typed)), None)
+        typed = _name(item, {"n": "newer", "o": "older"}.get(typed) or _TYPED_AS.get(typed, typed))
+        chosen = next((name for name in ("skip", *offered) if name.startswith(typed)), None)
     if chosen == "quit":
         raise typer.Abort
     if chosen == "edit":
         memory = item.memories[0]
         if len(item.memories) == 2:
-            if typer.prompt("Edit the [n]ewer or the [o]lder", "n", err=True).startswith("o"):
+            which = "the [n]ewer or the [o]lder" if item.is_ordered else "the [1]st or the [2]nd"
+            if typer.prompt(f"Edit {which}", "n", show_default=False, err=True).startswith(("o", "2")):
                 memory = item.memories[1]
         output.notes(edit_in_editor(caller, memory.id).notices)
         output.say("Edited.")
         _ask(caller, find_item(caller, item.question.id))
     elif chosen != "skip":
-        settle(caller, item, chosen)
+        guard = _ask_for_guard(item.memories[0]) if chosen == "guard" else {}
+        done = settle(caller, item.question.id, _stored_name(chosen), item.version, guard)
+        output.notes(notice for notice in done.notices if notice not in item.warnings.get(chosen, []))
+        output.prose(_how_to_undo(done))
+
+
+def _ask_for_guard(memory: Memory) -> dict[str, Any]:
+    """A memory is shown before its commands, among which may be the right one. So none is forbidden by default."""
+    if where := ", ".join(memory.commands + memory.paths):
+        output.tell(f"It is shown before: {where}")
+    commands, paths = (
+        typer.prompt(f"{what} to forbid, with commas between", "", show_default=False, err=True)
+        for what in ("Commands", "Files or globs")
+    )
+    ask = typer.confirm("Ask you, in place of denying?", err=True)
+    return _given({"forbid_commands": commands and [commands], "forbid_paths": paths and [paths], "ask": ask})

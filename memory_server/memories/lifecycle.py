@@ -54,6 +54,13 @@ def edit(core: Core, key: str, changes: Mapping[str, Any], seen: Memory | None =
     return Changed(shown, notices + vectors.fill_after_write(core), redacted)
 
 
+def check_edit(core: Core, memory: Memory, changes: Mapping[str, Any], seen: Memory | None) -> None:
+    """Raise what `edit` would raise about these changes."""
+    if seen:
+        _refuse_if_changed(seen, memory, ["status", *changes])
+    check_and_redact(_edited(core, memory, changes))
+
+
 def _refuse_if_changed(seen: Memory, current: Memory, names: list[str]) -> None:
     if changed := [name for name in names if getattr(seen, name, None) != getattr(current, name, None)]:
         raise EditConflict(f"Somebody else has meanwhile changed the {', '.join(changed)} of [{seen.id}].")

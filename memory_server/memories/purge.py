@@ -213,6 +213,8 @@ def _erase(core: Core, plan: Plan) -> int:
         close_chains(tx, memories, core.spaces, core.cause())
         tx.memories.erase(ids)
         tx.reviews.erase(ids)
+        # An accepted memory has left its earlier history in the store of learned ones.
+        tx.history.erase([memory.id for memory in plan.memories])
         tx.index.compact()
         other_spaces = [space for space in core.all_spaces(tx) if space not in core.spaces]
         return len(tx.memories.having("fingerprint", [fingerprint(m.text) for m in memories], other_spaces))

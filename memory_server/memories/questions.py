@@ -10,6 +10,8 @@ from memory_server.store import Transaction
 from memory_server.store.queries.memories import Cause
 from memory_server.store.queries.reviews import Question
 
+#: The action by which the history records that upkeep asked about a memory.
+QUEUED = "queued"
 #: The most conflicting memories that are named beside one memory.
 _RIVALS_NAMED = 3
 

@@ -94,7 +94,7 @@ def _publish(core: Core, tx: Transaction, memory: Memory, path: Path, removed: b
             memory, **{name: getattr(memory, name) or getattr(theirs, name) for name in NO_POWERS}
         )
     elif memory.pinned or memory.guards:
-        tx.reviews.answer(acceptance(core, memory), "accept")
+        tx.reviews.answer(acceptance(core, memory), "accept", cause.run)
     if written.replaced_by in core.shared.file_names:
         written = replace(written, replaced_by=core.shared.file_names[written.replaced_by])
     shared_folder.write(path.parent.parent, path.stem, written)

@@ -3,13 +3,14 @@
 from dataclasses import replace
 
 from memory_server.core import Core
+from memory_server.memories.drafts import check_and_redact
 from memory_server.memories.fading import note_work
 from memory_server.memories.questions import question
 from memory_server.memories.staleness import with_references
 from memory_server.memories.status import archived, follows_files, with_status_of
-from memory_server.memory import STORED_FIELDS, Memory, digest, new_id
+from memory_server.memory import STORED_FIELDS, Memory, digest, new_id, parse_time
 from memory_server.sharing.files import SharedFiles
-from memory_server.sharing.trust import CONTENT, acceptance, content_digest
+from memory_server.sharing.trust import CONTENT, NO_POWERS, acceptance, content_digest, unshared_edits
 from memory_server.store import Transaction
 from memory_server.store.queries.memories import Cause
 from memory_server.store.queries.sharing import SharedView
@@ -108,6 +109,42 @@ def _with_wording_of_file(core: Core, tx: Transaction, row: Memory, file: Memory
             tx.memories.add([own], cause, "created")
             tx.reviews.ask([question(core, "conflict", own, row)], cause.run)
     return replace(_worded_as(row, file), shared=content_digest(file), salience=file.salience)
+
+
+def with_own_edits(core: Core, tx: Transaction, file: Memory) -> Memory:
+    """A version that waits, as it would hold once accepted: with the edits that were made here.
+
+    If the file has since changed a field that was edited, it is the file's version. Accepting then keeps both.
+    """
+    row = tx.memories.get([file.id]).get(file.id)
+    if row is None or not _has_unshared_edit(row):
+        return file
+    edits = unshared_edits(tx, row)
+    if file.id not in core.shared.held:  # The user saw it without its pin and guards, and so removed none.
+        edits = {name: values for name, values in edits.items() if values[1] or name not in NO_POWERS}
+    has_clash = any(getattr(file, name) not in values for name, values in edits.items())
+    if has_clash and _file_changed_after(core, row):
+        return file
+    return replace(file, **{name: new for name, (_, new) in edits.items()})
+
+
+def _file_changed_after(core: Core, row: Memory) -> bool:
+    path = core.shared_file(row.id)
+    try:
+        return path is None or path.stat().st_mtime > parse_time(row.updated_at).timestamp()
+    except OSError:
+        return True
+
+
+def take_in_under_edits(core: Core, tx: Transaction, file: Memory, edited: Memory) -> None:
+    """Store a version that was just accepted, and over it the edits that `with_own_edits` gave it."""
+    if content_digest(edited) == content_digest(file):
+        return
+    row, cause = tx.memories.get([file.id])[file.id], core.cause()
+    # These are two changes, so that the history holds the very version that was accepted.
+    agreed = replace(_worded_as(row, file), shared=content_digest(file), updated_at=cause.at)
+    agreed = tx.memories.update(row, agreed, cause, "synced")
+    tx.memories.update(agreed, check_and_redact(_worded_as(agreed, edited))[0], cause, "edited")
 
 
 def _ask_about_rival_replacements(core: Core, tx: Transaction, row: Memory, file: Memory | None) -> None:

@@ -14,7 +14,7 @@ from memory_server.memories.questions import question
 from memory_server.memories.status import activated
 from memory_server.memory import GUARD_FIELDS, STORED_FIELDS, Memory, digest, values_to_hash
 from memory_server.store import Transaction
-from memory_server.store.queries.history import Change
+from memory_server.store.queries.history import Change, undone_runs
 from memory_server.store.queries.reviews import Question
 
 #: The fields that a shared file sets. A change to any of them is a new wording.
@@ -79,7 +79,9 @@ class Trust:
 
     def accepted_rule(self, key: str) -> Memory | None:
         """The latest version that this user stands behind, unless with that the memory ceased to be a rule."""
-        for change, version in self._versions.get(key, []):
+        versions = self._versions.get(key, [])
+        undone = undone_runs([change for change, _ in reversed(versions)])
+        for change, version in (each for each in versions if each[0].run not in undone):
             if self.verdict(version) == "accept":
                 return activated(version) if is_rule(version) and not is_retired(version) else None
             # An earlier release took a file's word unasked, and what ended then stays ended.
@@ -95,6 +97,14 @@ class Trust:
         return next(statuses, None) != "shared_file_absent" and any(
             change.action == "shared" and change.changes.get("shared", [True])[0] is None for change, _ in own
         )
+
+
+def unshared_edits(tx: Transaction, row: Memory) -> dict[str, tuple[Any, Any]]:
+    """By field, the value that was last agreed with the file, and the one that was given here since."""
+    versions = (version for _, version in _versions(row, tx.history.of_memories([row.id])))
+    agreed = next((version for version in versions if content_digest(version) == row.shared), row)
+    pairs = {name: (getattr(agreed, name), getattr(row, name)) for name in CONTENT}
+    return {name: (old, new) for name, (old, new) in pairs.items() if old != new}
 
 
 def _versions(row: Memory, changes: Sequence[Change]) -> Iterator[tuple[Change, Memory]]:

@@ -19,6 +19,7 @@ from memory_server.sharing.trust import NO_POWERS, Trust
 from memory_server.store.queries.sharing import AS_STORED, SharedView
 from memory_server.system.files import private_folder, replace_file
 from memory_server.system.home import CACHE_FOLDER
+from memory_server.system.shared_listing import lister_for
 
 #: The view is right without the write, and a hook may be waiting for it.
 _LOCK_SECONDS = 0.5
@@ -36,6 +37,16 @@ def shared_view(core: Core, listing: str | None) -> SharedView:
         if listing is None and not tx.memories.any_shared(core.project):
             return AS_STORED
     return _cached(core, _cache_key(core, listing, stamp)) or _rebuilt(core, listing)
+
+
+def look_again(core: Core) -> None:
+    """Renew the core's view after an answer or an undo.
+
+    What is accepted goes into the store at once, since the next pull may take it from its file.
+    """
+    if core.checkout:
+        lister = lister_for(accept_shared=core.settings.accept_shared)
+        core.shared = shared_view(core, lister(core.checkout.root))
 
 
 def view_across(core: Core, projects: list[str]) -> SharedView:

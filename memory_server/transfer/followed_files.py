@@ -122,11 +122,8 @@ class Sources:
             if self._importer.unasked or own_words(retired[old]) == own_words(groups[key][0])
         }
 
-        chosen = {
-            stored[key].replaced_by for key in refused & standing if stored[key].status_code == "replaced"
-        }
         for old in (m for m in went if m.id not in old_of.values() and m.origin in self.said):
-            self._remove(tx, old, is_chosen=old.id in chosen or old.parts != imported[old.id].parts)
+            self._remove(tx, old, is_edited=old.parts != imported[old.id].parts)
         fresh, ids = [], {memory.id: key for key, group in groups.items() for memory in group}
         for key, group in groups.items():
             memory, own = replace(group[0], id=key), stored.get(key)
@@ -209,9 +206,9 @@ class Sources:
         self._importer.update(tx, old, new, action)
         return new
 
-    def _remove(self, tx: Transaction, old: Memory, *, is_chosen: bool) -> None:
+    def _remove(self, tx: Transaction, old: Memory, *, is_edited: bool) -> None:
         """Archive a memory that no file says in any form, unless the user made it a rule of their own."""
-        if old.pinned or old.guards or is_chosen:
+        if old.pinned or old.guards or is_edited or self._was_chosen(tx, old):
             self._tell("kept", old)
         else:
             self._update(tx, old, archived(old, "removed_from_file"), "archived")
@@ -231,6 +228,9 @@ class Sources:
             new = self._update(tx, own, _as_said(own, new))
         else:
             self._importer.add(tx, [new])
+        if new.status != "active" and self._was_chosen(tx, old):
+            self._tell("kept", old)
+            return
         if (heir := carried(old, imported, new)) is None:
             if not self._importer.dry_run:
                 tx.reviews.ask([question(self._core, "conflict", old, new)], self._importer.cause.run)
@@ -243,10 +243,24 @@ class Sources:
         if old.pinned or old.guards:
             self._tell("reworded", old, new)
 
+    def _was_chosen(self, tx: Transaction, memory: Memory) -> bool:
+        """Whether the user retired another memory for this one, or for an earlier wording of it.
+
+        If a file then ended this one, neither would hold.
+        """
+        wordings, seen = [memory.id], {memory.id}
+        while wordings:
+            earlier = tx.memories.having("replaced_by", wordings, self._core.spaces)
+            if any(each.status_code == "replaced" for each in earlier):
+                return True
+            wordings = [m.id for m in earlier if m.status_code == "changed_in_file" and m.id not in seen]
+            seen.update(wordings)
+        return False
+
     def _refresh(self, tx: Transaction, old: Memory, said: Memory, missing: list[str]) -> str:
         """Update a stored memory that a file says again. Returns the outcome to count."""
         file_ends_it = old.status == "active" and said.status != "active"
-        if file_ends_it and (old.pinned or old.guards):
+        if file_ends_it and (old.pinned or old.guards or self._was_chosen(tx, old)):
             self._tell("kept", old)
             return "skipped"
         if old.status == "active" and old.origin not in self.said and old.origin not in missing:

@@ -65,9 +65,11 @@ def _learned_here(core: Core, spaces: list[str], *, with_history: bool) -> Itera
     """Beside a shared database, the learned memories that are kept on this machine."""
     for local in core.stores[1:]:
         with local.store.read() as tx:
-            yield from _memories(local, tx, spaces)
+            yield from (learned := list(_memories(local, tx, spaces)))
             if with_history:
-                yield from (Extra("change", asdict(change)) for change in tx.history.everything(spaces))
+                # What an accepted memory said before is left out, or an import would bring it to the team.
+                changes = tx.history.of_memories(memory.id for memory in learned)
+                yield from (Extra("change", asdict(change)) for change in changes)
                 yield from (Extra("purged", {"digest": digest}) for digest in sorted(tx.tombstones.digests()))
 
 

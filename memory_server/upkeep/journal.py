@@ -5,9 +5,10 @@ from typing import Any
 
 from memory_server.core import Core
 from memory_server.memories.batches import in_short_transactions
+from memory_server.memories.questions import QUEUED
 from memory_server.memory import Memory
 from memory_server.store import Transaction
-from memory_server.store.queries.history import Run
+from memory_server.store.queries.history import Change, Run
 from memory_server.store.queries.reviews import Question
 
 #: How much of a memory's text the report shows.
@@ -76,13 +77,14 @@ class Journal:
             return
         for old, new, action in step.changes:
             tx.memories.update(old, new, self.cause, action, step.action.reason)
-        if step.changes:
-            tx.history.add_run(
-                Run(id=self.cause.run, kind="upkeep", at=self.cause.at, author=self.cause.author)
+        if asked := step.question:
+            tx.reviews.ask([asked], self.cause.run)
+            queued = Change(
+                **vars(self.cause), memory=step.action.id, action=QUEUED, reason=step.action.reason
             )
-            self.report.run = self.cause.run
-        if step.question:
-            tx.reviews.ask([step.question], self.cause.run)
+            tx.history.add([(space, queued)])
+        tx.history.add_run(Run(id=self.cause.run, kind="upkeep", at=self.cause.at, author=self.cause.author))
+        self.report.run = self.cause.run
         self._count(space, step)
 
     def _count(self, space: str, step: Step) -> None:

@@ -1,31 +1,28 @@
-"""The queue of what upkeep may not settle, and the user's answers."""
+"""The queue of what only the user may settle."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from memory_server.core import Core
-from memory_server.episode import linked
-from memory_server.errors import InvalidInput, NotFound
-from memory_server.inputs import Draft
-from memory_server.memories import accepting, lifecycle
-from memory_server.memories.drafts import check_and_redact
+from memory_server.errors import NotFound
+from memory_server.memories import accepting
 from memory_server.memories.fading import with_salience
 from memory_server.memories.limits import can_meet
 from memory_server.memories.notices import lost_powers
 from memory_server.memories.questions import question
-from memory_server.memories.remember import remember
-from memory_server.memories.replacements import supersede
-from memory_server.memories.staleness import with_references, with_staleness
+from memory_server.memories.staleness import with_staleness
 from memory_server.memory import GUARD_FIELDS, MAX_CONSTRAINT, Memory, digest, new_id
 from memory_server.past.browsing import typed_instructions
 from memory_server.search import relevant
-from memory_server.sharing.trust import NO_POWERS, acceptance
-from memory_server.sharing.view import shared_view
+from memory_server.sharing.sync import with_own_edits
+from memory_server.sharing.trust import CONTENT, NO_POWERS, acceptance, content_digest
+from memory_server.store import Transaction
 from memory_server.store.queries.reviews import Question
-from memory_server.system.shared_listing import lister_for
 from memory_server.text.globs import exceptions
 from memory_server.text.sameness import difference, fingerprint
 from memory_server.text.speech.instructions import Repeat, Typed, find_repeats, is_held_in
+from memory_server.upkeep.ages import newer_first
 from memory_server.upkeep.duplicates import absorbed, verdict
 
 _PAIR = ("both", "newer", "older")
@@ -50,6 +47,8 @@ class Item:
     episode: str | None = None
     #: The version of a shared rule that holds until this one is accepted.
     accepted: Memory | None = None
+    #: False if nothing tells which of a pair is the newer. The choice `newer` then keeps the first.
+    is_ordered: bool = True
 
     @property
     def choices(self) -> tuple[str, ...]:
@@ -57,9 +56,23 @@ class Item:
         return CHOICES[self.question.kind]
 
     @property
+    def further_choices(self) -> tuple[str, ...]:
+        """The answers that accept a learned memory and do more."""
+        return ("guard", "share") if self.question.kind == "learned" else ()
+
+    @property
+    def changes(self) -> dict[str, tuple[Any, Any]]:
+        """Each field of a shared rule that accepting would change, with its old and its new value."""
+        if self.accepted is None:
+            return {}
+        names = (*CONTENT, "status", "replaced_by")
+        pairs = {name: (getattr(self.accepted, name), getattr(self.memories[0], name)) for name in names}
+        return {name: (old, new) for name, (old, new) in pairs.items() if old != new}
+
+    @property
     def version(self) -> str:
         """A digest that changes when one of the item's memories does."""
-        return digest([memory.updated_at for memory in self.memories])
+        return digest([(memory.id, memory.status, content_digest(memory)) for memory in self.memories])
 
     @property
     def warnings(self) -> dict[str, list[str]]:
@@ -68,8 +81,8 @@ class Item:
         if len(self.memories) == 2:
             newer, older = self.memories
             found = {
-                "newer": lost_powers(older, _heir(newer, older, "")),
-                "older": lost_powers(newer, _heir(older, newer, "")),
+                "newer": lost_powers(older, heir_of(newer, older, "")),
+                "older": lost_powers(newer, heir_of(older, newer, "")),
             }
             if learned := next((memory for memory in self.memories if memory.is_learned), None):
                 notice = f"That accepts [{learned.id}]{', and pins it' if learned.is_always_shown else ''}."
@@ -92,6 +105,8 @@ class Item:
         return about | {
             "episode": self.episode,
             "accepted": self.accepted and self.accepted.to_json(),
+            "changes": self.changes,
+            "ordered": self.is_ordered,
             "choices": self.choices,
             "warnings": self.warnings,
             "memories": [m.to_json() for m in self.memories],
@@ -120,35 +135,42 @@ def queue(core: Core, *, for_agent: bool = False) -> list[Item]:
             for m in with_salience(core, tx, (with_staleness(memory, core.tree) for memory in marked))
             if m.stale
         ]
-    items = [
-        Item(q, _reason(live[q.first], live[q.second]), [live[q.first], live[q.second]])
-        for q in sorted(asked, key=lambda q: q.kind)
-        if q.first in live and q.second in live and can_meet(live[q.first], live[q.second])
-    ]
+        items = [
+            _pair(tx, q, live[q.first], live[q.second])
+            for q in sorted(asked, key=lambda q: q.kind)
+            if q.first in live and q.second in live and can_meet(live[q.first], live[q.second])
+        ]
     items += [Item(question(core, "stale", m), m.stale or "", [m]) for m in stale]
     if for_agent:
         return [item for item in items if not any(memory.is_learned for memory in item.memories)]
     disputed = {memory.id for item in items for memory in item.memories}
     learned = [_learned(core, memory) for memory in accepting.unaccepted(core) if memory.id not in disputed]
-    waiting = (core.shared.unaccepted[key] for key in core.shared.waiting)
-    arrived = [
-        _arrival(core, memory, shared.get(memory.id) if memory.id in core.shared.held else None)
-        for memory in waiting
-        if shared.get(memory.id, memory).status == "active"
-    ]
+    waiting = [key for key in core.shared.waiting if key not in shared or shared[key].status == "active"]
+    with core.store.read() as tx:
+        arrived = [
+            _arrival(
+                core, tx, core.shared.unaccepted[key], shared.get(key) if key in core.shared.held else None
+            )
+            for key in waiting
+        ]
     return [*arrived, *_typed_rules(core), *items, *learned]
 
 
-def _reason(newer: Memory, older: Memory) -> str:
-    if learned := next((memory for memory in (newer, older) if memory.is_learned), None):
-        return f"[{learned.id}] was learned from a conversation, and would replace a memory of yours"
-    return verdict(newer, older)[1]
+def _pair(tx: Transaction, asked: Question, first: Memory, second: Memory) -> Item:
+    ordered = newer_first(tx, first, second)
+    pair = ordered or [first, second]
+    reason = verdict(*pair)[1]
+    if learned := next((memory for memory in pair if memory.is_learned), None):
+        reason = f"[{learned.id}] was learned from a conversation, and would replace a memory of yours"
+    return Item(asked, reason, pair, is_ordered=bool(ordered))
 
 
-def _arrival(core: Core, file: Memory, accepted: Memory | None) -> Item:
+def _arrival(core: Core, tx: Transaction, file: Memory, accepted: Memory | None) -> Item:
     change = "changes" if file.status == "active" else "ends"
     what = f"{change} a rule that you accepted" if accepted else "asks to pin or enforce this"
-    return Item(acceptance(core, file), f"{file.source} {what}", [file], accepted=accepted)
+    edited = with_own_edits(core, tx, file)
+    reason = f"{file.source} {what}" + ", and your edit is laid over it" * (edited != file)
+    return Item(acceptance(core, file), reason, [edited], accepted=accepted)
 
 
 def _learned(core: Core, memory: Memory) -> Item:
@@ -162,21 +184,38 @@ def _learned(core: Core, memory: Memory) -> Item:
     return Item(asked, "it advises, and is in no shared or rule file until you accept it", [memory])
 
 
+def repeats(core: Core) -> Iterator[tuple[list[str], Repeat]]:
+    """Each instruction that was typed in several conversations, with the ids of the questions about it.
+
+    There is an id for every wording, so that an answer holds whichever of them is the most usual by now.
+    """
+    if core.project and core.settings.user_words:
+        for repeat in find_repeats(typed_instructions(core)):
+            wordings = [repeat.wording, *(text for each in repeat.times for text in _wordings(each))]
+            yield (
+                [new_id("typed", core.project, fingerprint(text)) for text in dict.fromkeys(wordings)],
+                repeat,
+            )
+
+
 def _typed_rules(core: Core) -> list[Item]:
-    """The instructions from several conversations that no memory holds, and that the user has not answered."""
-    if not (core.project and core.settings.user_words):
-        return []
-    asked, items = Question(id="", space=core.project, kind="typed", first="", at=core.cause().at), []
-    for repeat in find_repeats(typed_instructions(core)):
-        # An answer holds for every wording, whichever of them is the most usual by now.
-        wordings = [repeat.wording, *(text for each in repeat.times for text in _wordings(each))]
-        ids = [new_id("typed", core.project, fingerprint(text)) for text in dict.fromkeys(wordings)]
-        with core.read() as tx:
-            is_answered = bool(tx.reviews.get(ids))
-        if len(repeat.wording) <= MAX_CONSTRAINT and not (is_answered or _is_stored(core, repeat)):
+    """The repeated instructions that no memory holds, and that the user has not answered."""
+    asked, items = Question(id="", space=core.project or "", kind="typed", first="", at=core.cause().at), []
+    for ids, repeat in repeats(core):
+        if len(repeat.wording) <= MAX_CONSTRAINT and not (
+            _is_answered(core, ids) or _is_stored(core, repeat)
+        ):
             reason = f"you typed this in {repeat.conversations} conversations"
             items.append(Item(replace(asked, id=ids[0]), reason, text=repeat.wording, episode=repeat.episode))
     return items
+
+
+def _is_answered(core: Core, ids: list[str]) -> bool:
+    for each in core.stores:
+        with each.read() as tx:
+            if tx.reviews.get(ids):
+                return True
+    return False
 
 
 def _is_stored(core: Core, repeat: Repeat) -> bool:
@@ -203,7 +242,7 @@ def find_item(core: Core, key: str) -> Item:
     return found[0]
 
 
-def _heir(winner: Memory, loser: Memory, at: str) -> Memory:
+def heir_of(winner: Memory, loser: Memory, at: str) -> Memory:
     """The memory that is kept. Where only the wording was chosen, the reason, the pin and the guards stay."""
     if difference(winner.text, loser.text) is not None:
         return winner
@@ -225,55 +264,3 @@ def _can_guard_together(winner: Memory, loser: Memory) -> bool:
     if both_on_paths and exceptions(winner.forbid_paths) != exceptions(loser.forbid_paths):
         return False
     return not winner.guards or winner.ask == loser.ask
-
-
-def settle(core: Core, item: Item, choice: str) -> list[str]:
-    """Carry out the user's choice. Gives the notices about it."""
-    kind, notices = item.question.kind, item.warnings.get(choice, [])
-    if choice not in CHOICES[kind]:
-        raise InvalidInput(f"The choices for this item are {', '.join(CHOICES[kind])}.")
-    if learned := next((m for m in item.memories if m.is_learned and kind != "stale"), None):
-        winner = learned
-        if choice in ("newer", "older"):
-            winner = item.memories[0 if choice == "newer" else 1]
-        if choice == "forget" or winner is not learned:
-            lifecycle.forget(core.holding(learned.id), learned.id, "declined in review")
-            return notices
-        accepted = accepting.accept(core, learned.id)
-        if kind == "learned":
-            return notices
-        item = replace(item, memories=[accepted if each is learned else each for each in item.memories])
-    if kind == "typed" and choice == "accept":
-        draft = Draft.read({"text": item.text, "kind": "constraint"})
-        key = remember(core, draft, source=linked("review", item.episode)).memory.id
-        notices = [f"Stored as the pinned rule [{key}]. `memserver edit {key}` changes its wording."]
-    elif choice == "forget":
-        lifecycle.forget(core, item.memories[0].id, f"stale: {item.reason}")
-    with core.write() as tx:
-        cause, stored = core.cause(), [core.find(tx, memory.id) for memory in item.memories]
-        if choice in ("newer", "older"):
-            winner, loser = stored if choice == "newer" else reversed(stored)
-            if replace(item, memories=stored).version != item.version:
-                raise InvalidInput("One of the two has changed meanwhile. Look at the queue again.")
-            # No answer is kept: if this is undone, the question is open again.
-            supersede(tx, loser, winner, cause)
-            heir = check_and_redact(_heir(winner, loser, cause.at))[0]
-            tx.memories.update(winner, heir, cause, "absorbed")
-            if any(getattr(heir, name) != getattr(winner, name) for name in GUARD_FIELDS):
-                notices = [*notices, f"[{winner.id}] takes over the guard of [{loser.id}]."]
-        elif choice == "keep":
-            # It holds as the code is now, so that is what it is measured against from here on.
-            own = replace(stored[0], origin=None, stale=None, fades_from=cause.at)
-            tx.memories.update(stored[0], with_references(own, core.tree), cause, "reviewed")
-        elif choice != "forget":
-            tx.reviews.answer(item.question, choice)
-    if choice == "both":
-        for local in core.stores[1:]:
-            with local.write() as tx:
-                tx.reviews.answer(item.question, choice)
-    if kind == "shared":
-        # The accepted version goes into the store at once, since the next pull may take it from its file.
-        core.shared = shared_view(
-            core, lister_for(accept_shared=core.settings.accept_shared)(core.require_project()[1].root)
-        )
-    return notices

@@ -6,23 +6,26 @@ from starlette.responses import Response
 
 from memory_server.operations.admin import maintenance
 from memory_server.operations.memories import browsing, history
-from memory_server.text.escape import plural
 from memory_server.web.chart import chart
 from memory_server.web.page_request import PageRequest
 
-_ITEMS, _CHANGES_OF_A_RUN = 20, 200
+_ITEMS, _RUNS, _CHANGES_OF_A_RUN = 20, 30, 200
 
 
 def runs(request: PageRequest) -> Response:
     """The latest runs and changes, or the changes of one run."""
-    caller, run = request.caller, request["id"]
+    caller, run, offset = request.caller, request["id"], request.number("offset")
     changes = history.changes(caller, run or None, _CHANGES_OF_A_RUN if run else 40)
+    listed = history.one_run(caller, run) if run else history.runs(caller, _RUNS + 1, offset)
     return request.render(
         "runs",
-        runs=[] if run else history.runs(caller, 30),
+        runs=listed[:_RUNS],
+        offset=offset,
+        page=_RUNS,
+        more=len(listed) > _RUNS,
         changes=changes,
         is_cut=len(changes) == _CHANGES_OF_A_RUN,
-        why_no_undo=history.why_no_undo(caller, changes[0][0].run) if run and changes else None,
+        why_no_undo=history.why_no_undo(caller, run) if run else None,
     )
 
 
@@ -39,7 +42,9 @@ def undo_run(request: PageRequest) -> Response:
     kept = [f"Kept [{key}], because of a later change." for key in done.kept[:_ITEMS]]
     if len(done.kept) > _ITEMS:
         kept.append(f"Kept {len(done.kept) - _ITEMS:,} more.")
-    return request.go("/runs", f"Undone: {plural(len(done.reverted), 'memory')} reverted.", notice=kept)
+    if not done.has_changed:
+        return request.go("/runs", notice=[history.NOTHING_UNDONE, *kept])
+    return request.go("/runs", f"Undone: {history.outcome(done)}.", notice=kept)
 
 
 def trends_page(request: PageRequest) -> Response:

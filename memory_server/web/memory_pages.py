@@ -6,7 +6,9 @@ from starlette.responses import Response
 
 from memory_server.errors import NotFound
 from memory_server.memory import KINDS, STATUSES
+from memory_server.operations.admin import maintenance
 from memory_server.operations.memories import browsing, writing
+from memory_server.operations.memories.quotations import quotations
 from memory_server.operations.past import episodes
 from memory_server.web import memory_form
 from memory_server.web.memory_history import in_order, told
@@ -31,6 +33,7 @@ def memories(request: PageRequest) -> Response:
     }
     if request["partial"]:
         return request.render("results", projects={}, **values)
+    values["unreadable"] = maintenance.unreadable_files(request.caller)
     return request.render("memories", tags=browsing.tags(caller)[:_TAGS_OFFERED], kinds=KINDS, **values)
 
 
@@ -41,8 +44,16 @@ def memory(request: PageRequest) -> Response:
     sources = episodes.sources_of(request.caller, shown.memory)
     rivals = browsing.in_force(request.caller, shown.memory.conflicts)
     chain = in_order([*shown.chain, shown.memory])
+    quoted = quotations(request.caller, [shown.memory])[shown.memory.id] if shown.memory.quote else None
     return request.render(
-        "memory", shown=shown, similar=similar, sources=sources, rivals=rivals, chain=chain, told=told
+        "memory",
+        shown=shown,
+        quoted=quoted,
+        similar=similar,
+        sources=sources,
+        rivals=rivals,
+        chain=chain,
+        told=told,
     )
 
 

@@ -15,7 +15,7 @@ from starlette.routing import Route
 
 from memory_server.app import App
 from memory_server.errors import EditConflict, MemoryServerError, NotFound, StoreError
-from memory_server.memory import tokens
+from memory_server.memory import digest, new_id, tokens
 from memory_server.operations.caller import Caller, across_projects, in_project
 from memory_server.operations.memories import browsing
 from memory_server.render.entries import age, states
@@ -46,6 +46,8 @@ _TEMPLATES.filters |= {
     "minute": minute,
     "n": "{:,}".format,
 }
+_TEMPLATES.globals["new_id"] = new_id
+_REMEMBERED_POSTS = 200
 
 
 async def read_form(request: Request) -> dict[str, str]:
@@ -61,19 +63,39 @@ def status_of(error: MemoryServerError) -> int:
 
 
 @dataclass
+class _Post:
+    """One form as it was sent. Whoever sends it again waits for the first answer."""
+
+    lock: threading.Lock = field(default_factory=threading.Lock)
+    answer: Response | None = None
+
+
+@dataclass
 class Site:
     app: App
     token: str
-    #: The answers to the forms that were saved last, for one that is sent again.
-    saved: dict[str, Response] = field(default_factory=dict)
-    saving: threading.Lock = field(default_factory=threading.Lock)
+    _posts: dict[str, _Post] = field(default_factory=dict)
+    _posts_lock: threading.Lock = field(default_factory=threading.Lock)
+
+    def _once(self, view: Callable[["PageRequest"], Response], request: "PageRequest") -> Response:
+        """Act on a form once. Each showing of a page gives its forms a new `form_id`, so a later repeat acts again."""
+        key = digest(str(request.http.url), request.form)
+        with self._posts_lock:
+            post = self._posts.setdefault(key, _Post())
+            if len(self._posts) > _REMEMBERED_POSTS:
+                del self._posts[next(iter(self._posts))]
+        with post.lock:
+            # A form that was refused has done nothing, and may be tried again.
+            if post.answer is None or post.answer.status_code != 303:
+                post.answer = view(request)
+            return post.answer
 
     def route(self, spec: str, view: Callable[["PageRequest"], Response]) -> Route:
         """`spec` is a method and a path."""
 
         def answer(request: PageRequest) -> Response:
             try:
-                return view(request)
+                return self._once(view, request) if "form_id" in request.form else view(request)
             except MemoryServerError as error:
                 return request.render(
                     "error", status_of(error), message=with_labels(describe(error)), projects={}, project=None

@@ -1,7 +1,7 @@
 """Looking after the store: opening it, upkeep, the review queue, and vectors."""
 
 from memory_server.core import Progress, no_progress
-from memory_server.errors import EditConflict, MemoryServerError
+from memory_server.errors import MemoryServerError
 from memory_server.memories import vectors
 from memory_server.operations.admin.purge_orders import finish_interrupted
 from memory_server.operations.caller import Caller
@@ -60,11 +60,9 @@ def find_item(caller: Caller, key: str) -> Item:
     return review.find_item(caller.core, key)
 
 
-def settle(caller: Caller, item: Item, choice: str, seen_version: str | None = None) -> list[str]:
-    """Act on the choice, and give any notices. If the item has changed since `seen_version`, do nothing."""
-    if seen_version not in (None, item.version):
-        raise EditConflict("Not settled: it changed after you saw it. Look at it again.")
-    return review.settle(caller.core, item, choice)
+def unreadable_files(caller: Caller) -> list[str]:
+    """The files in .memory/ that were skipped, each with the cause."""
+    return caller.core.shared.skipped
 
 
 def embed_missing(caller: Caller) -> None:

@@ -153,19 +153,23 @@ def edit(caller: Caller, key: str, changes: Mapping[str, Any], seen: Memory | No
     if about_paths := {name: changes[name] for name in _PATH_FIELDS if changes.get(name)}:
         read = Fields.read({"text": ".", "scope": changes.get("scope"), **about_paths})
         changes = {**changes, **_placed(caller, dict(read), [browse.show(caller.core, key).memory])}
-    accepted = _accept_if_it_binds(caller, key, changes)
-    done = lifecycle.edit(caller.core.holding(key), key, {**changes, **_private_parts_removed(changes)}, seen)
+    changes = {**changes, **_private_parts_removed(changes)}
+    with caller.core.one_run():
+        accepted = _accept_if_it_binds(caller, key, changes, seen)
+        done = lifecycle.edit(caller.core.holding(key), key, changes, None if accepted else seen)
     notices = _missing_folders(caller, done.memory) if "only_in" in changes else []
     notices += _missing_branches(caller, done.memory) if "only_on" in changes else []
     return replace(done, notices=done.notices + accepted + notices)
 
 
-def _accept_if_it_binds(caller: Caller, key: str, changes: Mapping[str, Any]) -> list[str]:
+def _accept_if_it_binds(
+    caller: Caller, key: str, changes: Mapping[str, Any], seen: Memory | None
+) -> list[str]:
     """Accept a learned memory if the edit pins it, gives it a guard or makes it global. Returns a notice if so."""
     binds = changes.get("scope") == "global" or any(map(changes.get, ("pinned", *GUARD_FIELDS)))
     if not (binds and (memory := browse.show(caller.core, key).memory).is_learned):
         return []
-    Fields.read({name: getattr(memory, name) for name in Fields.model_fields} | dict(changes))
+    lifecycle.check_edit(caller.core, memory, changes, seen)
     accept(caller.core, key)
     return ["It was learned from the past, and now counts as accepted."]
 

@@ -32,7 +32,7 @@ class Change:
 
 @dataclass(frozen=True, kw_only=True)
 class Run:
-    """An upkeep or an import: many changes that are undone together."""
+    """An upkeep, an import or an answer in review: changes that are undone together."""
 
     id: str
     kind: str
@@ -40,6 +40,15 @@ class Run:
     project: str | None = None
     author: str | None = None
     undone_at: str | None = None
+
+
+def undone_runs(changes: Sequence[Change]) -> set[str]:
+    """The runs that these changes, oldest first, show to be undone. An undo may itself be undone."""
+    undone: set[str] = set()
+    for change in reversed(changes):
+        if change.action == "undone" and change.run not in undone:
+            undone.add((change.reason or "").removeprefix("run "))
+    return undone
 
 
 def _change(row: Any) -> Change:
@@ -104,7 +113,7 @@ class History(Queries):
         return Run(**row) if row else None
 
     def runs(self, spaces: Sequence[str], limit: int | None = None) -> list[Run]:
-        """The runs that changed something in these spaces, the latest first, whatever the clock said."""
+        """The runs that have entries in the history of these spaces, the latest first, whatever the clock said."""
         touched = sa.exists().where(
             history.c.run == runs.c.id, self._among(unindexed(history.c.space), spaces)
         )

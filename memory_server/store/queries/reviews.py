@@ -35,9 +35,7 @@ class Reviews(Queries):
         """Add questions. One that was asked before, answered or not, stays as it is."""
         asked = list(questions)
         self._insert_or_skip(reviews, [asdict(each) | {"asked_in": each.asked_in or run} for each in asked])
-        SharedStamp(self._database, self._connection).renew(
-            each.space for each in asked if each.kind == "shared"
-        )
+        self._renew_stamps(asked)
 
     def ask_again(self, question: Question, run: str | None) -> None:
         """Put the question in the place of any earlier one with its id, whatever that one's answer."""
@@ -50,14 +48,22 @@ class Reviews(Queries):
         answered = replace(question, verdict=verdict, answered_in=run)
         self.ask_again(answered, earlier.asked_in if earlier else run)
 
-    def take_back(self, run: str) -> list[str]:
-        """Drop a run's answers and its unanswered questions. Returns the ids of the memories that those asked about."""
+    def take_back(self, run: str) -> list[Question]:
+        """Drop a run's answers and its unanswered questions. Returns the questions that this has changed."""
+        taken = self._where(reviews.c.answered_in == run) + self.still_open(run)
         self._execute(
             reviews.update().where(reviews.c.answered_in == run).values(verdict=None, answered_in=None)
         )
-        dropped = reviews.delete().where(reviews.c.asked_in == run, reviews.c.verdict.is_(None))
-        rows = self._execute(dropped.returning(reviews.c.first, reviews.c.second)).all()
-        return [key for row in rows for key in row if key]
+        self._execute(reviews.delete().where(reviews.c.asked_in == run, reviews.c.verdict.is_(None)))
+        self._renew_stamps(taken)
+        return taken
+
+    def still_open(self, run: str) -> list[Question]:
+        """The questions that a run asked, and that have no verdict."""
+        return self._where(reviews.c.asked_in == run, reviews.c.verdict.is_(None))
+
+    def _renew_stamps(self, changed: Sequence[Question]) -> None:
+        SharedStamp(self._database, self._connection).renew(q.space for q in changed if q.kind == "shared")
 
     def _where(self, *conditions: sa.ColumnElement[bool]) -> list[Question]:
         return [Question(**row) for row in self._execute(_QUESTIONS.where(*conditions)).mappings()]

@@ -168,6 +168,12 @@ def verify(backup: Path) -> None:
     is_current(version, str(backup))
 
 
+#: A learned memory that went to a shared database leaves the history of its edits here.
+_HOLDS = (
+    "SELECT 1 FROM memories WHERE id = :id UNION SELECT 1 FROM history WHERE memory = :id AND changes != '{}'"
+)
+
+
 def holds(backup: Path, ids: list[str]) -> bool:
     """Whether the backup's store holds any of these memories. One that cannot be read counts as holding them."""
     try:
@@ -176,7 +182,7 @@ def holds(backup: Path, ids: list[str]) -> bool:
             with unpacked(backup.parent.parent, backup) as folder:
                 return holds(folder / LEARNED_HERE.file, ids)
         with closing(connect(backup, "ro")) as connection:
-            found = (connection.execute("SELECT 1 FROM memories WHERE id = ?", [i]).fetchone() for i in ids)
+            found = (connection.execute(_HOLDS, {"id": key}).fetchone() for key in ids)
             return names is None or (MEMORIES.file in names and any(found))
     except (sqlite.Error, BadFile):
         return True

@@ -33,9 +33,16 @@ function sendOnlyIfAnswered(form) {
 }
 
 function move(step) {
-  const rows = [...document.querySelectorAll("a.row")];
-  rows[Math.max(rows.indexOf(document.activeElement) + step, 0)]?.focus();
+  const rows = [...document.querySelectorAll("a.row, [data-row]")];
+  const row = rows[Math.max(rows.findIndex((each) => each.contains(document.activeElement)) + step, 0)];
+  row?.focus({ preventScroll: true });
+  row?.scrollIntoView({ block: "nearest" });
 }
+
+// By the second click of a double click, the answer may have put another button under the pointer.
+addEventListener("click", (event) => {
+  if (event.detail > 1 && event.target.closest("form[method=post] button")) event.preventDefault();
+}, { capture: true });
 
 addEventListener("DOMContentLoaded", () => {
   const search = document.querySelector("#search");
@@ -57,7 +64,7 @@ addEventListener("DOMContentLoaded", () => {
       if (key === "Escape") target.blur();
       if (key !== "ArrowDown" || target.type !== "search") return;
     }
-    const inList = target.matches("a.row, [type=search]");
+    const inList = target.matches("a.row, [data-row], [type=search]");
     const link = [...document.querySelectorAll("[data-key]")].find((each) => each.dataset.key === key);
     if (key === "j" || (inList && key === "ArrowDown")) move(1);
     else if (key === "k" || (inList && key === "ArrowUp")) move(-1);
