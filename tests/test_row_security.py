@@ -6,6 +6,7 @@ from types import SimpleNamespace
 import psycopg
 import pytest
 from support.harness import REPOSITORY
+from support.judge import item, learn
 from support.postgres_server import PASSWORD
 from support.stores import BACK_TO_0009, WITHOUT_ROW_SECURITY
 
@@ -51,6 +52,20 @@ def is_whole(alice):
     return (
         "Never deploy the quokka" in briefing and "Feed the quokka" in briefing and alice.json("doctor")["ok"]
     )
+
+
+def test_a_member_answers_and_undoes_under_row_security(team):
+    alice = team.alice
+    learn(alice, item("Run the tests with bun.", "we use bun here, not npm"))
+    alice.write(".memory/rule.md", "---\nforbid_commands: [npm]\n---\nNo npm.\n")
+    before = [each["id"] for each in alice.json("review")["items"]]
+    answers = zip(before, ("decline", "both", "share"), strict=True)
+    runs = [alice.json("review", key, choice)["run"] for key, choice in answers]
+    assert "quokka" not in team.bob.cli("history").out and "bun" in team.bob.cli("history").out
+    for run in runs:
+        alice.cli("undo", run)
+    assert [each["id"] for each in alice.json("review")["items"]] == before
+    assert "bun" not in team.bob.cli("history").out + team.bob.cli("list", "--all").out
 
 
 def test_sql_neither_reads_nor_changes_another_persons_rows(team, postgres):

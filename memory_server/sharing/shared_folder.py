@@ -40,8 +40,12 @@ def path_of(root: Path, name: str) -> Path:
 def read_all(root: Path) -> dict[str, Record | BadFile]:
     """Each shared file's record, or the error in it, by its name without .md."""
     folder = root / SHARED_FOLDER
-    if folder.is_symlink() or not folder.is_dir():
+    if not folder.is_dir():
         return {}
+    if folder.is_symlink():
+        return {
+            SHARED_FOLDER: BadFile(folder, "it is a symlink, which is not followed. Make it a plain folder.")
+        }
     found: dict[str, Record | BadFile] = {}
     for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
         if entry.name.endswith(".md") and entry.name.lower() != "readme.md":

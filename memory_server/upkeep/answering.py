@@ -83,9 +83,10 @@ def _keep_both(core: Core, item: Item) -> None:
     for memory in item.memories:
         if memory.is_learned:
             accepting.accept(core, memory.id)
-    for each in core.stores:  # A question about a learned memory was asked in that one's store.
+    # A question about a learned memory was asked in that one's store. A copy that this adds goes with the answer.
+    for each in core.stores:
         with each.write() as tx:
-            tx.reviews.answer(item.question, "both", core.run)
+            tx.reviews.answer(replace(item.question, asked_in=None), "both", core.run)
 
 
 def _keep_one(core: Core, winner: Memory, loser: Memory) -> list[str]:

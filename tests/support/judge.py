@@ -5,6 +5,7 @@ import os
 import shlex
 import sys
 import time
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 
@@ -33,6 +34,17 @@ class Judge:
     @property
     def prompts(self):
         return [call["prompt"] for call in self.calls]
+
+
+def learn(box, *items):
+    """Have these items learned from one conversation, in which the user says each quotation. Gives their ids."""
+    from support.past import transcript  # The judge runs this file with no packages.
+
+    words = [each for said in items for each in (f"One more thing: {said['quote']}.", "Noted.")]
+    transcript(box, "taught", *words, start=datetime.now(UTC) - timedelta(days=9))
+    box.cli("learn")
+    Judge(box).replies(*items)
+    return [memory["id"] for memory in box.json("distill")["learned"]]
 
 
 def main(folder):
