@@ -153,6 +153,19 @@ def test_an_acceptance_is_undone_whole_or_not_at_all(store):
     assert "Accept or share the memory again" in store.cli("undo", undoing, fails=True).err
 
 
+def test_an_acceptance_is_undone_though_the_file_has_moved_on(store):
+    shared(store)
+    first = answer(store, "accept")
+    store.write(".memory/rule.md", CHANGED)
+    second = answer(store, "accept")
+    store.write(".memory/rule.md", CHANGED.replace("ask: true", "ask: true\nsalience: 0.5"))
+    assert verdicts(store)[:2] == [None, "ask"]
+    store.cli("undo", second)
+    assert verdicts(store)[:2] == ["deny", None] and the_item(store)["accepted"]
+    store.cli("undo", first)
+    assert verdicts(store)[:2] == [None, None] and not the_item(store)["accepted"]
+
+
 def test_an_edit_that_accepts_and_a_sharing_are_undone_too(store):
     key = learned(store)
     before = state(store)
@@ -258,9 +271,10 @@ def test_review_names_a_shared_file_that_cannot_be_read(box):
 
 def test_an_upkeep_that_only_asks_is_a_run_until_its_question_is_settled(store):
     store.load({"text": f"{word} squash commits."} for word in ("Always", "Never"))
-    run = store.json("upkeep")["run"]
-    assert store.json("history")["runs"][0]["actions"] == {"queued": 1}
-    assert f"(run {run}): 1 question withdrawn" in " ".join(store.cli("undo").out.split())
+    store.cli("upkeep")
+    run = store.json("history")["runs"][0]
+    assert (run["kind"], run["actions"]) == ("upkeep", {"queued": 1})
+    assert f"(run {run['id']}): 1 question withdrawn" in " ".join(store.cli("undo").out.split())
     assert store.json("review")["items"] == [] and store.json("history")["runs"][0]["undone_at"]
     store.cli("upkeep")
     answer(store, "newer")

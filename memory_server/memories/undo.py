@@ -171,6 +171,11 @@ def _wrote_file(change: Change) -> bool:
     return change.action == "shared" and change.changes.get("shared", [True])[0] is None
 
 
+def _only_synced(made: Sequence[Change]) -> bool:
+    """Whether these changes only took in the version of a shared file that the user accepted."""
+    return all(change.action in ("synced", ANSWERED) for change in made)
+
+
 def _why_consent_stands(core: Core, key: str, made: Sequence[Change]) -> str | None:
     """Taking back a part would leave, for example, a guard or a shared file on a memory that is not accepted."""
     place = core.checkout.place if core.checkout else None
@@ -178,7 +183,10 @@ def _why_consent_stands(core: Core, key: str, made: Sequence[Change]) -> str | N
         for change in (each for each in made if each.action != ANSWERED):
             if (memory := tx.memories.get([change.memory]).get(change.memory)) is None:
                 continue
-            if _changed_on_purpose(tx, memory, _changes_after(tx, memory, key)):
+            later = _changes_after(tx, memory, key)
+            if _only_synced(made):
+                later = [each for each in later if each.action != "synced"]
+            if _changed_on_purpose(tx, memory, later):
                 return (
                     f"Nothing was undone, because [{memory.id}] has changed since. "
                     f"Undo that first; `memserver show {memory.id}` has its history."
@@ -255,9 +263,15 @@ class _Reverter:
             return
         if made[0].action in CREATIONS and current.status_code == "undone":
             return
-        if _put_in_force(made) and _changed_on_purpose(
-            tx, current, _changes_after(tx, current, self.result.run)
-        ):
+        later = _changes_after(tx, current, self.result.run)
+        if _only_synced(made) and _changed_on_purpose(tx, current, later):
+            # The row follows a later file by now. Without the answer, this checkout's view takes the powers away.
+            noted = Change(
+                **vars(self.cause), memory=current.id, action="undone", reason=f"run {self.result.run}"
+            )
+            tx.history.add([(self.core.space_of(current), noted)])
+            return
+        if _put_in_force(made) and _changed_on_purpose(tx, current, later):
             self.result.kept.append(current.id)
             if current.status != "archived":
                 self._staying.add(current.id)

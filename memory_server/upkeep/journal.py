@@ -36,6 +36,7 @@ class Step:
 
 @dataclass
 class Report:
+    #: None if no memory changed, which is how a script tells. The history also lists a run that only asked.
     run: str | None = None
     dry_run: bool = False
     #: Why nothing was done.
@@ -84,7 +85,8 @@ class Journal:
             )
             tx.history.add([(space, queued)])
         tx.history.add_run(Run(id=self.cause.run, kind="upkeep", at=self.cause.at, author=self.cause.author))
-        self.report.run = self.cause.run
+        if step.changes:
+            self.report.run = self.cause.run
         self._count(space, step)
 
     def _count(self, space: str, step: Step) -> None:

@@ -24,11 +24,13 @@ _GUARD = ("forbid_commands", "forbid_paths", "ask")
 def queue(request: PageRequest, status: int = 200, problem: str = "") -> Response:
     """The page of the queue that holds the item to `focus`, which is named by its id or by one of its memories'."""
     caller, items = request.caller, maintenance.queue(request.caller)
-    wanted = request["id"] or request["focus"]
-    places = (
-        n for n, item in enumerate(items) if wanted in (item.question.id, *(m.id for m in item.memories))
-    )
-    place = next(places, min(request.number("offset"), max(len(items) - 1, 0)))
+    places = {
+        key: n for n, item in enumerate(items) for key in (item.question.id, *(m.id for m in item.memories))
+    }
+    wanted = [
+        places[key] for key in (request["id"], *request.http.query_params.getlist("focus")) if key in places
+    ]
+    place = wanted[0] if wanted else min(request.number("offset"), max(len(items) - 1, 0))
     offset = place - place % _ITEMS
     shown = items[offset : offset + _ITEMS]
     quoted = quotations(caller, [memory for item in shown for memory in item.memories])
@@ -72,7 +74,7 @@ def answer(request: PageRequest) -> Response:
         again = " Send it again to write your version." * (isinstance(error, EditConflict) and "text" in form)
         return queue(request, status_of(error), with_labels(describe(error)) + again)
     notes = done.notices if done.run else ["Nothing was changed."]
-    return request.go("/review", focus=[key if choice == "edit" else following], note=notes)
+    return request.go("/review", focus=[key, following], note=notes)
 
 
 def _edits(request: PageRequest) -> dict[str, Any]:

@@ -13,6 +13,7 @@ function focusOn(item) {
 
 function focusInside(panel) {
   const field = panel.querySelector("textarea");
+  panel.closest(".item").scrollIntoView({ block: "nearest" });
   field.focus();
   field.setSelectionRange(field.value.length, field.value.length);
 }
@@ -41,7 +42,7 @@ async function send(form, button) {
   carryOverTyping(page, form);
   for (const id of ["#progress", "#queue"]) document.querySelector(id).replaceWith(page.querySelector(id));
   scrollTo(0, position);
-  if (response.redirected) history.replaceState(null, "", response.url);
+  history.replaceState(null, "", response.redirected ? response.url : location.href);
   if (next) focusOn(next);
   const refused = !response.ok && next?.querySelector("details[open]");
   if (refused) {
