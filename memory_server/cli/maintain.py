@@ -49,9 +49,8 @@ def undo(run: Run = None, project: Project = None, as_json: Json = False) -> Non
     """Revert the latest upkeep or import, or a named run."""
     caller = open_caller(project)
     done = history.undo(caller, run)
-    lines = [
-        f"Undid the {done.kind} of {minute(done.at)} (run {done.run}): {plural(len(done.reverted), 'memory')} reverted."
-    ]
+    which = f"the {'answer' if done.kind == 'review' else done.kind} of {minute(done.at)} (run {done.run})"
+    lines = [f"Undid {which}: {history.outcome(done)}." if done.has_changed else history.NOTHING_UNDONE]
     if done.kept:
         lines.append(f"Later changes to {plural(len(done.kept), 'memory')} were kept:")
         lines += [pointer(memory, caller.now()) for memory in history.kept_memories(caller, done)]
