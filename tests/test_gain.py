@@ -7,7 +7,7 @@ import pytest
 from support.conversation import compact, say
 from support.harness import ids_in
 from support.judge import Judge, item
-from support.page import page_of, texts_of, view
+from support.page import open_tab, page_of, texts_of, view
 from support.past import called, hooks_in_process, rows_of, said, save_transcript, transcript
 
 from memory_server.memory import tokens
@@ -84,6 +84,26 @@ def test_each_figure_leads_to_its_moments_and_each_moment_to_its_conversation(bo
             path, _, anchor = page.select_one(".moment .step")["href"].partition("#")
             assert expected[:2][-1] in view(address, path).find(id=anchor).text
         assert len(view(address, links["3 stored by you or your agent"]).select("a.row")) == 3
+
+
+@pytest.mark.full
+def test_not_useful_is_pressed_and_taken_back_in_a_dark_and_narrow_window(box, browser):
+    a_day_of_work(box)
+    phone = {"color_scheme": "dark", "viewport": {"width": 375, "height": 700}}
+    with page_of(box) as address, browser.new_context(**phone) as context:
+        for path in ("/moments/tokens", "/conversations", "/conversations/s1", "/muted", "/"):
+            page = open_tab(context, address, path)
+            assert page.evaluate("document.documentElement.scrollWidth") == 375, path
+        assert page.evaluate("getComputedStyle(document.body).backgroundColor") == "rgb(17, 19, 24)"
+        page.get_by_role("link", name="1 error got a fix").click()
+        page.get_by_role("button", name="Not useful").dblclick()
+        page.get_by_text("Take back").wait_for()
+        assert "/moments/fixes_offered" in page.url and fail(box, session="s2") == ""
+        page.get_by_role("link", name="This week").click()
+        page.get_by_role("link", name="1 muted as not useful").click()
+        page.get_by_text("Take back").click()
+        page.get_by_text("Nothing is muted").wait_for()
+    assert "Run bun itself." in fail(box, session="s3")
 
 
 def test_the_command_after_a_fix_is_that_agents_own(box):

@@ -119,6 +119,23 @@ def test_turning_it_on_moves_both_pasts_into_one_that_only_this_login_reads(team
     assert laptop.json("upkeep")["problems"] == [] and desk.json("list", "--past") == []
 
 
+def test_an_acceptance_from_before_the_move_can_be_undone_and_leaves_no_wording_behind(team):
+    box = team.laptop
+    hold_one_transcript(box)
+    Judge(box).replies(BUN)
+    box.cli("distill")
+    (learned,) = box.json("list")
+    box.cli("edit", learned["id"], "--text", "Prefer the numbat runner.")
+    run = box.json("review", box.json("review")["items"][0]["id"], "accept")["run"]
+    box.set(past_in_database=True)
+    assert box.json("stats")["week"]["learned"] == 1
+    assert b"numbat" not in (box.home / "learned.db").read_bytes()
+    box.cli("undo", run)
+    assert [item["kind"] for item in box.json("review")["items"]] == ["learned"] and team.bob.json(
+        "list"
+    ) == []
+
+
 def test_a_transcript_on_both_machines_is_distilled_once_though_both_try(team):
     desk, laptop = team.desk, team.laptop
     judges = [Judge(box) for box in (desk, laptop)]

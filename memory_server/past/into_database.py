@@ -142,10 +142,15 @@ def _erase_untouched_twins(tx: Transaction, touched: list[Memory]) -> None:
 def _move_learned(source: Store, core: Core, merged: carrying.Merged) -> None:
     """Move the memories with their history, but for those that another machine has learned too, accepted or purged."""
     with source.write() as here:
-        spaces = sorted({partition.space for partition in here.search.partitions()})
-        memories = list(here.memories.each(spaces))
-        ids = [memory.id for memory in memories]
         with core.store.read() as shared:
+            spaces = sorted({*core.all_spaces(shared), *(each.space for each in here.search.partitions())})
+            memories = list(here.memories.each(spaces))
+            ids = [memory.id for memory in memories]
+            # An accepted memory has left its earlier history here, and a typed rule the answer to it.
+            history = [(space, change) for space in spaces for change in here.history.everything([space])]
+            questions = here.reviews.in_spaces(spaces, answered=None)
+            with_history = {change.memory for _, change in history}
+            answered = {*shared.memories.get(with_history), *(q.id for q in questions if q.kind == "typed")}
             left_out = set(shared.memories.get(ids))
             left_out |= shared.tombstones.purged((m.project or "", m.id, [m.text]) for m in memories)
             writers = [member.writer for member in shared.projects.members()]
@@ -162,15 +167,21 @@ def _move_learned(source: Store, core: Core, merged: carrying.Merged) -> None:
             left_out |= {m.id for m in memories if (m.project, fingerprint(m.text)) in known}
             new = {m.id: _relinked(m, merged) for m in memories if m.id not in left_out}
             tx.memories.add(list(new.values()), core.cause(), None)
-            tx.history.add((new[c.memory].project or "", c) for c in here.history.of_memories(new))
+            known_runs = {change.run for change in tx.history.of_memories(answered)}
+            tx.history.add(
+                (space, change)
+                for space, change in history
+                if change.memory in new or (change.memory in answered and change.run not in known_runs)
+            )
             for run in here.history.runs(spaces):
                 tx.history.add_run(run)
-            tx.reviews.ask(q for q in here.reviews.in_spaces(spaces, answered=None) if q.first in new)
+            tx.reviews.ask(q for q in questions if q.first in new or q.kind == "typed")
             for writer in writers:
                 tx.projects.set_writer(new.keys() & here.projects.written_in(writer), writer)
             tx.days.add((space, day) for space in spaces for day in here.days.of(space))
             tx.tombstones.add_digests(here.tombstones.digests())
         here.memories.erase(ids)
+        here.history.erase(list(with_history))
         here.reviews.erase(ids)
         here.index.compact()
     source.database.scrub()

@@ -9,7 +9,7 @@ from memory_server.memory import KINDS, STATUSES
 from memory_server.operations.admin import maintenance
 from memory_server.operations.memories import browsing, writing
 from memory_server.operations.memories.quotations import quotations
-from memory_server.operations.past import episodes
+from memory_server.operations.past import episodes, muting
 from memory_server.web import memory_form
 from memory_server.web.memory_history import in_order, told
 from memory_server.web.page_request import PageRequest
@@ -54,6 +54,7 @@ def memory(request: PageRequest) -> Response:
         rivals=rivals,
         chain=chain,
         told=told,
+        muted=muting.muted_ids(request.caller),
     )
 
 

@@ -115,14 +115,15 @@ def moments(caller: Caller, figures: list[str], limit: int, offset: int = 0) -> 
 
 def new_memories(caller: Caller, days: int | None = None) -> dict[str, list[Memory]]:
     """By their figure, the memories that this user's work has added, the latest first. Imports are left out."""
-    found = dict[str, Memory]()
-    for core in caller.core.stores:
+    ids, found, since = list[str](), dict[str, Memory](), stamp(_start(caller, days))
+    # Beside a shared database, an accepted memory is there, and the record of its learning is here.
+    for core in caller.core.stores[::-1]:
         with core.read() as tx:
-            ids = tx.history.created_since(core.spaces, stamp(_start(caller, days)), core.author)
-            stored = tx.memories.get(ids)
-            found |= {m.id: m for m in with_salience(core, tx, (stored[key] for key in ids if key in stored))}
+            ids += tx.history.created_since(core.spaces, since, core.author)
+            found |= {memory.id: memory for memory in with_salience(core, tx, tx.memories.get(ids).values())}
+    new = (found[key] for key in dict.fromkeys(ids) if key in found)
     # One that was replaced counts as its successor. One that the user forgot was learned all the same.
-    kept = [m for m in found.values() if m.status == "active" or m.status_code == "forgotten"]
+    kept = [m for m in new if m.status == "active" or m.status_code == "forgotten"]
     learned = [memory for memory in kept if memory.is_learned or was_accepted(memory)]
     return {
         "learned": learned,
