@@ -97,7 +97,7 @@ def test_cursor_is_answered_as_cursor_through_any_hook_and_a_denial_counts_once(
     # A slow machine may take the second delivery for a new event, so these two are made without a process.
     for _ in range(2):
         assert "deny" in box.hook("preToolUse", session="twice", tool_use_id="b", **NPM)
-    assert [record["kind"] for record in box.json("conversations", "twice")["records"]] == ["denial"]
+    assert [record["kind"] for record in box.json("conversations", "twice")["records"]] == ["call", "denial"]
 
 
 def test_a_cut_off_event_of_cursor_gets_json(box):

@@ -59,7 +59,8 @@ def test_every_page_shows_text_as_text(store):
     store.add("Elsewhere.", cwd=(other := store.repository("other")))
     with page_of(store) as address:
         for path in (
-            "/",
+            "/moments/remembered",
+            "/moments/tokens",
             "/memories",
             "/memories?q=oner&tag=<b>",
             f"/memory/{key}",

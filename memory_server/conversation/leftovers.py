@@ -96,7 +96,8 @@ def _record_decision(conversation: Recording, decision: Decision) -> None:
         view.shown += [rule for rule in decision.rules if rule not in view.shown]
     moment = new_id()
     if decision.command:
-        conversation.add(decision.at, "call", decision.occasion, f"`{decision.command}`", moment=moment)
+        call = f"`{decision.command}`"
+        conversation.add(decision.at, "call", decision.occasion, call, moment=moment, rules=decision.rules)
     conversation.add(decision.at, decision.kind, decision.occasion, decision.text, moment=moment)
     conversation.save(state.dump())
     conversation.mark_active(decision.at, decision.client, decision.writer)

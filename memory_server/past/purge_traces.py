@@ -67,6 +67,7 @@ class Eraser:
                     is_left = any(map(is_distinct, self._quotes[True].held_by(text or turn.text)))
                     traces.records_elsewhere += turn.records * is_left
         with past.write(durable=True) as tx:
+            tx.conversations.erase_calls_stopped_by(self._ids)
             for turn in list(tx.conversations.texts(last_seq, holding)):
                 if (text := self._cleaned(turn)) is not None:
                     _rewrite(tx, turn, text)

@@ -71,7 +71,7 @@ class Record:
     #: The bytes of the text as it was said. A purge may shorten the text later, and leaves this. 0 until it is stored.
     size: int = 0
     #: Under `restored`, `fixes` and `quoted`, the ids that the text gives in that role. Under `moment`, a key that a
-    #: denial or a fix shares with the records of its commands.
+    #: denial or a fix shares with the records of its commands. Under `rules`, those that stopped a command.
     about: dict[str, Any] = field(default_factory=dict)
     #: 0 until it is stored.
     seq: int = 0
@@ -275,6 +275,12 @@ class Conversations(Queries):
             other.conversation == conversation, other.occasion != BEFORE_FORK
         )
         self._delete_records((records.c.conversation == conversation) | records.c.turn.in_(said_in_it))
+
+    def erase_calls_stopped_by(self, rules: set[str]) -> None:
+        """Delete the records of the commands that one of these rules stopped, since they spell out its pattern."""
+        calls = self._execute(sa.select(records.c.seq, records.c.about).where(records.c.kind == "call"))
+        seqs = [seq for seq, about in calls if rules.intersection(about.get("rules", ()))]
+        self._delete_records(self._among(records.c.seq, seqs))
 
     def erase_idle(self, since: str) -> int:
         """Delete the conversations that were last active before this time, with their records. Returns how many."""
