@@ -162,10 +162,10 @@ def hundred_thousand():
             host, token = ui.stdout.readline().strip().split("/?")
             pages = [
                 lambda _, p=p: build_opener(ProxyHandler({})).open(f"{host}/{p}{token}").read()
-                for p in ("?", "?q=socket+tim&", "trends?")
+                for p in ("memories?", "memories?q=socket+tim&")
             ]
             yield (
-                "Page at 100,000, ms: list; search; trends",
+                "Page at 100,000, ms: list; search",
                 "; ".join(f"{ms:.0f}" for ms in in_turns(pages, range(5))),
             )
         finally:

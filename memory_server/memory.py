@@ -107,6 +107,8 @@ class Memory:
     conflicts: tuple[str, ...] = field(default=(), compare=False)
     #: Its words came through .memory/, and this user has neither written nor accepted them. It refuses nothing.
     from_repository: bool = field(default=False, compare=False)
+    #: The user has called it not useful. Only what a person looks at has this filled in.
+    muted: bool = field(default=False, compare=False)
 
     @property
     def guards(self) -> bool:
@@ -203,4 +205,9 @@ def size(text: str) -> int:
 
 def tokens(text: str) -> int:
     """An estimate of the tokens in a text, from its size."""
-    return -(-size(text) // BYTES_PER_TOKEN)
+    return tokens_in(size(text))
+
+
+def tokens_in(byte_count: int) -> int:
+    """The same, for a text of this size."""
+    return -(-byte_count // BYTES_PER_TOKEN)

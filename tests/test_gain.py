@@ -44,7 +44,8 @@ def a_day_of_work(box):
 def test_stats_counts_what_was_observed_and_all_that_it_cost(store):
     assert counted(store) == {"days": 7}
     told, judge = a_day_of_work(store), Judge(store)
-    store.hook("PostToolUse", tool_name="mcp__memory__recall", tool_input={}, tool_response="x" * 400)
+    for tool in ("mcp__memory-server__recall", "mcp__linter__check"):
+        store.hook("PostToolUse", tool_name=tool, tool_input={}, tool_response="x" * 400)
     judge.replies(item("Invoices have whole cents.", BECAUSE, "decision"))
     store.cli("distill")
     week = counted(store)
@@ -133,6 +134,32 @@ def test_a_stopped_call_keeps_no_private_word(box):
     say(box, "<private>The package is called plumtree-orchard.</private> Install it.")
     assert box.bash("PreToolUse", "npm install plumtree-orchard")[0] == "deny"
     assert counted(box)["calls_stopped"] == 1 and b"plumtree" not in box.stored_bytes()
+
+
+def test_nor_does_the_first_call_of_a_fork(box):
+    box.add("Use pnpm.", "--forbid-command", "npm install")
+    fork = {"session": "fork", "transcript_path": str(box.folder / "not-yet-written.jsonl")}
+    box.hook("SessionStart", source="fork", **fork)
+    assert box.bash("PreToolUse", "npm install plumtree-orchard", **fork)[0] == "deny"
+    assert counted(box)["calls_stopped"] == 1 and b"plumtree" not in box.stored_bytes()
+
+
+def test_a_command_after_a_new_prompt_does_not_count_for_the_fix(box):
+    known_failure(box)
+    assert fail(box)
+    say(box, "Never mind. Start on the manual.")
+    box.bash("PostToolUse", "mkdir docs")
+    assert counted(box)["fixes_untried"] == 1
+
+
+def test_a_muted_rule_is_marked_and_silences_no_other(store):
+    store.cli("mute", key := store.add("Never push to main.", "-k", "constraint"))
+    assert "muted" in store.cli("list").out and "muted" in store.cli("show", key).out
+    repeat = store.cli("remember", "Never push to main.", "-k", "constraint")
+    assert f"mute {key} --undo" in repeat.out + repeat.err
+    other = store.add("never push to main", "-k", "constraint")
+    store.cli("upkeep")
+    assert other in store.cli("briefing").out
 
 
 def test_erasing_a_conversation_leaves_the_costs_of_others(box):

@@ -30,11 +30,11 @@ def test_lists_are_split_and_a_rule_is_pinned_as_on_the_command_line(box, visit)
     assert box.bash("PreToolUse", "git reset --hard")[0] == "deny"
 
 
-def test_trends_finds_the_one_note_that_fades_among_imported_ones(box, visit):
+def test_the_one_note_that_fades_is_found_among_imported_ones(box, visit):
     box.write("CLAUDE.md", "".join(f"- Module {n} is about topic {n}.\n" for n in range(130)))
     box.cli("import", ".")
     box.add("My own note.", "--salience", "0.5")
-    assert visit("/trends").locator("a.row .text").all_inner_texts() == ["My own note."]
+    assert visit("/fading").locator("a.row .text").all_inner_texts() == ["My own note."]
 
 
 def test_review_says_beforehand_which_choice_ends_a_guard(box, visit):
@@ -137,7 +137,7 @@ def test_on_a_phone_no_figure_breaks_and_no_page_scrolls_sideways(box, visit):
     page.on("console", lambda message: errors.append(message.text))
     page.set_viewport_size({"width": 375, "height": 700})
     address = page.url
-    for path in ("/", f"/memory/{key}", f"/memory/{key}/edit", "/runs", "/trends", "/audit"):
+    for path in ("/", f"/memory/{key}", f"/memory/{key}/edit", "/runs", "/fading", "/audit"):
         page.goto(address.replace("/?", f"{path}?"))
         assert page.evaluate("document.documentElement.scrollWidth") == 375, path
     figures = page.locator(".tiles b")

@@ -143,6 +143,18 @@ def test_the_day_on_which_the_clocks_go_back_has_25_hours():
     assert read.until - read.since == 25 * 3600
 
 
+def test_a_file_or_a_period_may_be_the_subject(past):
+    questions = {
+        "shim": "Why must csv.py never import the lodash shim?",
+        "report": "Why is the report for last month empty?",
+    }
+    for name, question in questions.items():
+        talk(past, name, "2024-10-01 10:00", question)
+    past.cli("learn")
+    for name, question in questions.items():
+        assert found(past, question) == [name]
+
+
 def test_a_date_narrows_to_the_users_day_and_says_so(past):
     assert found(past, "export 2024-12-22") == ["pdf"]
     assert found(past, "2024-12-22") == ["footer", "pdf"]

@@ -46,7 +46,7 @@ def test_every_route_needs_the_token_the_host_and_the_origin(box):
                 {"Origin": "null"},
             ):
                 assert fetch(address, method, path, **wrong)[0] == 403, (route, wrong)
-        for path in ("/", "/memories", "/review", "/runs", "/trends", "/conversations", "/audit"):
+        for path in ("/", "/memories", "/review", "/runs", "/fading", "/conversations", "/audit"):
             assert 'class="empty"' in fetch(address, "GET", path)[1]
 
 
@@ -67,7 +67,7 @@ def test_every_page_shows_text_as_text(store):
             f"/memory/{key}/edit",
             "/review",
             "/runs",
-            "/trends",
+            "/fading",
             "/conversations/s1",
         ):
             status, html = fetch(address, "GET", path)

@@ -26,6 +26,7 @@ _MARKS = {
     "guard": "g",
     "asks": "a",
     "limited": "l",
+    "muted": "m",
     "global": "G",
     "shared": "s",
     "repository": "r",
@@ -40,6 +41,7 @@ _MARKS = {
 _INTERNAL = ("handoff", "refers_to", "origin", "status_code")
 #: On a terminal these are in the heading or the body, or say nothing to a person.
 _NOT_LISTED = (
+    "muted",
     "id",
     "kind",
     "text",
@@ -130,6 +132,7 @@ def print_memory(shown: "Shown", sources: Sequence[Excerpt], now: datetime) -> N
     values = memory.to_json() | {
         "conflicts": list(memory.conflicts),
         "from_repository": memory.from_repository,
+        "muted": memory.muted,
         "quote": quotation(memory),
     }
     values = {name: value for name, value in values.items() if value and name not in _INTERNAL}

@@ -1,5 +1,6 @@
-"""Commands that overrule the guard and the hooks: `allow`, `pause` and `resume`."""
+"""Commands that overrule the guard and the hooks: `allow`, `pause`, `resume` and `mute`."""
 
+from dataclasses import asdict
 from typing import Annotated
 
 import typer
@@ -11,12 +12,13 @@ from memory_server.episode import iso_time
 from memory_server.errors import InvalidInput
 from memory_server.memory import stamp
 from memory_server.operations.admin import allowing
-from memory_server.operations.past import pausing
+from memory_server.operations.past import muting, pausing
 from memory_server.text.escape import one_line
 from memory_server.text.times import minute
 
 commands = typer.Typer()
 
+_TEXT_WIDTH = 100
 Everywhere = Annotated[bool, option("--all", help="Every project, and not just this one.")]
 
 
@@ -78,3 +80,41 @@ def resume(everywhere: Everywhere = False, project: Project = None, as_json: Jso
     still = pausing.current_pause(caller)
     text = "Resumed. What was said during the pause is never learned." if ended else "Nothing was paused."
     output.result(as_json, {"resumed": ended, "paused": bool(still)}, str(still or text))
+
+
+@commands.command(rich_help_panel=Group.OVERRULE, epilog=examples("mute k3f9", "mute k3f9 --undo", "mute"))
+def mute(
+    keys: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="ID", help="A memory or an episode. With none, list the muted."),
+    ] = None,
+    undo: Annotated[bool, option("--undo", help="Let it arrive again.")] = False,
+    project: Project = None,
+    as_json: Json = False,
+) -> None:
+    """Keep what was not useful from arriving unasked."""
+    caller = open_caller(project)
+    if undo and not keys:
+        raise InvalidInput("Give the id that may arrive again. `memserver mute` lists the muted ones.")
+    if not keys:
+        found = muting.muted(caller)
+        if as_json or not found:
+            output.result(
+                as_json, [asdict(item) | {"muted_at": at} for item, at in found], "Nothing is muted."
+            )
+        else:
+            rows = [
+                (each.id, output.when(at, caller.now()), each.kind, one_line(each.text, _TEXT_WIDTH))
+                for each, at in found
+            ]
+            output.table(["ID", output.when_header(), "KIND", "TEXT"], rows)
+        return
+    items = muting.set_muted(caller, keys, wanted=not undo)
+    verdict = "May arrive again" if undo else "Muted"
+    lines = "\n".join(f"[{item.id}] {verdict}: {one_line(item.text, _TEXT_WIDTH)}" for item in items)
+    output.result(as_json, {"ids": [item.id for item in items], "muted": not undo}, lines)
+    if not undo:
+        output.notes(f"The guard of [{item.id}] stays on." for item in items if item.guards)
+        output.tell(
+            f"`recall` still finds it. To take this back: memserver mute {' '.join(i.id for i in items)} --undo"
+        )

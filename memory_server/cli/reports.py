@@ -10,7 +10,7 @@ from memory_server.cli.memory_views import line_of
 from memory_server.cli.opening import open_app, open_caller
 from memory_server.cli.options import Group, Json, Project, Run, examples, option
 from memory_server.errors import NotFound
-from memory_server.memory import BYTES_PER_TOKEN
+from memory_server.memory import tokens_in
 from memory_server.operations.admin.overview import Overview, overview
 from memory_server.operations.memories.history import changes, one_run, runs
 from memory_server.operations.past.conversations import conversation_records, recorded_conversations
@@ -165,7 +165,7 @@ def conversations(
                 (
                     c.id[:8],
                     output.when(c.at, now),
-                    -(-c.bytes // BYTES_PER_TOKEN),
+                    tokens_in(c.bytes),
                     c.denials,
                     c.summaries,
                     c.opening,
@@ -183,7 +183,7 @@ def conversations(
         return
     for number, record in enumerate(records):
         moment = age(record.at, now) if output.on_terminal() else minute(record.at)
-        about = f"{record.kind} ({record.speaker}), {record.occasion}, {-(-record.size // BYTES_PER_TOKEN)} tokens"
+        about = f"{record.kind} ({record.speaker}), {record.occasion}, {tokens_in(record.size)} tokens"
         if number:
             output.say()
         output.prose(f"{moment} {about}", "bold")

@@ -1,4 +1,4 @@
-"""`stats`, which says what memory did this week, and `mute`, by which the user answers that something was not useful."""
+"""`stats`, which says what memory did this week."""
 
 from dataclasses import asdict
 from typing import Annotated
@@ -7,17 +7,14 @@ import typer
 
 from memory_server.cli import output
 from memory_server.cli.opening import open_caller
-from memory_server.cli.options import Group, Json, Project, examples, option
-from memory_server.errors import InvalidInput, StoreError
+from memory_server.cli.options import Group, Json, Project, option
+from memory_server.errors import StoreError
 from memory_server.operations.caller import across_projects
 from memory_server.operations.memories import browsing
-from memory_server.operations.past import muting
 from memory_server.operations.past.gain import Gain, gain
-from memory_server.text.escape import one_line, plural
+from memory_server.text.escape import plural
 
 commands = typer.Typer()
-
-_TEXT_WIDTH = 100
 
 
 @commands.command(rich_help_panel=Group.EVERYDAY)
@@ -77,41 +74,3 @@ def _rows(week: Gain) -> list[tuple[str, str]]:
         ("Restored", f"{plural(week.rules_restored, 'rule')} after compaction"),
         ("Cost", with_details(f"about {plural(week.all_tokens, 'token')}", *costs)),
     ]
-
-
-@commands.command(rich_help_panel=Group.OVERRULE, epilog=examples("mute k3f9", "mute k3f9 --undo", "mute"))
-def mute(
-    keys: Annotated[
-        list[str] | None,
-        typer.Argument(metavar="ID", help="A memory or an episode. With none, list the muted."),
-    ] = None,
-    undo: Annotated[bool, option("--undo", help="Let it arrive again.")] = False,
-    project: Project = None,
-    as_json: Json = False,
-) -> None:
-    """Keep what was not useful from arriving unasked."""
-    caller = open_caller(project)
-    if undo and not keys:
-        raise InvalidInput("Give the id that may arrive again. `memserver mute` lists the muted ones.")
-    if not keys:
-        found = muting.muted(caller)
-        if as_json or not found:
-            output.result(
-                as_json, [asdict(item) | {"muted_at": at} for item, at in found], "Nothing is muted."
-            )
-        else:
-            rows = [
-                (each.id, output.when(at, caller.now()), each.kind, one_line(each.text, _TEXT_WIDTH))
-                for each, at in found
-            ]
-            output.table(["ID", output.when_header(), "KIND", "TEXT"], rows)
-        return
-    items = muting.set_muted(caller, keys, wanted=not undo)
-    verdict = "May arrive again" if undo else "Muted"
-    lines = "\n".join(f"[{item.id}] {verdict}: {one_line(item.text, _TEXT_WIDTH)}" for item in items)
-    output.result(as_json, {"ids": [item.id for item in items], "muted": not undo}, lines)
-    if not undo:
-        output.notes(f"The guard of [{item.id}] stays on." for item in items if item.guards)
-        output.tell(
-            f"`recall` still finds it. To take this back: memserver mute {' '.join(i.id for i in items)} --undo"
-        )

@@ -222,7 +222,7 @@ def check(
     ] = None,
     paths: Paths = None,
     strict: Annotated[
-        bool, option("--strict", help="Exit with 1 if a guard, even a waiting one, forbids it.")
+        bool, option("--strict", help="Exit with 1 if any guard forbids it, or .memory/ is unreadable.")
     ] = False,
     project: Project = None,
     as_json: Json = False,

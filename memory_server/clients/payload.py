@@ -114,7 +114,10 @@ def read_common(
 
 def with_mcp_call(event: Event, payload: JsonObject, bare_name: str = "") -> Event:
     """The event, with its tool read as an MCP server's."""
-    bare_name = bare_name or text_in(payload, "tool_name").rpartition("__")[2].rpartition(":")[2]
+    name = text_in(payload, "tool_name")
+    bare_name = bare_name or name.rpartition("__")[2].rpartition(":")[2]
+    server = name.removesuffix(bare_name).removeprefix("MCP:").replace("_", "-")
+    event = replace(event, names_other_server=bool(server) and SERVER_NAME not in server)
     arguments = object_in(payload.get("tool_input"))
     event = replace(event, tool=bare_name, arguments=arguments, text=str(tool_response(payload)))
     # Their results have no common form, so other servers' tools are read only for the guard.

@@ -94,6 +94,8 @@ class Event:
     writes: list[Write] = field(default_factory=list)
     #: An MCP tool's bare name.
     tool: str = ""
+    #: The tool's full name holds a server's, and not ours.
+    names_other_server: bool = False
     #: That tool's arguments; or what a reply must hand back in changed form, such as a subagent's task.
     arguments: dict[str, Any] = field(default_factory=dict)
     #: What a tool's result holds of the conversation: questions and answers, or an accepted plan.

@@ -44,7 +44,7 @@ def follow_up(hook: HookContext) -> Answer:
         hook.conversation.finished.append(event.call)
     if not event.agent:
         hook.conversation.called()
-    if event.tool in _OUR_TOOLS:
+    if event.tool in _OUR_TOOLS and not event.names_other_server:
         hook.record("tool reply", f"The reply of `{event.tool}`.", size(event.text))
     if not event.failed:
         edited_files.after_edit(hook)

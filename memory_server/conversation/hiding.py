@@ -10,7 +10,7 @@ from pathlib import Path
 from memory_server.clients.protocol import Event
 from memory_server.clients.reading import reader_of
 from memory_server.errors import BadFile
-from memory_server.guard.notes import hidden_file
+from memory_server.guard.notes import TRANSCRIPT_READ, hidden_file
 from memory_server.past.transcripts import OutOfTime, new_hidden, note_hidden
 from memory_server.past.turns import ends_of
 from memory_server.settings import Settings
@@ -19,8 +19,6 @@ from memory_server.system.repository import read_small
 from memory_server.text.speech.hidden import Hidden
 from memory_server.text.speech.speakers import split_by_speaker
 
-#: Among a conversation's keys, this line says that its transcript has been read for earlier ones.
-_TRANSCRIPT_READ = "read"
 #: The last line that starts so lists the credentials that the agent has just asked for.
 _ASKED_FOR = "asked for"
 _READING_SECONDS = 0.5
@@ -36,9 +34,9 @@ def hidden_in(settings: Settings, event: Event) -> Hidden:
     hidden = new_hidden(event.conversation, settings, (line for line in saved if ":" in line))
     asked = next((line for line in reversed(saved) if line.startswith(_ASKED_FOR)), "")
     hidden.asked_for = asked_before = asked.split(",")[1:]
-    is_read = _TRANSCRIPT_READ in saved or _read_transcript(hidden, event)
+    is_read = TRANSCRIPT_READ in saved or _read_transcript(hidden, event)
     _note(hidden, event)
-    new = (hidden.keys | ({_TRANSCRIPT_READ} if is_read else set())).difference(saved)
+    new = (hidden.keys | ({TRANSCRIPT_READ} if is_read else set())).difference(saved)
     if hidden.asked_for != asked_before:
         new.add(",".join([_ASKED_FOR, *hidden.asked_for]))
     with suppress(OSError):

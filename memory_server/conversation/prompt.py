@@ -51,7 +51,9 @@ def _search(hook: HookContext, subject: str) -> tuple[list[Memory], list[Excerpt
 
 def _answer(hook: HookContext, matches: list[Memory], quotation: list[Excerpt], hint: bool) -> Answer:
     results = after_tool.note_endings(hook)
+    # What is run from now on follows the prompt, and no earlier error or fix.
     FixFinder(hook.conversation.waiting).give_up()
+    hook.conversation.offered_fixes.pop(hook.event.agent, None)
     if compaction.is_due_at_step(hook):
         return compaction.after_compaction(hook)
     hook.view.prompts += 1

@@ -18,7 +18,7 @@ from memory_server.render.budget import BudgetedText
 from memory_server.render.past import ABOUT_FILE, LAST_CONVERSATION, QUOTED, excerpts_text
 from memory_server.search.candidates import SearchQuery, keyword_query, prepare_query
 from memory_server.text.escape import one_line
-from memory_server.text.periods import period_in
+from memory_server.text.periods import searched_period
 from memory_server.text.speech.speakers import without_live_tags
 
 #: In bytes: the last conversation with its title; and by the number of episodes, those for a prompt and for a file.
@@ -64,14 +64,13 @@ def for_prompt(hook: HookContext, query: SearchQuery) -> list[Excerpt]:
 
 def _recent(hook: HookContext, core: Core, prompt: str) -> list[Excerpt]:
     """The latest episodes, for "what did we do yesterday?". Without a period, only as the conversation's first prompt."""
-    period = period_in(prompt, hook.now)
+    period = searched_period(prompt, hook.now)
     is_first_prompt = not (hook.conversation.calls or hook.view.prompts)
     is_opening_question = is_first_prompt and prompt.rstrip().endswith("?")
     if not (period or is_opening_question):
         return []
-    bounds = {"since": period[0].timestamp(), "until": period[1].timestamp()} if period else {}
     wanted = (
-        project_filter(core, **bounds)
+        project_filter(core, since=period.since, until=period.until)
         if period
         else project_filter(core, kinds=["conversation"], attended=True)
     )

@@ -112,6 +112,13 @@ def changing(settings: Settings, now: float) -> Iterator[State]:
         save_json(settings.home / FILE, asdict(state))
 
 
+def expire_calls(settings: Settings, now: float) -> None:
+    """Drop the calls that are older than `conversation_days`, as every change does."""
+    if last_saved(settings).calls:
+        with changing(settings, now):
+            pass
+
+
 def has_yes(settings: Settings) -> bool:
     """Whether the user wants it to run by itself. The setting `distill` decides, or else their answer to `install`."""
     return (last_saved(settings).on if settings.distill is None else settings.distill) is True

@@ -14,6 +14,8 @@ from memory_server.system.home import GUARD_FOLDER, GUARD_NOTES_FOLDER, HIDDEN_F
 from memory_server.system.repository import common_dir_of, git_dir_of, read_small
 
 _MAX_TOLD = 200
+#: Among the hashes of private words, this line says that the transcript has been read for earlier ones.
+TRANSCRIPT_READ = "read"
 
 
 def read_note(path: Path) -> dict[str, Any]:
@@ -113,9 +115,10 @@ def hidden_file(home: Path, conversation: str) -> Path:
     return home / HIDDEN_FOLDER / digest(conversation)
 
 
-def hides_words(home: Path, conversation: str) -> bool:
-    """Whether the conversation has private words or secrets, which its commands may repeat."""
-    return ":" in read_small(hidden_file(home, conversation))
+def may_hide_words(home: Path, conversation: str, *, has_transcript: bool) -> bool:
+    """Whether the conversation has private words or secrets, or a transcript that was not yet searched for them."""
+    lines = read_small(hidden_file(home, conversation)).splitlines()
+    return any(":" in line for line in lines) or (has_transcript and TRANSCRIPT_READ not in lines)
 
 
 def _unrecorded(home: Path) -> Path:

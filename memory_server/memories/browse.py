@@ -1,15 +1,15 @@
-"""Looking at the store without using it: lists, single memories, its growth, and what is about to fade."""
+"""Looking at the store without using it: lists, single memories, counts, and what is about to fade."""
 
 import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import accumulate
 from typing import Any
 
 from memory_server.core import Core
 from memory_server.memories.fading import fades, half_life, with_salience
 from memory_server.memories.limits import for_folders_of
+from memory_server.memories.muting import with_muting
 from memory_server.memories.questions import with_conflicts
 from memory_server.memory import KINDS, MIN_SALIENCE, STATUSES, Memory
 from memory_server.store import Transaction
@@ -62,7 +62,8 @@ def _listing(
     with core.read() as tx:
         wanted = build_filter(core, tx, **conditions)
         found = with_salience(core, tx, tx.memories.find(wanted, limit, offset))
-        return with_conflicts(core, tx, found), tx.memories.count(wanted)
+        found, total = with_conflicts(core, tx, found), tx.memories.count(wanted)
+    return with_muting(core, found), total
 
 
 def show(core: Core, key: str) -> Shown:
@@ -77,7 +78,8 @@ def show(core: Core, key: str) -> Shown:
             edge = [m for m in (*later, *earlier) if m.id not in chain and core.space_of(m) in core.spaces]
             chain |= {m.id: m for m in edge}
         first, *others = with_conflicts(core, tx, with_salience(core, tx, chain.values()))
-        return Shown(first, tx.history.of_memories([memory.id]), sorted(others, key=lambda m: m.created_at))
+        history = tx.history.of_memories([memory.id])
+    return Shown(with_muting(core, [first])[0], history, sorted(others, key=lambda m: m.created_at))
 
 
 def stats(core: Core) -> dict[str, Any]:
@@ -104,18 +106,6 @@ def stats(core: Core) -> dict[str, Any]:
             "model": tx.index.model,
             "last_upkeep": tx.meta.get("upkeep"),
         }
-
-
-def growth(core: Core) -> list[tuple[str, int, int]]:
-    """By day: how many memories had been stored, and how many were active."""
-    with core.read() as tx:
-        added, retired = tx.upkeep.by_day(core.spaces)
-    if not added:
-        return []
-    days = sorted({*added, *retired, core.cause().at[:10]})
-    totals = accumulate(added.get(day, 0) for day in days)
-    gone = accumulate(retired.get(day, 0) for day in days)
-    return [(day, total, total - out) for day, total, out in zip(days, totals, gone, strict=True)]
 
 
 def about_to_fade(core: Core, count: int = 12) -> list[tuple[Memory, int]]:

@@ -5,10 +5,11 @@ and the marks are backed up and carried to another machine as the past is. A mut
 """
 
 import logging
+from dataclasses import replace
 
 from memory_server.core import Core
 from memory_server.errors import StoreError
-from memory_server.memory import stamp
+from memory_server.memory import Memory, stamp
 from memory_server.projects.writers import writers_of
 from memory_server.store.past import PastStore
 
@@ -32,6 +33,12 @@ def muted(past: PastStore) -> frozenset[str]:
     except StoreError as error:
         log.warning("muted items: %s", error)
         return frozenset()
+
+
+def with_muting(core: Core, memories: list[Memory]) -> list[Memory]:
+    """The same memories, each with `muted` filled in."""
+    ids = muted(core.past)
+    return [replace(memory, muted=memory.id in ids) for memory in memories]
 
 
 def set_muted(core: Core, key: str, *, wanted: bool) -> None:

@@ -12,6 +12,7 @@ from memory_server.memories import vectors
 from memory_server.memories.drafts import build, check_and_redact, guards, kind_of
 from memory_server.memories.fading import note_work, with_salience
 from memory_server.memories.limits import can_meet, same_limits
+from memory_server.memories.muting import muted
 from memory_server.memories.notices import commands_with_commas, content_in_quotes, lost_powers, not_in_force
 from memory_server.memories.questions import question
 from memory_server.memories.replacements import successor, supersede
@@ -79,6 +80,10 @@ def store(core: Core, draft: Draft, **given: Any) -> Remembered:
         replaced = _supersede(core, tx, [m for m in old if m.id != memory.id], memory, cause, notices)
         note_work(core, tx, cause.at)
         memory = with_salience(core, tx, [memory])[0]
+    if twin and twin.id in muted(core.past):
+        notices.append(
+            f"It is muted, so it does not arrive unasked. The user can run `memserver mute {twin.id} --undo`."
+        )
     return Remembered(memory, bool(twin), replaced, [], redacted, notices)
 
 

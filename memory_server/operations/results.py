@@ -2,7 +2,7 @@
 
 from memory_server.guard.check import Checked
 from memory_server.memories.remember import Remembered
-from memory_server.memories.undo import Undone
+from memory_server.memories.reverting import Undone
 from memory_server.past.learning_run import Learned
 from memory_server.transfer.records import Imported
 from memory_server.upkeep.journal import Report

@@ -34,6 +34,8 @@ class Narrowed:
     wanted: EpisodeFilter
     #: What the query named, each as it would follow the word "episodes".
     conditions: tuple[str, ...] = ()
+    #: The words of the query that named a file, or else the period.
+    typed: str | None = None
 
     @property
     def has_subject(self) -> bool:
@@ -89,7 +91,7 @@ def _by_period(core: Core, tx: PastTransaction, given: Narrowed) -> Narrowed:
         if tx.episodes.find(mentioning, 1):
             condition = f"that mention {period.typed} (none is from then)"
             return Narrowed(given.words, mentioning, (*given.conditions, condition))
-    return Narrowed(period.rest, then, (period.description, *given.conditions))
+    return Narrowed(period.rest, then, (period.description, *given.conditions), given.typed or period.typed)
 
 
 def _by_files(core: Core, tx: PastTransaction, given: Narrowed) -> Narrowed:
@@ -114,7 +116,9 @@ def _by_files(core: Core, tx: PastTransaction, given: Narrowed) -> Narrowed:
     if not paths:
         return given
     rest = " ".join(word for n, word in enumerate(words) if n not in taken)
-    return Narrowed(rest, replace(given.wanted, paths=paths), (f"that changed {' or '.join(shown)}",))
+    return Narrowed(
+        rest, replace(given.wanted, paths=paths), (f"that changed {' or '.join(shown)}",), shown[0]
+    )
 
 
 def _is_a_word(tx: PastTransaction, name: str, paths: list[str], wanted: EpisodeFilter) -> bool:

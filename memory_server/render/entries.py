@@ -47,6 +47,7 @@ def states(memory: Memory, now: datetime) -> list[str]:
         "guard": memory.guards and not expired,
         "asks": memory.ask and not expired,
         "learned": memory.is_learned,
+        "muted": memory.muted,
         "global": memory.scope == "global",
         "shared": memory.shared,
         "repository": memory.from_repository,

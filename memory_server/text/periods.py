@@ -30,9 +30,6 @@ _UNIT = (
 _LENGTH = rf"(\d{{1,5}}(?:\.\d+)?|an?|one) ?({_UNIT})"
 _WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
 _DAYS_BACK = {"today": 0, "this morning": 0, "yesterday": 1, "last night": 1}
-_IN_A_SENTENCE = re.compile(
-    rf"(?i)\b(?:{'|'.join([*_DAYS_BACK, *_WEEKDAYS])}|(?:this|last) (?:week|month)|\d\d? days? ago|\d{{4}}-\d\d-\d\d)\b"
-)
 
 _MONTH = (
     r"(?:jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?|sep(?:t|tember)?"
@@ -161,15 +158,6 @@ def read_bounds(
     if start and end and start >= end:
         raise InvalidInput("`since` is not before `until`. Swap them, or leave one out.")
     return start, end
-
-
-def period_in(sentence: str, now: datetime) -> Period | None:
-    """The period that a prompt names. Few forms count, since the user has not asked for a search."""
-    found = _IN_A_SENTENCE.search(sentence)
-    try:
-        return read_period(found[0], now) if found else None
-    except (ValueError, ArithmeticError, OSError):
-        return None
 
 
 def searched_period(search: str, now: datetime) -> SearchedPeriod | None:

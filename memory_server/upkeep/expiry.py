@@ -8,6 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from memory_server.core import Core
+from memory_server.distill.state import expire_calls
 from memory_server.errors import StoreError
 from memory_server.past import recording
 from memory_server.past.erasing import expire_episodes
@@ -38,6 +39,7 @@ def expire_records(core: Core) -> int:
     for pattern in ("logs/runs/*.log", *(f"{folder}/*" for folder in _FOLDERS_OF_CONVERSATIONS)):
         _delete_older(home.glob(pattern), now, core.settings.conversation_lifetime.total_seconds())
     _delete_older(home.glob("backups/*.partial*"), now, _UNFINISHED_BACKUP_SECONDS)
+    expire_calls(core.settings, now)
     core.store.snapshot.drop_checkouts(lambda copy: not Path(copy.root).exists())
     with suppress(StoreError):  # A damaged past must not stop the backups. `doctor` names it.
         expire_episodes(core)

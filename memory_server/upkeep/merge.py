@@ -13,6 +13,7 @@ from memory_server.errors import ModelUnavailable
 from memory_server.memories import vectors
 from memory_server.memories.batches import in_short_transactions
 from memory_server.memories.limits import can_meet
+from memory_server.memories.muting import muted
 from memory_server.memories.questions import pair_id, question, reversal_id
 from memory_server.memories.status import superseded
 from memory_server.memory import Memory
@@ -86,6 +87,7 @@ class Merger:
 
     def __init__(self, journal: Journal, space: str, entailer: Entailer | None) -> None:
         self.journal, self.core, self.space, self.entailer = journal, journal.core, space, entailer
+        self.muted = muted(self.core.past)
         with self.core.store.read() as tx:
             self.asked = {q.id: q for q in tx.reviews.in_spaces([space], answered=None)}
 
@@ -142,7 +144,9 @@ class Merger:
         """Whether a merge would lose nothing and go against no answer of the user's."""
         # A file owns its entries: an import or a pull may remove the survivor, and the other with it.
         owned = any(m.shared or m.rule_file for m in (first, second))
-        return not (owned or self._settled(first, second) or duplicates.clash(first, second))
+        # A merge would silence the other memory, or give the muted one's words a new way in.
+        is_muted = not self.muted.isdisjoint([first.id, second.id])
+        return not (owned or is_muted or self._settled(first, second) or duplicates.clash(first, second))
 
     def _merged(self, survivor: Memory, other: Memory, reason: str) -> Step:
         """The step that merges `other` into `survivor`."""

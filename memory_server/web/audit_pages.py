@@ -41,9 +41,7 @@ def audit(request: PageRequest) -> Response:
     chosen, report = _first_readable(wanted, problems)
     plot = None
     if report and report.context:
-        plot = chart(
-            range(1, report.turns + 1), report.context, marks=[each.turn + 1 for each in report.summaries]
-        )
+        plot = chart(report.context, [each.turn for each in report.summaries])
     short = looking_back.short_ids(each.conversation for each in found)
     listed = {
         each.conversation: (

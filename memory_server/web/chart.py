@@ -1,25 +1,18 @@
-"""The step chart that the trends and the audit draw."""
+"""The step chart that the audit draws."""
 
 from collections.abc import Sequence
 from typing import Any
 
-_CHART_WIDTH, _CHART_HEIGHT, _MAX_POINTS = 800, 180, 400
+_WIDTH, _HEIGHT, _MAX_POINTS = 800, 180, 400
 
 
-def chart(xs: Sequence[float], *series: Sequence[int], marks: Sequence[float] = ()) -> dict[str, Any]:
-    """A step chart, with an SVG path for each series. The first series sets the scale."""
-    top, span = max(*series[0], 1), (xs[-1] - xs[0]) or 1
-    kept = sorted({*range(0, len(xs), len(xs) // _MAX_POINTS + 1), len(xs) - 1})
+def chart(values: Sequence[int], marks: Sequence[int]) -> dict[str, Any]:
+    """The SVG path of the values, and how far across it each of the `marks` lies, which are places among them."""
+    top, last = max(*values, 1), len(values) - 1
+    kept = sorted({*range(0, last, last // _MAX_POINTS + 1), last})
 
-    def across(x: float) -> int:
-        return round((x - xs[0]) / span * _CHART_WIDTH * 0.97)
+    def across(n: int) -> int:
+        return round(n / (last or 1) * _WIDTH * 0.97)
 
-    steps = (
-        "".join(f"H{across(xs[n])}V{_CHART_HEIGHT * (1 - values[n] / top):.1f}" for n in kept)
-        for values in series
-    )
-    return {
-        "top": top,
-        "paths": [f"M0 {_CHART_HEIGHT}{path}H{_CHART_WIDTH}V{_CHART_HEIGHT}" for path in steps],
-        "marks": list(map(across, marks)),
-    }
+    steps = "".join(f"H{across(n)}V{_HEIGHT * (1 - values[n] / top):.1f}" for n in kept)
+    return {"top": top, "path": f"M0 {_HEIGHT}{steps}H{_WIDTH}V{_HEIGHT}", "marks": list(map(across, marks))}

@@ -1,12 +1,9 @@
-"""Runs and changes, undoing them, and the store over time."""
-
-from datetime import date
+"""Runs and changes, and undoing them."""
 
 from starlette.responses import Response
 
 from memory_server.operations.admin import maintenance
-from memory_server.operations.memories import browsing, history
-from memory_server.web.chart import chart
+from memory_server.operations.memories import history
 from memory_server.web.page_request import PageRequest
 
 _ITEMS, _RUNS, _CHANGES_OF_A_RUN = 20, 30, 200
@@ -47,29 +44,9 @@ def undo_run(request: PageRequest) -> Response:
     return request.go("/runs", f"Undone: {history.outcome(done)}.", notice=kept)
 
 
-def trends_page(request: PageRequest) -> Response:
-    """The store's growth, and what is about to fade."""
-    trends, days, plot = browsing.over_time(request.caller), [], None
-    for day, stored, active in trends.growth:
-        try:
-            days.append((date.fromisoformat(day), stored, active))
-        except ValueError:
-            continue  # A malformed row, which `doctor` reports.
-    if days:
-        plot = chart([day[0].toordinal() for day in days], [day[1] for day in days], [day[2] for day in days])
-    return request.render(
-        "trends",
-        days=days,
-        plot=plot,
-        stats=browsing.stats(request.caller),
-        fading=trends.fading,
-    )
-
-
 ROUTES = {
     "GET /runs": runs,
     "POST /runs": run_upkeep,
     "GET /runs/{id}": runs,
     "POST /runs/{id}/undo": undo_run,
-    "GET /trends": trends_page,
 }

@@ -76,7 +76,13 @@ def act(request: PageRequest) -> Response:
     return request.go(f"/memory/{key}", said, notice=notices)
 
 
+def fading(request: PageRequest) -> Response:
+    """The memories that upkeep will archive first."""
+    return request.render("fading", fading=browsing.about_to_fade(request.caller))
+
+
 ROUTES = {
+    "GET /fading": fading,
     "GET /memories": memories,
     **memory_form.ROUTES,
     "GET /memory/{id}": memory,

@@ -15,7 +15,7 @@ from starlette.routing import Route
 
 from memory_server.app import App
 from memory_server.errors import EditConflict, MemoryServerError, NotFound, StoreError
-from memory_server.memory import digest, new_id
+from memory_server.memory import digest, new_id, tokens_in
 from memory_server.operations.caller import Caller, across_projects, in_project
 from memory_server.operations.memories import browsing
 from memory_server.render.entries import age, states
@@ -45,6 +45,7 @@ _TEMPLATES.filters |= {
     "has_markup": has_markup,
     "with_code": with_code,
     "minute": minute,
+    "tokens": tokens_in,
     "n": "{:,}".format,
 }
 _TEMPLATES.globals["new_id"] = new_id

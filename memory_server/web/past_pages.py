@@ -27,7 +27,7 @@ def past(request: PageRequest) -> Response:
     values: dict[str, Any] = {
         "total": total,
         "searched": browsing.searched_projects(caller),
-        "project_of": browsing.projects_of_writers(caller),
+        "project_of": episodes.projects_of_writers(caller),
         "offset": offset,
         "previous": offset - page,
         "following": following,

@@ -24,7 +24,8 @@ A bare `memserver` shows this project's state and the next step. `memserver COMM
 under a command are explained under [Shared options](#shared-options).
 
 Results go to stdout and all else to stderr. A failure exits non-zero, with its cause and the next step. In a pipe
-nothing is cut to the width, and `recall` prints the agent's reply. `PAGER`, `NO_COLOR` and `COLUMNS` are respected."""
+nothing is cut to the width, and `recall` prints the agent's reply. `PAGER`, `NO_COLOR` and `COLUMNS` are respected.
+`--json` prints one value: an array of memories or episodes for `list` and `recall`, and an object for most others."""
 
 SETTINGS_OPENING = """\
 Put a setting in `config.toml` in the [home folder](privacy.md#what-is-stored), where it holds from the next call on,

@@ -8,11 +8,10 @@ from memory_server.errors import InvalidInput, StoreError
 from memory_server.guard import allowances
 from memory_server.guard.in_force import from_snapshot
 from memory_server.memories.notices import not_in_force
-from memory_server.memory import Memory
+from memory_server.memory import Memory, stamp
 from memory_server.operations.caller import Caller
 from memory_server.store.queries.history import Change
 from memory_server.text.periods import read_duration
-from memory_server.text.times import minute
 
 #: An allowance for one call that nobody uses must not open the guard weeks later.
 _UNUSED_LIFETIME = timedelta(days=1)
@@ -28,7 +27,7 @@ class Allowed:
 def allow(caller: Caller, keys: Sequence[str], duration: str | None) -> Allowed:
     """Let the next call through each of these guards, or all calls for a while."""
     until = caller.now() + (_UNUSED_LIFETIME if duration is None else read_duration(duration))
-    reach = "one call" if duration is None else f"all calls until {minute(until)}"
+    reach = "one call" if duration is None else f"all calls until {stamp(until)[:16]} UTC"
     rules, notices = _noted(caller, keys, "allowed", reach)
     for memory in rules:
         allowances.grant(caller.app.settings.home, memory.id, until.timestamp(), once=duration is None)

@@ -16,7 +16,7 @@ from memory_server.errors import GitFailed, StoreError
 from memory_server.guard import allowances, notices, own_commands
 from memory_server.guard.changes import locate, seen_from, shell_writes
 from memory_server.guard.in_force import InForce, from_snapshot, only_global
-from memory_server.guard.notes import ConversationNotes, Decision, hides_words, leave_for_the_records
+from memory_server.guard.notes import ConversationNotes, Decision, leave_for_the_records, may_hide_words
 from memory_server.guard.rules import Judge, Violation
 from memory_server.guard.shell.writes import Write
 from memory_server.memory import BANNER, SHARED_FOLDER, stamp
@@ -261,9 +261,9 @@ class Guard:
             delivery=event.delivery,
             rules=shown,
             route=event.route,
-            # The guard cannot mask private words, so where there are any, only the rule's pattern is recorded.
+            # The guard cannot mask private words, so where there may be any, only the rule's pattern is recorded.
             command=""
-            if hides_words(self._settings.home, event.conversation)
+            if may_hide_words(self._settings.home, event.conversation, has_transcript=bool(event.transcript))
             else kept_command(event.command),
         )
         leave_for_the_records(self._settings.home, decision)

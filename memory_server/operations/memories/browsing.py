@@ -36,14 +36,6 @@ class Matches:
     more: bool
 
 
-@dataclass(frozen=True)
-class Trends:
-    #: For each day, how many memories were stored by then, and how many of those are active.
-    growth: list[tuple[str, int, int]]
-    #: Each memory with the working days that it has left.
-    fading: list[tuple[Memory, int]]
-
-
 def list_memories(
     caller: Caller,
     filters: Mapping[str, Any],
@@ -110,9 +102,9 @@ def stats(caller: Caller) -> dict[str, Any]:
     return browse.stats(caller.core)
 
 
-def over_time(caller: Caller) -> Trends:
-    """How the store has grown, and what is about to fade."""
-    return Trends(browse.growth(caller.core), browse.about_to_fade(caller.core))
+def about_to_fade(caller: Caller) -> list[tuple[Memory, int]]:
+    """The memories that will fade first, each with the working days that it has left."""
+    return browse.about_to_fade(caller.core)
 
 
 def project_names(caller: Caller) -> dict[str, str]:
@@ -131,9 +123,3 @@ def project_names(caller: Caller) -> dict[str, str]:
 def searched_projects(caller: Caller) -> Mapping[str, str]:
     """In a search of all projects, the name of each by its key."""
     return caller.core.searched
-
-
-def projects_of_writers(caller: Caller) -> dict[str, str]:
-    """In such a search, the key of the project that each writer is in."""
-    with caller.core.store.read() as tx:
-        return {each.writer: each.project for each in tx.projects.members()} if caller.core.searched else {}

@@ -17,6 +17,7 @@ from memory_server.past import browsing, history, learning, recalling, switch
 from memory_server.past.browsing import project_filter
 from memory_server.past.narrowing import episodes_named, narrow
 from memory_server.past.recalling import FromThePast, Page, in_askers_context
+from memory_server.past.recording import projects_by_recorder
 from memory_server.search.candidates import SearchQuery, prepare_query
 from memory_server.store.episodes import EpisodeFilter
 from memory_server.text.escape import one_line
@@ -103,9 +104,11 @@ def search(
         names_a_day = (query.since or query.until) and searched_period(text, caller.now())
         if found.has_matches or not (query.paths or sought.conditions or names_a_day):
             return found
-        if sought.conditions and not query.past:
-            # The past was not asked for, so a day or a file may be the subject, as in "why does it fail on Sunday?".
-            found = passages(text, wanted, sought.told("The words match no {}, but these others."))
+        if sought.conditions:
+            # A day or a file may be the subject, as in "why does it fail on Sunday?". Whoever asks for the past means
+            # it as a limit, so there an episode outside that must spell it out.
+            others = replace(wanted, mentions=sought.typed) if query.past else wanted
+            found = passages(text, others, sought.told("The words match no {}, but these others."))
             if found.has_matches:
                 return replace(found, continues_at=None)
         note = sought.told("The words match no {}. Here are those episodes all the same.")
@@ -136,6 +139,11 @@ def browse(caller: Caller, text: str, *, limit: int, offset: int) -> FromThePast
     pick_up_commits(caller.core)
     query = Query.read({"query": text, "past": True, "limit": limit, "offset": offset})
     return search(caller, query, None, ROOM_FOR_ALL, by_episode=True, whole_turns=False)
+
+
+def projects_of_writers(caller: Caller) -> dict[str, str | None]:
+    """In a search of all projects, the key of the project that each writer is in."""
+    return projects_by_recorder(caller.core) if caller.core.searched else {}
 
 
 def names_a_memory(caller: Caller, key: str) -> bool:

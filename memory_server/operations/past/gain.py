@@ -8,7 +8,7 @@ from memory_server.conversation.moments import FIGURES, KINDS, Moment, moments_i
 from memory_server.distill import state
 from memory_server.memories.accepting import was_accepted
 from memory_server.memories.fading import with_salience
-from memory_server.memory import BYTES_PER_TOKEN, Memory, stamp
+from memory_server.memory import Memory, stamp, tokens_in
 from memory_server.operations.caller import Caller
 from memory_server.past.recording import projects_by_recorder
 from memory_server.store.conversations import Overview
@@ -74,7 +74,7 @@ def gain(caller: Caller, days: int | None = None) -> Gain:
         for name, count in FIGURES.items():
             sums[name] += count(moment)
     for name in ("tokens", "tool_tokens"):
-        sums[name] = -(-sums[name] // BYTES_PER_TOKEN)
+        sums[name] = tokens_in(sums[name])
     if core.past.exists():
         with core.past.read() as tx:
             conversations = tx.conversations.count(list(projects_by_recorder(core)), stamp(since))

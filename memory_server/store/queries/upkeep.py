@@ -4,12 +4,10 @@ from collections.abc import Sequence
 
 import sqlalchemy as sa
 
-from memory_server.memory import FROM_FILE, KINDS, STATUSES
+from memory_server.memory import FROM_FILE, KINDS
 from memory_server.store.queries.base import Queries, unindexed
 from memory_server.store.schema import COMPARED, EMBEDDED, PASSAGES_PER_MEMORY
 from memory_server.store.tables import documents, memories, passages
-
-_DATE_LENGTH = len("YYYY-MM-DD")
 
 
 class UpkeepQueries(Queries):
@@ -44,20 +42,6 @@ class UpkeepQueries(Queries):
         theirs = sa.select(memories.c.seq).where(self._among(memories.c.id, ids))
         chosen = documents.c.seq.in_(theirs), unindexed(documents.c.stage) == COMPARED
         self._execute(documents.update().where(*chosen).values(stage=EMBEDDED))
-
-    def by_day(self, spaces: Sequence[str]) -> list[dict[str, int]]:
-        """How many memories were created, and how many retired, on each day."""
-        ours, counts = self._among(memories.c.space, spaces), []
-        for column, statuses in (
-            (memories.c.created_at, STATUSES),
-            (memories.c.updated_at, STATUSES[1:]),
-        ):
-            day = sa.func.substr(column, 1, _DATE_LENGTH).label("day")
-            query = (
-                sa.select(day, sa.func.count()).where(ours, memories.c.status.in_(statuses)).group_by("day")
-            )
-            counts.append({row[0]: row[1] for row in self._execute(query)})
-        return counts
 
     def weakest(self, spaces: Sequence[str], limit: int) -> set[int]:
         """The seqs of the least recently used and the least salient memories of each kind that fades (see `fading.fades`)."""

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -187,7 +187,7 @@ def find_repeats(typed: Iterable[Typed], least: int = 3) -> list[Repeat]:
     for each in typed:
         by_key[each.instruction.key].append(each)
     times = [by_key[key] for key in sorted(by_key)]
-    alike = _alike([own[0].instruction for own in times])
+    alike = _comparer([own[0].instruction for own in times])
     # For each time that something was typed, the number of its instruction and that of its conversation.
     instruction_of = np.repeat(np.arange(len(times)), list(map(len, times)))
     conversation_of = np.unique([each.conversation for own in times for each in own], return_inverse=True)[1]
@@ -195,13 +195,15 @@ def find_repeats(typed: Iterable[Typed], least: int = 3) -> list[Repeat]:
     def count_conversations(members: NDArray[np.bool_]) -> int:
         return int(np.count_nonzero(np.bincount(conversation_of[members[instruction_of]])))
 
+    reach = [count_conversations(alike(n)) for n in range(len(times))]
+
     def rank(n: int) -> tuple[int, int]:
-        return -count_conversations(alike[n]), -len({each.conversation for each in times[n]})
+        return -reach[n], -len({each.conversation for each in times[n]})
 
     left, found = np.ones(len(times), bool), []
     # Each group forms around one wording, so that a chain of small differences cannot join two instructions.
     for n in sorted(range(len(times)), key=rank):
-        if left[n] and count_conversations(members := alike[n] & left) >= least:
+        if left[n] and reach[n] >= least and count_conversations(members := alike(n) & left) >= least:
             left &= ~members
             example = max(
                 times[n], key=lambda each: (_is_rule(each), -len(each.instruction.wording), each.at)
@@ -214,10 +216,10 @@ def find_repeats(typed: Iterable[Typed], least: int = 3) -> list[Repeat]:
     return sorted(by_wording.values(), key=lambda repeat: -repeat.conversations)
 
 
-def _alike(given: Sequence[Instruction]) -> list[NDArray[np.bool_]]:
-    """For each instruction, which of them all ask for the same, perhaps in somewhat other words.
+def _comparer(given: Sequence[Instruction]) -> Callable[[int], NDArray[np.bool_]]:
+    """A function that says which of the instructions ask for the same as the nth, perhaps in somewhat other words.
 
-    Each is compared with all at once, since prompts that follow a pattern make thousands that are alike.
+    It is compared with all at once, since prompts that follow a pattern make thousands that are alike.
     """
     holders = defaultdict(list)
     for n, each in enumerate(given):
@@ -232,7 +234,8 @@ def _alike(given: Sequence[Instruction]) -> list[NDArray[np.bool_]]:
             counts[arrays[term]] += 1
         return counts
 
-    def same_as(own: Instruction) -> NDArray[np.bool_]:
+    def same_as(n: int) -> NDArray[np.bool_]:
+        own = given[n]
         shared, subjects = count_shared(own.gist), count_shared(own.subject)
         shorter, longer = np.minimum(sizes, len(own.gist)), np.maximum(sizes, len(own.gist))
         is_close = shared >= np.maximum(2, _OF_LONGER * longer)
@@ -240,7 +243,7 @@ def _alike(given: Sequence[Instruction]) -> list[NDArray[np.bool_]]:
         otherwise = is_close & (shared >= _OF_SHORTER * shorter) & (subjects >= 2)
         return np.asarray(np.where(shared == shorter, if_contained, otherwise) & (negated == own.negated))
 
-    return list(map(same_as, given))
+    return same_as
 
 
 def _is_rule(typed: Typed) -> bool:
