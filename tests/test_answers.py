@@ -1,6 +1,7 @@
 """Each answer in review is one run, which the history lists and `undo` reverts."""
 
 import os
+import re
 import subprocess
 import time
 
@@ -153,6 +154,61 @@ def test_an_acceptance_is_undone_whole_or_not_at_all(store):
     assert "Accept or share the memory again" in store.cli("undo", undoing, fails=True).err
 
 
+def merged_into_it(box):
+    box.add("run the tests with bun", "-k", "constraint", "--tag", "ci")
+    assert box.json("upkeep")["merged"] == 1
+
+
+def merged_into_an_older_one(box):
+    box.load([{"text": "run the tests with bun", "kind": "constraint", "created_at": "2020-01-01"}])
+    assert box.json("upkeep")["merged"] == 1
+
+
+def replaced_in_review(box):
+    box.add("Never run the tests with bun.", "-k", "constraint")
+    box.cli("upkeep")
+    answer(box, "older")
+
+
+def repeated(box):
+    box.cli("remember", BUN["text"], "-k", "constraint")
+
+
+@pytest.mark.parametrize(
+    ("build_on_it", "cause", "theirs"),
+    [
+        (merged_into_it, "has taken the place of", ["run the tests with bun"]),
+        (merged_into_an_older_one, "was merged", ["run the tests with bun"]),
+        (replaced_in_review, "has taken the place of", ["Never run the tests with bun."]),
+        (repeated, "was remembered again by mate@example.com", []),
+    ],
+)
+def test_an_acceptance_stays_while_it_stands_for_a_teammates_rule(store, build_on_it, cause, theirs):
+    (key,) = learn(store, BUN | {"commands": []})
+    run = answer(store, "accept")
+    store.set(author="mate@example.com")
+    build_on_it(store)
+    store.set(author="dev@example.com")
+    before = state(store)
+    said = " ".join(store.cli("undo", run, fails=True).err.split())
+    assert cause in said and state(store) == before
+    store.cli("undo", re.search(r"`memserver undo (\w+)`", said)[1])
+    store.cli("undo", run)
+    assert [m["text"] for m in store.json("list") if m["pinned"]] == theirs
+    assert [m["id"] for m in store.json("list", "--tag", "learned")] == [key]
+
+
+def test_a_run_of_which_nothing_was_undone_can_be_undone_later(store):
+    store.load([{"text": "The logo is blue."}])
+    learned(store)
+    distilled = store.json("history")["runs"][0]["id"]
+    run = answer(store, "accept")
+    assert store.cli("undo").out.startswith("Nothing was undone")
+    assert "(undone)" not in store.cli("history").out
+    store.cli("undo", run)
+    assert store.json("undo")["run"] == distilled and store.texts() == ["The logo is blue."]
+
+
 def test_an_acceptance_is_undone_though_the_file_has_moved_on(store):
     shared(store)
     first = answer(store, "accept")
@@ -269,16 +325,15 @@ def test_review_names_a_shared_file_that_cannot_be_read(box):
     assert "rule.md" in (said := box.cli("review").err) and "conflict markers" in said
 
 
-def test_an_upkeep_that_only_asks_is_a_run_until_its_question_is_settled(store):
+def test_an_upkeep_that_only_asks_is_a_run_that_must_be_named(store):
     store.load({"text": f"{word} squash commits."} for word in ("Always", "Never"))
     store.cli("upkeep")
     run = store.json("history")["runs"][0]
     assert (run["kind"], run["actions"]) == ("upkeep", {"queued": 1})
-    assert f"(run {run['id']}): 1 question withdrawn" in " ".join(store.cli("undo").out.split())
+    assert "1 question withdrawn" in " ".join(store.cli("undo", run["id"]).out.split())
     assert store.json("review")["items"] == [] and store.json("history")["runs"][0]["undone_at"]
-    store.cli("upkeep")
-    answer(store, "newer")
-    assert store.texts() == ["Never squash commits."] and store.json("undo")["kind"] == "import"
+    assert store.json("upkeep")["queued"] == 1
+    assert store.json("undo")["kind"] == "import" and store.texts() == []
 
 
 def record(box, name, word, status="Accepted", date=""):
@@ -311,6 +366,7 @@ def test_records_without_dates_or_numbers_are_not_called_newer_and_older(box):
     for choice, kept in (("newer", first), ("second", second)):
         run = answer(box, choice)
         assert [kept in memory["source"] for memory in box.json("list")] == [True]
+        assert kept in box.json("history")["runs"][0]["summary"].lower().partition(" over ")[0]
         box.cli("undo", run)
     box.cli("review", stdin="1\n")
     assert first in box.json("list")[0]["source"]

@@ -46,6 +46,13 @@ def test_a_learned_memory_stands_beside_its_quotation_and_links_to_its_turn(stor
     assert store.json("show", key)["pinned"]
 
 
+def test_the_form_for_a_guard_forbids_nothing_by_default(box):
+    learn(box, BUN | {"commands": ["bun test"], "paths": ["web/**"]})
+    with page_of(box) as address:
+        form = view(address, "/review").select_one("input[value=guard]").parent
+    assert texts_of(form, "textarea") == ["", ""] and texts_of(form, "code") == ["bun test", "web/**"]
+
+
 def test_a_button_that_is_pressed_twice_acts_once_and_a_later_repeat_acts_again(box):
     def double_click(path, button):
         action, body = form_of(view(address, path), button)
@@ -110,7 +117,8 @@ def test_the_whole_list_is_reviewed_by_keyboard(store, visit):
     keys.type("jjeDraft")
     keys.press("Escape")
     keys.type("kkg")
-    expect(page.locator(":focus")).to_have_value("npm test")
+    expect(page.locator(":focus")).to_have_value("")
+    keys.type("npm test")
     keys.press("Control+Enter")
     expect(said).to_contain_text("Made a guard of the learned memory “Run the tests with bun.”")
     expect(focused).to_have_text(LEARNED[1]["text"])
@@ -119,7 +127,8 @@ def test_the_whole_list_is_reviewed_by_keyboard(store, visit):
     keys.type("e Always.")
     keys.press("Control+Enter")
     expect(focused).to_have_text("Money is kept in cents. Always.")
-    keys.type("sjf")  # No key waits for the answer before it.
+    keys.press("s")  # That skips in the terminal, so it is no answer here.
+    keys.type("hjf")  # No key waits for the answer before it.
     expect(said).to_contain_text("Forgot the learned memory “Staging needs the VPN.”")
     assert "Always." in next(store.project.glob(".memory/*.md")).read_text()
 

@@ -11,8 +11,7 @@ from memory_server.cli.opening import open_caller
 from memory_server.cli.options import Group, Json, Project, examples, option
 from memory_server.errors import InvalidInput, NotFound
 from memory_server.memory import Memory
-from memory_server.operations.admin.maintenance import find_item, queue, unreadable_files
-from memory_server.operations.admin.reviewing import Settled, settle
+from memory_server.operations.admin.reviewing import Settled, find_item, queue, settle, unreadable_files
 from memory_server.operations.caller import Caller
 from memory_server.render.entries import entry, quotation
 from memory_server.text.escape import indented, one_line
@@ -29,12 +28,11 @@ _LABELS = {
     "both": "keep [b]oth",
     "newer": "keep the [n]ewer",
     "older": "keep the [o]lder",
+    "first": "keep the [1]st",
+    "second": "keep the [2]nd",
     "share": "s[h]are",
 }
-#: What the two of a pair are called if nothing tells which is the newer, by the choice that keeps each.
-_UNORDERED = {"newer": "first", "older": "second"}
-_LABELS |= {"first": "keep the [1]st", "second": "keep the [2]nd"}
-_TYPED_AS = {"h": "share", "1": "first", "2": "second"}
+_KEYS = {"n": "newer", "o": "older", "1": "first", "2": "second", "h": "share"}
 
 
 @commands.command(
@@ -68,7 +66,7 @@ def review(
             output.say(_command(item))
         return
     if key:
-        done = settle(caller, key, _stored_name(choice or ""), changes=_given(guard))
+        done = settle(caller, key, choice or "", changes=_given(guard))
         answer = {"id": done.item.question.id, "choice": choice, "run": done.run}
         output.result(as_json, answer, _how_to_undo(done))
         output.notes(done.notices)
@@ -96,17 +94,8 @@ def review(
             output.tell(str(error))
 
 
-def _name(item: "Item", choice: str) -> str:
-    return choice if item.is_ordered else _UNORDERED.get(choice, choice)
-
-
-def _stored_name(choice: str) -> str:
-    return next((name for name, other in _UNORDERED.items() if other == choice), choice)
-
-
 def _command(item: "Item") -> str:
-    choices = (_name(item, choice) for choice in item.choices + item.further_choices)
-    return f"memserver review {item.question.id} {'|'.join(choices)}"
+    return f"memserver review {item.question.id} {'|'.join(item.choices + item.further_choices)}"
 
 
 def _given(guard: dict[str, Any]) -> dict[str, Any]:
@@ -141,8 +130,8 @@ def _table(items: list["Item"]) -> None:
 
 def _show(caller: Caller, item: "Item", place: str) -> None:
     output.prose(f"\n{place}, {item.question.kind}: {item.reason}")
-    for memory, mark in zip(item.memories, _UNORDERED, strict=False):
-        output.prose(entry(memory, caller.now(), [_name(item, mark)] if len(item.memories) == 2 else []))
+    for n, memory in enumerate(item.memories):
+        output.prose(entry(memory, caller.now(), list(item.sides[n : n + 1])))
         if memory.quote:
             output.prose(f"  quote: {quotation(memory)}")
     if item.accepted:
@@ -152,23 +141,23 @@ def _show(caller: Caller, item: "Item", place: str) -> None:
     if item.text:
         output.prose(f"  {indented(item.text)}")
     for choice, notices in item.warnings.items():
-        output.prose(f"If you choose {_name(item, choice)}: {' '.join(notices)}")
+        output.prose(f"If you choose {choice}: {' '.join(notices)}")
 
 
 def _ask(caller: Caller, item: "Item") -> None:
-    choices = [_name(item, choice) for choice in item.choices + item.further_choices]
+    choices = item.choices + item.further_choices
     offered = [*choices, *(["edit"] if "decline" not in choices else []), "skip", "quit"]
     prompt, chosen = ", ".join(_LABELS.get(name, f"[{name[0]}]{name[1:]}") for name in offered), None
     while chosen is None:
         typed = typer.prompt(prompt, "s", show_default=False, err=True).strip().lower()
-        typed = _name(item, {"n": "newer", "o": "older"}.get(typed) or _TYPED_AS.get(typed, typed))
+        typed = item.choice_for(_KEYS.get(typed, typed))
         chosen = next((name for name in ("skip", *offered) if name.startswith(typed)), None)
     if chosen == "quit":
         raise typer.Abort
     if chosen == "edit":
         memory = item.memories[0]
-        if len(item.memories) == 2:
-            which = "the [n]ewer or the [o]lder" if item.is_ordered else "the [1]st or the [2]nd"
+        if item.sides:
+            which = " or ".join(_LABELS[side].removeprefix("keep ") for side in item.sides)
             if typer.prompt(f"Edit {which}", "n", show_default=False, err=True).startswith(("o", "2")):
                 memory = item.memories[1]
         output.notes(edit_in_editor(caller, memory.id).notices)
@@ -176,7 +165,7 @@ def _ask(caller: Caller, item: "Item") -> None:
         _ask(caller, find_item(caller, item.question.id))
     elif chosen != "skip":
         guard = _ask_for_guard(item.memories[0]) if chosen == "guard" else {}
-        done = settle(caller, item.question.id, _stored_name(chosen), item.version, guard)
+        done = settle(caller, item.question.id, chosen, item.version, guard)
         output.notes(notice for notice in done.notices if notice not in item.warnings.get(chosen, []))
         output.prose(_how_to_undo(done))
 

@@ -33,7 +33,7 @@ def carry_out(core: Core, item: Item, choice: str) -> list[str]:
         case _ if choice == "both":
             _keep_both(core, item)
         case _:
-            winner, loser = item.memories if choice == "newer" else reversed(item.memories)
+            winner, loser = item.memories if choice == item.sides[0] else reversed(item.memories)
             return notices + _keep_one(core, winner, loser)
     return notices
 

@@ -25,10 +25,9 @@ from memory_server.text.speech.instructions import Repeat, Typed, find_repeats, 
 from memory_server.upkeep.ages import newer_first
 from memory_server.upkeep.duplicates import absorbed, verdict
 
-_PAIR = ("both", "newer", "older")
-CHOICES = {
-    "conflict": _PAIR,
-    "duplicate": _PAIR,
+#: What the two of a pair are called: by age, or by place if nothing tells which is the newer.
+_BY_AGE, _BY_PLACE = ("newer", "older"), ("first", "second")
+_CHOICES = {
     "stale": ("keep", "forget"),
     "typed": ("accept", "decline"),
     "shared": ("accept", "decline"),
@@ -47,13 +46,17 @@ class Item:
     episode: str | None = None
     #: The version of a shared rule that holds until this one is accepted.
     accepted: Memory | None = None
-    #: False if nothing tells which of a pair is the newer. The choice `newer` then keeps the first.
-    is_ordered: bool = True
+    #: The names of a pair's memories, each of which is also the choice that keeps that one.
+    sides: tuple[str, ...] = ()
 
     @property
     def choices(self) -> tuple[str, ...]:
         """The answers that settle it."""
-        return CHOICES[self.question.kind]
+        return ("both", *self.sides) if self.sides else _CHOICES[self.question.kind]
+
+    def choice_for(self, given: str) -> str:
+        """The choice that a word stands for. `newer` and `older` settle any pair."""
+        return dict(zip(_BY_AGE, self.sides, strict=False)).get(given, given)
 
     @property
     def further_choices(self) -> tuple[str, ...]:
@@ -78,16 +81,13 @@ class Item:
     def warnings(self) -> dict[str, list[str]]:
         """For each choice that would end a guard or a pin, or accept a learned memory in passing, a notice."""
         found = {}
-        if len(self.memories) == 2:
-            newer, older = self.memories
-            found = {
-                "newer": lost_powers(older, heir_of(newer, older, "")),
-                "older": lost_powers(newer, heir_of(older, newer, "")),
-            }
-            if learned := next((memory for memory in self.memories if memory.is_learned), None):
-                notice = f"That accepts [{learned.id}]{', and pins it' if learned.is_always_shown else ''}."
-                found["newer" if learned is newer else "older"].append(notice)
-                found["both"] = [notice]
+        if self.sides:
+            for side, kept, ended in zip(self.sides, self.memories, self.memories[::-1], strict=True):
+                found[side] = lost_powers(ended, heir_of(kept, ended, ""))
+                if kept.is_learned:
+                    notice = f"That accepts [{kept.id}]{', and pins it' if kept.is_always_shown else ''}."
+                    found[side].append(notice)
+                    found.setdefault("both", []).append(notice)
         elif self.accepted:
             new = self.memories[0]
             found = {
@@ -106,7 +106,6 @@ class Item:
             "episode": self.episode,
             "accepted": self.accepted and self.accepted.to_json(),
             "changes": self.changes,
-            "ordered": self.is_ordered,
             "choices": self.choices,
             "warnings": self.warnings,
             "memories": [m.to_json() for m in self.memories],
@@ -162,7 +161,7 @@ def _pair(tx: Transaction, asked: Question, first: Memory, second: Memory) -> It
     reason = verdict(*pair)[1]
     if learned := next((memory for memory in pair if memory.is_learned), None):
         reason = f"[{learned.id}] was learned from a conversation, and would replace a memory of yours"
-    return Item(asked, reason, pair, is_ordered=bool(ordered))
+    return Item(asked, reason, pair, sides=_BY_AGE if ordered else _BY_PLACE)
 
 
 def _arrival(core: Core, tx: Transaction, file: Memory, accepted: Memory | None) -> Item:

@@ -6,7 +6,7 @@ from starlette.responses import Response
 
 from memory_server.errors import EditConflict, MemoryServerError, NotFound
 from memory_server.memory import ALWAYS
-from memory_server.operations.admin import maintenance, reviewing
+from memory_server.operations.admin import reviewing
 from memory_server.operations.memories import browsing, history
 from memory_server.operations.memories.quotations import closest_words, quotations
 from memory_server.system.fault_log import describe
@@ -23,7 +23,7 @@ _GUARD = ("forbid_commands", "forbid_paths", "ask")
 
 def queue(request: PageRequest, status: int = 200, problem: str = "") -> Response:
     """The page of the queue that holds the item to `focus`, which is named by its id or by one of its memories'."""
-    caller, items = request.caller, maintenance.queue(request.caller)
+    caller, items = request.caller, reviewing.queue(request.caller)
     places = {
         key: n for n, item in enumerate(items) for key in (item.question.id, *(m.id for m in item.memories))
     }
@@ -47,7 +47,7 @@ def queue(request: PageRequest, status: int = 200, problem: str = "") -> Respons
         focused=place - offset,
         quoted=quoted,
         last=history.last_answer(caller),
-        unreadable=maintenance.unreadable_files(caller),
+        unreadable=reviewing.unreadable_files(caller),
         problem=problem,
         marked=marked,
         as_form=memory_form.as_form,

@@ -1,15 +1,16 @@
-"""Looking after the store: opening it, upkeep, the review queue, and vectors."""
+"""Looking after the store: opening it, upkeep, and vectors."""
 
 from memory_server.core import Progress, no_progress
 from memory_server.errors import MemoryServerError
 from memory_server.memories import vectors
 from memory_server.operations.admin.purge_orders import finish_interrupted
+from memory_server.operations.admin.reviewing import queue as queue
+from memory_server.operations.admin.reviewing import unreadable_files as unreadable_files
 from memory_server.operations.caller import Caller
 from memory_server.past import vectors as past_vectors
-from memory_server.upkeep import job, review
+from memory_server.upkeep import job
 from memory_server.upkeep.expiry import expire_records
 from memory_server.upkeep.journal import Report
-from memory_server.upkeep.review import Item
 
 
 def open_store(caller: Caller) -> None:
@@ -48,21 +49,6 @@ def _finish_purges(caller: Caller) -> list[str]:
     except MemoryServerError as error:
         return [f"A purge was interrupted, and cannot be finished yet. {error}"]
     return [f"Finished a purge that was interrupted. Its text is still in the backup {path}" for path in left]
-
-
-def queue(caller: Caller, *, for_agent: bool = False) -> list[Item]:
-    """The open items. An agent is not shown those that only the user may settle."""
-    return review.queue(caller.core, for_agent=for_agent)
-
-
-def find_item(caller: Caller, key: str) -> Item:
-    """The open item whose id is or starts with this."""
-    return review.find_item(caller.core, key)
-
-
-def unreadable_files(caller: Caller) -> list[str]:
-    """The files in .memory/ that were skipped, each with the cause."""
-    return caller.core.shared.skipped
 
 
 def embed_missing(caller: Caller) -> None:

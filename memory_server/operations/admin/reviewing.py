@@ -1,4 +1,4 @@
-"""Answering the items of the review queue."""
+"""The review queue, and answering its items."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -7,15 +7,14 @@ from typing import Any
 
 from memory_server.errors import EditConflict, InvalidInput, MemoryServerError
 from memory_server.guard import examples
-from memory_server.memories import answers, undo
+from memory_server.memories import answers, runs
 from memory_server.memory import GUARD_FIELDS
-from memory_server.operations.admin.maintenance import find_item
 from memory_server.operations.caller import Caller
 from memory_server.operations.memories import history, writing
 from memory_server.render import replies
 from memory_server.sharing.view import look_again
 from memory_server.text.secrets.private import without_private
-from memory_server.upkeep import answering
+from memory_server.upkeep import answering, review
 from memory_server.upkeep.review import Item
 
 
@@ -25,6 +24,21 @@ class Settled:
     #: The run that `undo` reverts. None if an edit changed nothing.
     run: str | None
     notices: list[str]
+
+
+def queue(caller: Caller, *, for_agent: bool = False) -> list[Item]:
+    """The open items. An agent is not shown those that only the user may settle."""
+    return review.queue(caller.core, for_agent=for_agent)
+
+
+def find_item(caller: Caller, key: str) -> Item:
+    """The open item whose id is or starts with this."""
+    return review.find_item(caller.core, key)
+
+
+def unreadable_files(caller: Caller) -> list[str]:
+    """The files in .memory/ that were skipped, each with the cause."""
+    return caller.core.shared.skipped
 
 
 def settle(
@@ -39,7 +53,7 @@ def settle(
     `changes` holds the patterns and `ask` for the choice `guard`, or a typed rule's other `text`.
     """
     item, core, given = _as_seen(caller, key, seen_version), caller.core, changes or {}
-    if choice not in (choices := item.choices + item.further_choices):
+    if (choice := item.choice_for(choice)) not in (choices := item.choices + item.further_choices):
         raise InvalidInput(f"The choices for this item are {', '.join(choices)}.")
     if choice == "guard" and not any(map(given.get, GUARD_FIELDS)):
         raise InvalidInput("A guard needs something to forbid. Give `forbid_commands` or `forbid_paths`.")
@@ -64,7 +78,7 @@ def reword(
         raise InvalidInput("That memory is not one of this item's.")
     with core.one_run() as run:
         done = writing.edit(caller, memory_id, changes)
-        if has_changed := bool(undo.read_run(core, run)[1]):
+        if has_changed := bool(runs.read_run(core, run)[1]):
             answers.record(core, item.question, "edit", edited)
     return Settled(item, run if has_changed else None, [replies.REDACTED] * done.redacted + done.notices)
 

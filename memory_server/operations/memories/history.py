@@ -1,12 +1,13 @@
 """What was changed, and reverting it."""
 
 from collections import Counter
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from memory_server.core import Core
+from memory_server.memories import runs as recorded
 from memory_server.memories import undo as undoing
 from memory_server.memories.answers import ANSWERED, REVIEW, Answer, answer_in
-from memory_server.memories.undo import Undone
+from memory_server.memories.reverting import Undone
 from memory_server.memory import Memory
 from memory_server.operations.caller import Caller
 from memory_server.sharing.view import look_again
@@ -14,7 +15,10 @@ from memory_server.store.queries.history import Change, Run
 from memory_server.text.escape import one_line, plural
 from memory_server.upkeep.review import repeats
 
-NOTHING_UNDONE = "Nothing was undone, because all that the run changed has been changed again since."
+NOTHING_UNDONE = (
+    "Nothing was undone, because all that the run changed has been changed again since. "
+    "Undo the later change first, or name another run; `memserver history` lists them."
+)
 _TEXT_WIDTH = 100
 #: So many of the latest runs are searched for the last answer.
 _RUNS_SEARCHED = 100
@@ -55,61 +59,53 @@ class Listed:
             return f"{_DONE[choice]} the {_ASKED.get(kind, 'memory')} {quoted[0]}"
         if choice == "both":
             return f"Kept both sides of a {kind}: {' and '.join(quoted)}"
-        return f"In a {kind}, kept {' over '.join(quoted if choice == 'newer' else quoted[::-1])}"
+        return f"In a {kind}, kept {' over '.join(quoted if choice in ('newer', 'first') else quoted[::-1])}"
 
 
 def runs(caller: Caller, limit: int = 20, offset: int = 0) -> list[Listed]:
     """The latest runs: upkeep, imports, what was learned, and answers in review."""
-    return _with_answers(caller.core, _latest(caller.core, offset + limit)[offset:])
+    return _listed(caller.core, recorded.runs(caller.core, offset + limit)[offset:])
 
 
-def _latest(core: Core, limit: int) -> list[Listed]:
-    found: dict[str, Listed] = {}
-    for each in core.stores:
-        for run, actions in undoing.runs(each, limit):
-            earlier = found[run.id].actions if run.id in found else {}
-            found[run.id] = Listed(run, dict(Counter(earlier) + Counter(actions)))
-    return sorted(found.values(), key=lambda each: each.run.at, reverse=True)[:limit]
-
-
-def _with_answers(core: Core, listed: list[Listed]) -> list[Listed]:
-    asked = (each.run.id for each in listed if ANSWERED in each.actions)
-    answers = {key: answer for key in asked if (answer := answer_in(undoing.read_run(core, key)[1]))}
+def _listed(core: Core, found: list[tuple[Run, dict[str, int]]]) -> list[Listed]:
+    asked = (run.id for run, actions in found if ANSWERED in actions)
+    answers = {key: answer for key in asked if (answer := answer_in(recorded.read_run(core, key)[1]))}
     about = [key for answer in answers.values() for key in answer.about]
-    texts = {key: memory.text for key, memory in undoing.memories(core, about).items()}
+    texts = {key: memory.text for key, memory in recorded.memories(core, about).items()}
     # A typed rule's words are read from the past, so that no copy of them outlasts a purge.
     if any(answer.kind == "typed" for answer in answers.values()):
         texts |= {key: repeat.wording for ids, repeat in repeats(core) for key in ids}
     return [
-        replace(each, answer=answer, texts=[texts.get(key, "") for key in answer.about])
-        if (answer := answers.get(each.run.id))
-        else each
-        for each in listed
+        Listed(run, actions, answer, [texts.get(key, "") for key in answer.about])
+        if (answer := answers.get(run.id))
+        else Listed(run, actions)
+        for run, actions in found
     ]
 
 
 def one_run(caller: Caller, prefix: str) -> list[Listed]:
     """The named run, if it is one that `runs` lists."""
-    run, made = undoing.read_run(caller.core, undoing.run_id(caller.core, prefix))
+    run, made = recorded.read_run(caller.core, recorded.run_id(caller.core, prefix))
     actions = dict(Counter(change.action for change in made))
-    return _with_answers(caller.core, [Listed(run, actions)] if run else [])
+    return _listed(caller.core, [(run, actions)] if run else [])
 
 
 def last_answer(caller: Caller) -> Listed | None:
     """The user's latest answer in review that still stands."""
-    own = (each for each in _latest(caller.core, _RUNS_SEARCHED) if each.run.author == caller.core.author)
-    standing = [each for each in own if each.run.kind == REVIEW and not each.run.undone_at]
-    return next(iter(_with_answers(caller.core, standing[:1])), None)
+    for run, actions in recorded.runs(caller.core, _RUNS_SEARCHED):
+        if run.kind == REVIEW and run.author == caller.core.author and not run.undone_at:
+            return _listed(caller.core, [(run, actions)])[0]
+    return None
 
 
 def changes(caller: Caller, run: str | None, limit: int) -> list[tuple[Change, Memory]]:
     """The latest changes, or those of one run, each with its memory."""
-    return undoing.changes(caller.core, run, limit)
+    return recorded.changes(caller.core, run, limit)
 
 
 def why_no_undo(caller: Caller, run: str) -> str | None:
     """A sentence that says why the named run cannot be undone. None if it can."""
-    return undoing.refusal(caller.core, undoing.run_id(caller.core, run))
+    return undoing.refusal(caller.core, recorded.run_id(caller.core, run))
 
 
 def undo(caller: Caller, run: str | None = None) -> Undone:
@@ -129,4 +125,4 @@ def outcome(undone: Undone) -> str:
 
 def kept_memories(caller: Caller, undone: Undone) -> list[Memory]:
     """The memories that an undo left alone, because they were changed again later."""
-    return list(undoing.memories(caller.core, undone.kept).values())
+    return list(recorded.memories(caller.core, undone.kept).values())

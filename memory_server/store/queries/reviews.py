@@ -50,17 +50,14 @@ class Reviews(Queries):
 
     def take_back(self, run: str) -> list[Question]:
         """Drop a run's answers and its unanswered questions. Returns the questions that this has changed."""
-        taken = self._where(reviews.c.answered_in == run) + self.still_open(run)
+        unanswered = (reviews.c.asked_in == run) & reviews.c.verdict.is_(None)
+        taken = self._where((reviews.c.answered_in == run) | unanswered)
         self._execute(
             reviews.update().where(reviews.c.answered_in == run).values(verdict=None, answered_in=None)
         )
-        self._execute(reviews.delete().where(reviews.c.asked_in == run, reviews.c.verdict.is_(None)))
+        self._execute(reviews.delete().where(unanswered))
         self._renew_stamps(taken)
         return taken
-
-    def still_open(self, run: str) -> list[Question]:
-        """The questions that a run asked, and that have no verdict."""
-        return self._where(reviews.c.asked_in == run, reviews.c.verdict.is_(None))
 
     def _renew_stamps(self, changed: Sequence[Question]) -> None:
         SharedStamp(self._database, self._connection).renew(q.space for q in changed if q.kind == "shared")
