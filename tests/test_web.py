@@ -297,6 +297,7 @@ def test_a_run_offers_undo_only_while_that_would_do_something(box):
         assert not offers_undo(edit)
         fetch(address, "POST", f"{runs()[0]}/undo")
         assert offers_undo(edit)
+        fetch(address, "POST", f"{edit}/undo")
         fetch(address, "POST", f"{imported}/undo")
         assert not offers_undo(imported) and "This run was undone." in view(address, imported).text
 

@@ -10,7 +10,7 @@ from memory_server.core import Core
 from memory_server.errors import InvalidInput, NotFound
 from memory_server.guard.own_commands import Weakening, of_calls, of_changes, of_tool
 from memory_server.guard.shell.writes import Write
-from memory_server.memories import undo
+from memory_server.memories import runs
 from memory_server.memories.accepting import review_id, unaccepted
 from memory_server.memory import SHARED_FOLDER, Memory, size
 from memory_server.render.budget import BudgetedText
@@ -113,8 +113,8 @@ def _rules_named(core: Core, weakening: Weakening, *, by_tool: bool) -> list[Mem
     found = []
     if weakening.command == "undo":
         with suppress(NotFound, InvalidInput):
-            run = next(iter(weakening.ids), None) or undo.latest_run(core)
-            found = [memory for _, memory in undo.changes(core, run, _MAX_CHANGES_READ)] if run else []
+            run = next(iter(weakening.ids), None) or runs.latest_run(core)
+            found = [memory for _, memory in runs.changes(core, run, _MAX_CHANGES_READ)] if run else []
     with core.read() as tx:
         if weakening.command == "import":
             found = [memory for memory in tx.memories.pinned_or_guarding(core.spaces) if memory.origin]

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from memory_server.errors import Declined
-from memory_server.operations.admin import maintenance
+from memory_server.operations.admin import reviewing
 from memory_server.operations.caller import Caller
 from memory_server.operations.memories import finding, writing
 from memory_server.operations.past import distilling
@@ -44,6 +44,6 @@ HANDLERS: dict[str, Handler] = {
     "handoff": lambda caller, given: replies.handed_off(writing.hand_off(caller, given)),
 }
 PROMPTS: dict[str, Handler] = {
-    "review": lambda caller, given: review_prompt(maintenance.queue(caller, for_agent=True), caller.now()),
+    "review": lambda caller, given: review_prompt(reviewing.queue(caller, for_agent=True), caller.now()),
     "learn": lambda caller, given: distilling.next_page(caller, given.get("page") or ""),
 }

@@ -16,9 +16,13 @@ from memory_server.memories.reverting import (
     only_synced,
     wrote_file,
 )
-from memory_server.memories.runs import changes as changes
-from memory_server.memories.runs import changes_after, read_run, replaced_by, run_id, was_reverted
-from memory_server.memories.runs import latest_run as latest_run
+from memory_server.memories.runs import (
+    changes_after,
+    read_run,
+    replaced_by,
+    run_id,
+    was_reverted,
+)
 from memory_server.memory import SHARED_FOLDER, Memory
 from memory_server.store import Transaction
 from memory_server.store.queries.history import Change, undone_runs

@@ -6,7 +6,7 @@ from starlette.responses import Response
 
 from memory_server.errors import NotFound
 from memory_server.memory import KINDS, STATUSES
-from memory_server.operations.admin import maintenance
+from memory_server.operations.admin import reviewing
 from memory_server.operations.memories import browsing, writing
 from memory_server.operations.memories.quotations import quotations
 from memory_server.operations.past import episodes, muting
@@ -33,7 +33,7 @@ def memories(request: PageRequest) -> Response:
     }
     if request["partial"]:
         return request.render("results", projects={}, **values)
-    values["unreadable"] = maintenance.unreadable_files(request.caller)
+    values["unreadable"] = reviewing.unreadable_files(request.caller)
     return request.render("memories", tags=browsing.tags(caller)[:_TAGS_OFFERED], kinds=KINDS, **values)
 
 

@@ -4,8 +4,6 @@ from memory_server.core import Progress, no_progress
 from memory_server.errors import MemoryServerError
 from memory_server.memories import vectors
 from memory_server.operations.admin.purge_orders import finish_interrupted
-from memory_server.operations.admin.reviewing import queue as queue
-from memory_server.operations.admin.reviewing import unreadable_files as unreadable_files
 from memory_server.operations.caller import Caller
 from memory_server.past import vectors as past_vectors
 from memory_server.upkeep import job

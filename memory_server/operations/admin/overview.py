@@ -7,7 +7,7 @@ from pathlib import Path
 from memory_server.app import App
 from memory_server.clients.install import registrations
 from memory_server.errors import BadFile, GitFailed, StoreError
-from memory_server.operations.admin import maintenance
+from memory_server.operations.admin import reviewing
 from memory_server.operations.caller import Caller
 from memory_server.operations.past import distilling, episodes
 from memory_server.operations.past.learning import count_unembedded
@@ -75,7 +75,7 @@ def _count(caller: Caller, found: Overview) -> None:
                 found.kinds[kind] += count
         rules = core.live(tx.memories.pinned_or_guarding(core.spaces))
     found.pinned, found.guards = sum(m.pinned for m in rules), sum(m.guards for m in rules)
-    found.waiting = len(maintenance.queue(caller))
+    found.waiting = len(reviewing.queue(caller))
     if core.project:
         found.episodes = episodes.list_episodes(caller, limit=1)[1]
         found.unembedded = count_unembedded(caller) if found.episodes else 0
