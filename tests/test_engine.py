@@ -176,7 +176,7 @@ def test_learn_leaves_the_embedding_to_the_engine_and_status_shows_what_is_left(
         "    return real(*given)\n"
         "v.fill = fill"
     )
-    assert "Left to embed in the background: 2 turns" in box.run("learn").stdout
+    assert "by meaning soon: 2 turns" in box.run("learn").stdout
     assert "2 turns left to embed" in box.cli().out
     gate.touch()
     eventually(lambda: "left to embed" not in box.cli().out)

@@ -84,7 +84,7 @@ def test_each_figure_leads_to_its_moments_and_each_moment_to_its_conversation(bo
             assert all(words in moment for words in expected), moment
             path, _, anchor = page.select_one(".moment .step")["href"].partition("#")
             assert expected[:2][-1] in view(address, path).find(id=anchor).text
-        assert len(view(address, links["3 stored by you or your agent"]).select("a.row")) == 3
+        assert len(view(address, links["3 more from you or your agent"]).select("a.row")) == 3
 
 
 @pytest.mark.full
@@ -142,6 +142,32 @@ def test_nor_does_the_first_call_of_a_fork(box):
     box.hook("SessionStart", source="fork", **fork)
     assert box.bash("PreToolUse", "npm install plumtree-orchard", **fork)[0] == "deny"
     assert counted(box)["calls_stopped"] == 1 and b"plumtree" not in box.stored_bytes()
+
+
+def test_a_fix_that_was_in_the_briefing_comes_again_at_its_error_and_one_from_its_command_does_not(box):
+    box.add("No bun.", "--error", ERROR, "--fix", "Run bun itself.", "--command", "wrap bun", "--pinned")
+    assert "Run bun itself." in box.hook("SessionStart", source="startup")
+    assert not box.bash("PreToolUse", "wrap bun test")[1] and "Run bun itself." in fail(box)
+    assert "Run bun itself." in box.bash("PreToolUse", "wrap bun test", session="s2")[1]
+    assert not fail(box, session="s2")
+    assert (counted(box)["fixes_offered"], counted(box)["memories_brought"]) == (1, 1)
+
+
+def test_the_next_command_is_one_that_acts_whatever_wraps_it(box):
+    known_failure(box)
+    assert fail(box)
+    box.bash("PostToolUse", "rtk git status")
+    assert counted(box)["fixes_untried"] == 1
+    box.bash("PostToolUse", "sudo git commit -m Done > log")
+    assert counted(box)["fixes_passed"] == 1
+
+
+def test_a_moment_stands_under_the_prompt_that_brought_it(box):
+    box.add("The invoices are rounded to whole cents in the export.")
+    say(box, "Paint the footer green.")
+    assert say(box, AGAIN)
+    with page_of(box) as address:
+        assert texts_of(view(address, "/moments/memories_brought"), ".moment .step")[0][:40] == AGAIN[:40]
 
 
 def test_a_command_after_a_new_prompt_does_not_count_for_the_fix(box):

@@ -267,7 +267,9 @@ def test_backups_rotate_and_records_expire(box):
     with box.open(clock=lambda: datetime.now(UTC) + timedelta(days=100)) as memories:
         reports = [memories.upkeep() for _ in range(5)]
     assert reports[0].conversations_expired == 1
-    assert sorted(map(str, (box.home / "backups").iterdir())) == [report.backup for report in reports[2:]]
+    assert sorted(map(str, (box.home / "backups").iterdir())) == [
+        report.backup for report in (reports[0], *reports[2:])
+    ]
 
 
 def test_one_process_at_a_time(store, memories):

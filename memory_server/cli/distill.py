@@ -78,7 +78,7 @@ def _done(report: "Report", dry_run: bool) -> list[str]:
     )
     lines.append(f"{learned}Sent {sent} in {calls}.")
     if replaced := set(report.replaced) - {memory.id for memory in report.learned}:
-        lines.append(f"Later words replaced {', '.join(sorted(replaced))}.")
+        lines.append(f"They replace what was learned before as {', '.join(sorted(replaced))}.")
     if report.retired:
         lines.append(
             f"To keep the list short, {plural(len(report.retired), 'learned memory')} went to the archive."

@@ -48,7 +48,8 @@ def learn(
             "You turned the past off, and it stays off. "
             "`memserver install --past` or `memserver learn --yes` turns it on in every project."
         )
-    output.tell(kept)
+    if kept:
+        output.tell(kept)
     home, root = str(caller.app.settings.home), str(caller.checkout and caller.checkout.root)
     try:
         learned = learning.learn(
@@ -92,7 +93,7 @@ def _summary(learned: "Learned", dry_run: bool) -> str:
         )
     if learned.unembedded:
         lines.append(
-            f"Keywords find it all now. Left to embed in the background: {plural(learned.unembedded, 'turn')}."
+            f"A search by keyword finds it all now, and one by meaning soon: {plural(learned.unembedded, 'turn')} to go."
         )
     if learned.unread:
         waiting = plural(learned.unread, "conversation")

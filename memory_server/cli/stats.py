@@ -70,7 +70,10 @@ def _rows(week: Gain) -> list[tuple[str, str]]:
         ("Learned", f"{learned}; {week.remembered:,} stored by you or your agent"),
         ("Stopped", f"{plural(week.calls_stopped, 'call')}; asked you about {week.calls_asked:,}"),
         ("Fixes", with_details(f"for {plural(week.fixes_offered, 'error')}", *after_fixes)),
-        ("Quoted", plural(week.episodes_quoted, "episode")),
+        (
+            "Brought up",
+            f"{plural(week.memories_brought, 'memory')}; quoted {plural(week.episodes_quoted, 'episode')}",
+        ),
         ("Restored", f"{plural(week.rules_restored, 'rule')} after compaction"),
         ("Cost", with_details(f"about {plural(week.all_tokens, 'token')}", *costs)),
     ]

@@ -15,8 +15,10 @@ from memory_server.conversation import (
 from memory_server.conversation.failures import Failure
 from memory_server.conversation.hook_context import MARK_USED_SECONDS, HookContext
 from memory_server.conversation.state import LOOP
+from memory_server.guard.shell import purpose
 from memory_server.guard.shell.parse import steps
 from memory_server.guard.shell.purpose import HEAD, READERS, TAIL, plainly_failed
+from memory_server.guard.shell.wrappers import inside
 from memory_server.memories.fading import mark_used
 from memory_server.memory import digest, new_id, size
 from memory_server.past.fix_finder import FixFinder
@@ -56,7 +58,7 @@ def follow_up(hook: HookContext) -> Answer:
     elif event.command:
         _after_command(hook, reply)
     if compaction.is_due_at_step(hook):
-        hook.roles.pop("fixes", None)  # The restore takes the place of the reply so far.
+        hook.roles.clear()  # The restore takes the place of the reply so far.
         return compaction.after_compaction(hook)
     if event.tool in ("remember", "recall", "briefing", "check"):
         reply.shown += _WHOLE_RULE.findall(event.text[: HEAD + TAIL])
@@ -114,9 +116,7 @@ def _after_command(hook: HookContext, reply: BudgetedText) -> None:
     )
     finder = FixFinder(hook.conversation.waiting if hook.keeps_past and not event.agent else [])
     hook.fix = None if event.failed else finder.passed(event.command, event.text, lambda: hook.error)
-    # Looking at a file neither bears a fix out nor refutes it.
-    if not only_reads and (moment := hook.conversation.offered_fixes.pop(event.agent, None)):
-        hook.record("failed" if has_failed else "passed", kept_command(event.command), moment=moment)
+    _note_what_followed_a_fix(hook, has_failed=has_failed)
     if not has_failed:
         for line in _end_of_loop(hook, hook.conversation.passed(event.command)):
             reply.add(line)
@@ -139,15 +139,26 @@ def _after_command(hook: HookContext, reply: BudgetedText) -> None:
         reply.add(f"This is the third identical failure: {failure.headline}\nTried in between: {tried}.")
 
 
+def _note_what_followed_a_fix(hook: HookContext, *, has_failed: bool) -> None:
+    """Looking at a file, also through a wrapper, neither bears a fix out nor refutes it."""
+    event, offered = hook.event, hook.conversation.offered_fixes
+    if event.agent not in offered:
+        return
+    if not purpose.only_reads(call for call in hook.calls if not (call.words and any(inside(call)))):
+        outcome = "failed" if has_failed else "passed"
+        hook.record(outcome, kept_command(event.command), moment=offered.pop(event.agent))
+
+
 def _offer_fix(hook: HookContext, reply: BudgetedText, seen: Signature) -> None:
     """Once for each error, show the stored failures that match it. If none has a fix for it, quote an earlier cure."""
     occasion = f"fix {digest(hook.event.agent, sorted(seen.forms))}"
     is_first = occasion not in hook.conversation.said
-    # These came with the command itself, or will come in this reply.
     with_command = tool_memories.about_command(hook)
     by_title = hook.ask(lambda core: stored_failures(core, seen)) or {}
     known = [memory for memories in by_title.values() for memory in memories]
-    new, passed_over = hook.unseen(known), {*(memory.id for memory in with_command), *hook.muted}
+    # One that came in the briefing is given again, since the error shows that it was not heeded.
+    new = hook.unseen(known)
+    passed_over = {*(m.id for m in with_command if tool_memories.came_with_command(hook, m)), *hook.muted}
     due = []
     for title, memories in by_title.items():
         wanted = [

@@ -11,6 +11,8 @@ class Moment:
     """Something that the product said, with the commands that led to it and followed it."""
 
     said: Record
+    #: The user's latest prompt before it.
+    prompt: Record | None = None
     #: The command that was stopped, or that failed with its error.
     call: Record | None = None
     #: After a fix, that agent's next command which did more than read. Its kind is "passed" or "failed".
@@ -34,6 +36,7 @@ FIGURES: dict[str, Callable[[Moment], int]] = {
     "fixes_passed": lambda m: m.outcome == "passed",
     "fixes_failed": lambda m: m.outcome == "failed",
     "fixes_untried": lambda m: bool(m.ids("fixes")) and not m.outcome,
+    "memories_brought": lambda m: len(m.ids("brought")),
     "episodes_quoted": lambda m: len(m.ids("quoted")),
     "rules_restored": lambda m: len(m.ids("restored")),
     # A question goes to the user, and costs the agent nothing.
@@ -46,10 +49,14 @@ KINDS = ("injection", "denial", "question", "tool reply", "call", "passed", "fai
 
 def moments_in(records: Iterable[Record]) -> list[Moment]:
     """The moments among these records, in their order."""
-    said, calls, outcomes = list[Record](), dict[object, Record](), dict[object, Record]()
+    said: list[tuple[Record, Record | None, object]] = []
+    calls, outcomes = dict[object, Record](), dict[object, Record]()
+    prompt: Record | None = None
     for record in records:
         if record.speaker == "product":
-            said.append(record)
+            said.append((record, prompt, record.about.get("moment")))
+        elif record.kind == "prompt":
+            prompt = record
         elif key := record.about.get("moment"):
             (calls if record.kind == "call" else outcomes)[key] = record
-    return [Moment(r, calls.get(r.about.get("moment")), outcomes.get(r.about.get("moment"))) for r in said]
+    return [Moment(record, prompt, calls.get(key), outcomes.get(key)) for record, prompt, key in said]

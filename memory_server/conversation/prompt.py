@@ -64,7 +64,8 @@ def _answer(hook: HookContext, matches: list[Memory], quotation: list[Excerpt], 
     added = reply.section(
         "Remembered, and likely relevant:", (in_brief(m, hook.now, _room(m)) for m in fresh)
     )
-    reply.shown += [memory.id for memory, fits in zip(fresh, added, strict=True) if fits]
+    hook.roles["brought"] += [memory.id for memory, fits in zip(fresh, added, strict=True) if fits]
+    reply.shown += hook.roles["brought"]
     reply.room += hook.room - min(_ROOM, hook.room)  # A quotation has a budget of its own.
     quote_past.add(hook, reply, quotation)
     if hint:

@@ -38,8 +38,8 @@ def add_last_conversation(hook: HookContext, reply: BudgetedText, handoff: Memor
         last = hook.ask_past(
             lambda core: unasked.last_conversation(core, hook.event.conversation, handoff, room)
         )
-        if last and last.episode.id not in hook.muted and reply.add(excerpts_text(LAST_CONVERSATION, [last])):
-            hook.roles["quoted"].append(last.episode.id)
+        if last and last.episode.id not in hook.muted:
+            reply.add(excerpts_text(LAST_CONVERSATION, [last]))
 
 
 def _may_quote(hook: HookContext) -> bool:

@@ -29,9 +29,16 @@ def about_command(hook: HookContext) -> list[Memory]:
 def add_for_command(hook: HookContext, reply: BudgetedText) -> None:
     """Add the command's memories that the agent has not seen. A client that takes no text before a call gets them after it."""
     found = [m for m in hook.unseen(about_command(hook)) if m.id not in reply.shown][:_MOST_FOR_COMMAND]
-    reply.add_memories(
+    for memory in reply.add_memories(
         "Remembered about this command:", found, lambda m: in_brief(m, hook.now, _COMMAND_MEMORY_ROOM)
-    )
+    ):
+        hook.roles["brought"].append(memory.id)
+        hook.conversation.first_time(f"command {memory.id}")
+
+
+def came_with_command(hook: HookContext, memory: Memory) -> bool:
+    """Whether the agent has been given this memory at a command that it names."""
+    return f"command {memory.id}" in hook.conversation.said
 
 
 def add_for_file(hook: HookContext, reply: BudgetedText, path: str) -> None:
@@ -40,12 +47,14 @@ def add_for_file(hook: HookContext, reply: BudgetedText, path: str) -> None:
     about = hook.unseen(hook.ask(lambda core: relevant.about_file(core, path)))
     found, too_long = within_budget(hook, [m for m in about if m.id not in reply.shown], [path])
     rules, others = [m for m in found if m.kind == "constraint"], [m for m in found if m.kind != "constraint"]
+    shown_before = len(reply.shown)
     reply.add_rules(rules, keep=_FILE_MEMORIES_ROOM if others else 0, title=f"Rules for {named}:")
     added = reply.add_memories(
         f"Remembered about {named}:",
         others[:_MOST_FOR_FILE],
         lambda m: in_brief(m, hook.now, _FILE_MEMORY_ROOM),
     )
+    hook.roles["brought"] += reply.shown[shown_before:]
     if added and len(others) > len(added):
         reply.add(f"{len(others) - len(added)} more: `recall` with this path.")
     if new := [origin for origin in too_long if origin not in hook.view.named_files]:

@@ -70,8 +70,8 @@ class Record:
     speaker: Speaker
     #: The bytes of the text as it was said. A purge may shorten the text later, and leaves this. 0 until it is stored.
     size: int = 0
-    #: Under `restored`, `fixes` and `quoted`, the ids that the text gives in that role. Under `moment`, a key that a
-    #: denial or a fix shares with the records of its commands. Under `rules`, those that stopped a command.
+    #: Under `restored`, `fixes`, `quoted` and `brought`, the ids that the text gives in that role. Under `moment`, a key
+    #: that a denial or a fix shares with the records of its commands. Under `rules`, those that stopped a command.
     about: dict[str, Any] = field(default_factory=dict)
     #: 0 until it is stored.
     seq: int = 0

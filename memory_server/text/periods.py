@@ -37,9 +37,10 @@ _MONTH = (
 )
 _DAY, _YEAR = r"\d\d?(?:st|nd|rd|th)?", r"(?:19|20)\d\d"
 _DATE = (
-    rf"{_YEAR}-\d\d(?:-\d\d)?|{_YEAR}/\d\d/\d\d|(?:{_MONTH} {_DAY}|{_DAY} (?:of )?{_MONTH})(?:(?:, ?| ){_YEAR})?"
+    rf"{_YEAR}-\d\d(?:-\d\d)?|{_YEAR}/\d\d/\d\d|\d\d?\.\d\d?\.{_YEAR}|(?:{_MONTH} {_DAY}|{_DAY} (?:of )?{_MONTH})(?:(?:, ?| ){_YEAR})?"
     rf"|{_MONTH},? {_YEAR}|(?:(?<=\bin )|(?<=\bsince )|\A(?=\w+\Z)){_MONTH}"
-    rf"|{'|'.join(_DAYS_BACK)}|(?:last )?(?:{'|'.join(_WEEKDAYS)})|(?:this|last) (?:week|month|year)|\d\d? days? ago"
+    rf"|{'|'.join(_DAYS_BACK)}|(?:last )?(?:{'|'.join(_WEEKDAYS)})|(?:this|last) (?:week|month|year)"
+    r"|\d\d? (?:day|week|month)s? ago"
 )
 #: What stands in quotes is passed over. So is a date that is part of a name, a path or a time of day, and one
 #: from which another is only reckoned, as in "the week before 5 March".
@@ -195,6 +196,12 @@ def _searched_bounds(found: re.Match[str], now: datetime) -> tuple[float, float]
 
 def _date_in_a_search(date_text: str, now: datetime, begun_by: datetime) -> tuple[float, float]:
     """The bounds of a date. Without its year, it is the latest such date that has `begun_by` then."""
+    if ago := re.fullmatch(r"(\d+) (week|month)s? ago", date_text.lower()):  # Nobody means that very day.
+        then = now.astimezone().date() - timedelta(seconds=_seconds(ago[1], ago[2]))
+        start, end = _calendar_period(then, ago[2], previous=False)
+        return start.timestamp(), end.timestamp()
+    if "." in date_text:  # With dots, the day comes first.
+        date_text = datetime.strptime(date_text, "%d.%m.%Y").date().isoformat()
     lacks_year = re.search(rf"(?i)\b{_MONTH}\b", date_text) and not re.search(_YEAR, date_text)
     this_year = begun_by.astimezone().year
     for year in (

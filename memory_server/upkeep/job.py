@@ -131,4 +131,7 @@ def _back_up_and_rotate(core: Core, report: Report) -> None:
         *(backup_folder.latest_with(home, name) for name in backups.DATABASES),
     }
     ours = [old for old in backup_folder.listed(home) if old.stem.endswith("-upkeep")]
-    backups.delete(set(ours[: -core.settings.backups]) - needed)
+    # Each day's first stays too, so that a few runs by hand do not push out the daily ones.
+    daily = sorted({backup_folder.day_of(old): old for old in reversed(ours)}.values(), key=ours.index)
+    count = core.settings.backups
+    backups.delete(set(ours) - {*ours[-count:], *daily[-count:]} - needed)

@@ -23,6 +23,7 @@ _TITLES = {
     "fixes_passed": "Fixes after which the next command passed",
     "fixes_failed": "Fixes after which the next command failed",
     "fixes_untried": "Fixes after which no command was seen",
+    "memories_brought": "Memories that came for a prompt, a file or a command",
     "episodes_quoted": "Quoted from the past",
     "rules_restored": "Rules restored after compaction",
     "tokens": "All that was injected",
@@ -30,7 +31,7 @@ _TITLES = {
     "distill_tokens": "Sent for distilling",
 }
 #: The figures whose moments the first page shows. Briefings and reminders would crowd them out.
-_NOTABLE = ["calls_stopped", "calls_asked", "fixes_offered", "episodes_quoted"]
+_NOTABLE = ["calls_stopped", "calls_asked", "fixes_offered", "memories_brought", "episodes_quoted"]
 
 
 def week(request: PageRequest) -> Response:

@@ -106,8 +106,6 @@ def commit_warning(app: App, changes: list[FileChange]) -> str:
 
 def prepare_first_use(app: App) -> Iterator[str]:
     """Fetch the model and create the store, yielding what to tell the user as it happens."""
-    if not app.embedder.ready:
-        yield f"Preparing the model {app.settings.model_name} ..."
     try:
         app.embedder.get(wait_for_download=True)
     except MemoryServerError as error:

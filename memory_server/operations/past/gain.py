@@ -35,6 +35,8 @@ class Gain:
     fixes_passed: int = 0
     fixes_failed: int = 0
     fixes_untried: int = 0
+    #: What came for a prompt, a file or a command, and not as a matter of course.
+    memories_brought: int = 0
     episodes_quoted: int = 0
     rules_restored: int = 0
     #: What the hooks told the agent, what our tools replied, and what went to and came from a judge.

@@ -84,13 +84,15 @@ def what_stays(app: App) -> str:
 
 
 def what_learning_keeps(caller: Caller) -> str:
-    """The line with which `learn` begins. Raises an error if nothing can be learned here."""
+    """What `learn` first says, unless the past is on already. Raises an error if nothing can be learned here."""
     settings = caller.core.settings
     caller.core.require_project()
     if settings.past is False:
         raise InvalidInput(
             f"The setting `past` is off. Remove it from {settings.home / 'config.toml'}, or unset MEMORY_SERVER_PAST."
         )
+    if switch.is_on(settings):
+        return ""
     return f"{'Once the past is on,' if caller.dry_run else 'The past is on in every project:'} {_what_is_kept(settings)}"
 
 

@@ -15,6 +15,11 @@ def _number(backup: Path) -> int:
     return int(found[1]) if found else 0
 
 
+def day_of(backup: Path) -> str:
+    """The day in the backup's name."""
+    return backup.name.partition("T")[0][-len("YYYYMMDD") :]
+
+
 def listed(home: Path) -> list[Path]:
     """The backups in the home folder, oldest first, whatever the clock said when each was made."""
     return sorted((home / "backups").glob("*.db"), key=lambda path: (_number(path), path.name))
