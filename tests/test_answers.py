@@ -3,6 +3,7 @@
 import os
 import re
 import subprocess
+import sys
 import time
 
 import pytest
@@ -122,6 +123,61 @@ def test_a_learned_memory_becomes_a_guard_only_with_a_pattern_that_was_given(sto
     assert state(store) == before
     assert "memserver undo" in store.cli("review", stdin="g\nnpm test\n\ny\n").out
     assert verdicts(store) == ["ask", None, None]
+
+
+def test_the_terminal_says_when_a_memory_arrives_who_spoke_and_what_an_answer_did(store):
+    notes = [
+        item(f"{name} needs the VPN.", f"you need the VPN for {name}", "note") for name in ("Mail", "CI")
+    ]
+    learn(store, *notes, BUN)
+    done = store.cli("review", stdin="?\na\na\nf\n")
+    assert "That is not a choice here" in done.err and done.out.count("only advises") == 1
+    assert f'"{BUN["quote"]}" (You, ' in done.out
+    assert "Arrives in every briefing; before `npm test`" in done.out
+    said = re.findall(r"(\w[\w ]*) the learned memory “", done.out)
+    assert said == ["Accepted and pinned", "Accepted", "Forgot"]
+
+
+def use_editor(box, old, new):
+    script = box.write(
+        "editor.py",
+        "import pathlib, sys\n"
+        "file = pathlib.Path(sys.argv[1])\n"
+        f"file.write_text(file.read_text().replace({old!r}, {new!r}))\n",
+    )
+    box.env |= {"EDITOR": f"{sys.executable} {script}", "TMPDIR": str(box.folder)}
+
+
+def test_an_edit_in_the_terminal_is_an_answer_unless_it_changes_nothing(store):
+    learned(store)
+    before = state(store)
+    use_editor(store, "the tests", "all tests")
+    done = store.cli("review", stdin="e\ne\ns\n")
+    assert done.out.count("Edited") == done.err.count("Nothing was changed.") == 1
+    (run,) = re.findall(r"`memserver undo (\w+)`", done.out)
+    latest = store.json("history")["runs"][0]
+    assert (latest["id"], latest["summary"]) == (run, "Edited the learned memory “Run all tests with bun.”")
+    store.cli("undo", run)
+    assert state(store) == before
+
+    use_editor(store, "kind: constraint", "kind: rool")
+    assert "Your edit is kept in" in store.cli("review", stdin="e\n").err and state(store) == before
+    use_editor(store, "pinned: false", "pinned: true")
+    said = store.cli("review", stdin="e\n").err
+    assert "counts as accepted" in said and "No single review item" not in said
+
+
+def test_a_shared_memory_is_edited_twice_and_then_kept(box):
+    conflict(box)
+    box.cli("share", *(memory["id"] for memory in the_item(box)["memories"]))
+    use_editor(box, "squash commits", "squash commits soon")
+    assert box.cli("review", stdin="e\nn\ne\nn\nn\n").out.count("memserver undo") == 3
+    assert box.texts() == ["Always squash commits soon soon."]
+
+
+def test_the_help_of_undo_names_answers_and_distilling(box):
+    said = box.cli("undo", "--help").out
+    assert "answer in review" in said and "distilling" in said
 
 
 def test_a_share_that_cannot_be_written_accepts_nothing(store):

@@ -37,13 +37,24 @@ def test_a_learned_memory_stands_beside_its_quotation_and_links_to_its_turn(stor
         assert not page.select("main img, q b")
         link = card.select_one("figcaption a")["href"]
         assert urlsplit(link).fragment.startswith("turn-")
-        assert BUN["quote"] in view(address, urlsplit(link).path).text
+        turn = view(address, urlsplit(link).path).find(id=urlsplit(link).fragment)
+        assert texts_of(turn, "mark") == [BUN["quote"]]
         for _ in ("learned", "accepted"):
             shown = view(address, f"/memory/{key}")
             assert texts_of(shown, "q") == [BUN["quote"]] and shown.select_one("figcaption a")["href"] == link
             path, body = form_of(card, "Accept")
             fetch(address, "POST", path, body=body)
+        assert "Accepted and pinned" in texts_of(view(address, "/review"), "#last")[0]
     assert store.json("show", key)["pinned"]
+
+
+def test_a_quotation_is_marked_across_the_markup_of_its_turn(box):
+    learn(box, item("Use bun.", "don't run `npm` & **never** <yarn> here"))
+    with page_of(box) as address:
+        link = view(address, "/review").select_one("figcaption a")["href"]
+        page = view(address, urlsplit(link).path)
+    assert "".join(each.text for each in page.select("mark")) == "don't run npm & never <yarn> here"
+    assert texts_of(page, "code mark") == ["npm"]
 
 
 def test_the_form_for_a_guard_forbids_nothing_by_default(box):
@@ -120,7 +131,7 @@ def test_the_whole_list_is_reviewed_by_keyboard(store, visit):
     expect(page.locator(":focus")).to_have_value("")
     keys.type("npm test")
     keys.press("Control+Enter")
-    expect(said).to_contain_text("Made a guard of the learned memory “Run the tests with bun.”")
+    expect(said).to_contain_text("Pinned and made a guard of the learned memory “Run the tests with bun.”")
     expect(focused).to_have_text(LEARNED[1]["text"])
     assert store.bash("PreToolUse", "npm test")[0] == "deny"
 
@@ -141,6 +152,24 @@ def test_the_whole_list_is_reviewed_by_keyboard(store, visit):
     keys.type("aaa")
     expect(page.get_by_text("Nothing to review")).to_be_visible()
     assert errors == [] and len(store.texts()) == 5 and store.json("list", "--tag", "learned") == []
+
+
+@pytest.mark.full
+def test_back_from_a_conversation_returns_to_the_card_that_was_left(box, visit):
+    from playwright.sync_api import expect
+
+    learn(box, *LEARNED[::-1])
+    page = visit("/review")
+    focused = page.locator(".item:focus .lead")
+    expect(focused).to_have_text(BUN["text"])
+    for moves, left in (("jjj", 3), ("kk", 1)):
+        page.keyboard.type(f"{moves}c")
+        expect(page.locator(":target mark")).to_have_text(LEARNED[left]["quote"])
+        page.go_back()
+        expect(focused).to_have_text(LEARNED[left]["text"])
+        page.keyboard.press("f")
+        expect(page.get_by_role("status")).to_contain_text(LEARNED[left]["text"])
+        page.locator(".item:focus").wait_for()
 
 
 @pytest.mark.full

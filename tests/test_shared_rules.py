@@ -150,3 +150,17 @@ def test_an_unreadable_file_prevents_an_all_clear_and_is_told_at_the_start(box):
     said = box.cli("check", "--strict", "--command", "npm install", fails=True).out
     assert "rule.md" in said and "Nothing remembered" not in said
     assert "1 file in .memory/ skipped" in json.loads(box.hook("SessionStart"))["systemMessage"]
+
+
+def test_check_says_that_the_accepted_version_is_enforced_while_a_change_waits(box):
+    box.write(".memory/rule.md", RULE)
+    answer(box, "accept")
+    box.write(".memory/rule.md", CHANGES["asks"])
+    said = box.cli("check", "--strict", "--command", "npm ci", fails=True).out
+    assert said.startswith("Denied.") and "a version that was accepted before is enforced" in said
+
+
+def test_a_bad_value_in_a_shared_file_is_named_by_its_field_and_by_no_line(box):
+    box.write(".memory/rule.md", "---\nkind: rool\n---\nNo npm.\n")
+    said = box.cli("review").err
+    assert "rule.md: " in said and "kind" in said and "line 1" not in said

@@ -1,21 +1,33 @@
 """Walking through the review queue."""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from memory_server.cli import options, output, terminal
-from memory_server.cli.change import edit_in_editor
+from memory_server.cli.change import changed_in_editor
 from memory_server.cli.memory_views import line_of
 from memory_server.cli.opening import open_caller
 from memory_server.cli.options import Group, Json, Project, examples, option
 from memory_server.errors import InvalidInput, NotFound
 from memory_server.memory import Memory
-from memory_server.operations.admin.reviewing import Settled, find_item, queue, settle, unreadable_files
+from memory_server.operations.admin.reviewing import (
+    Settled,
+    arrival,
+    find_item,
+    queue,
+    reword,
+    settle,
+    unreadable_files,
+)
 from memory_server.operations.caller import Caller
-from memory_server.render.entries import entry, quotation
+from memory_server.operations.memories.history import one_run
+from memory_server.operations.memories.quotations import quotations
+from memory_server.render.entries import entry
 from memory_server.text.escape import indented, one_line
 from memory_server.text.lists import typed_lists
+from memory_server.text.times import day
 
 if TYPE_CHECKING:
     from memory_server.upkeep.review import Item
@@ -68,7 +80,7 @@ def review(
     if key:
         done = settle(caller, key, choice or "", changes=_given(guard))
         answer = {"id": done.item.question.id, "choice": choice, "run": done.run}
-        output.result(as_json, answer, _how_to_undo(done))
+        output.result(as_json, answer, _outcome(caller, done))
         output.notes(done.notices)
         return
     for skipped in unreadable_files(caller):
@@ -80,8 +92,9 @@ def review(
     if only_list and output.on_terminal():
         _table(items)
         return
+    later_learned = [item for item in items if item.question.kind == "learned"][1:]
     for number, item in enumerate(items, 1):
-        _show(caller, item, f"{number} of {len(items)}")
+        _show(caller, item, f"{number} of {len(items)}", with_reason=item not in later_learned)
         if only_list:
             output.say(_command(item))
             continue
@@ -102,8 +115,9 @@ def _given(guard: dict[str, Any]) -> dict[str, Any]:
     return typed_lists({name: value for name, value in guard.items() if value})
 
 
-def _how_to_undo(done: Settled) -> str:
-    return f"Settled. `memserver undo {done.run}` takes that back."
+def _outcome(caller: Caller, done: Settled) -> str:
+    (listed,) = one_run(caller, done.run or "")
+    return f"{listed.summary}\n`memserver undo {done.run}` takes that back."
 
 
 def _value(value: object) -> str:
@@ -128,12 +142,16 @@ def _table(items: list["Item"]) -> None:
     output.prose("\n`memserver review` goes through these. `review ITEM --list` shows one whole.", "dim")
 
 
-def _show(caller: Caller, item: "Item", place: str) -> None:
-    output.prose(f"\n{place}, {item.question.kind}: {item.reason}")
+def _show(caller: Caller, item: "Item", place: str, *, with_reason: bool = True) -> None:
+    output.prose(f"\n{place}, {item.question.kind}" + f": {item.reason}" * with_reason)
     for n, memory in enumerate(item.memories):
-        output.prose(entry(memory, caller.now(), list(item.sides[n : n + 1])))
+        shown = replace(memory, paths=[]) if memory.is_learned else memory
+        output.prose(entry(shown, caller.now(), list(item.sides[n : n + 1])))
         if memory.quote:
-            output.prose(f"  quote: {quotation(memory)}")
+            source = filter(None, [quotations(caller, [memory])[memory.id].speaker, day(memory.created_at)])
+            output.prose(f'  quote: "{memory.quote}" ({", ".join(source)})')
+        if memory.is_learned:
+            output.prose(f"  {indented(arrival(memory))}")
     if item.accepted:
         output.prose(f"Until you accept that, this holds:\n{entry(item.accepted, caller.now())}")
     for name, (old, new) in item.changes.items():
@@ -152,22 +170,32 @@ def _ask(caller: Caller, item: "Item") -> None:
         typed = typer.prompt(prompt, "s", show_default=False, err=True).strip().lower()
         typed = item.choice_for(_KEYS.get(typed, typed))
         chosen = next((name for name in ("skip", *offered) if name.startswith(typed)), None)
+        if chosen is None:
+            output.tell("That is not a choice here. Type one of the keys in brackets, or only Enter to skip.")
     if chosen == "quit":
         raise typer.Abort
+    if chosen == "skip":
+        return
     if chosen == "edit":
         memory = item.memories[0]
         if item.sides:
             which = " or ".join(_LABELS[side].removeprefix("keep ") for side in item.sides)
             if typer.prompt(f"Edit {which}", "n", show_default=False, err=True).startswith(("o", "2")):
                 memory = item.memories[1]
-        output.notes(edit_in_editor(caller, memory.id).notices)
-        output.say("Edited.")
-        _ask(caller, find_item(caller, item.question.id))
-    elif chosen != "skip":
+        with changed_in_editor(memory) as changes:
+            done = reword(replace(caller, folder=None), item.question.id, memory.id, changes, item.version)
+    else:
         guard = _ask_for_guard(item.memories[0]) if chosen == "guard" else {}
         done = settle(caller, item.question.id, chosen, item.version, guard)
-        output.notes(notice for notice in done.notices if notice not in item.warnings.get(chosen, []))
-        output.prose(_how_to_undo(done))
+    if done.run:
+        output.prose(_outcome(caller, done))
+    output.notes(notice for notice in done.notices if notice not in item.warnings.get(chosen, []))
+    # An edit leaves the item open, unless it accepted the memory by giving it a pin or a guard.
+    if chosen == "edit" and (
+        edited := [each for each in queue(caller) if each.question.id == item.question.id]
+    ):
+        _show(caller, edited[0], "Still open", with_reason=False)
+        _ask(caller, edited[0])
 
 
 def _ask_for_guard(memory: Memory) -> dict[str, Any]:

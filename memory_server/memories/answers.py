@@ -20,6 +20,8 @@ class Answer:
     choice: str
     #: The ids of the item's memories in the order shown. A typed rule has none, so the question's id stands here.
     about: list[str]
+    #: Whether the answer pinned a memory.
+    pinned: bool
 
 
 def record(core: Core, asked: Question, choice: str, memories: Sequence[Memory]) -> None:
@@ -43,4 +45,5 @@ def answer_in(changes: Sequence[Change]) -> Answer | None:
     if not entries:
         return None
     kind, _, choice = (entries[0].reason or "").partition(",")[0].partition(": ")
-    return Answer(kind, choice, [each.memory for each in entries])
+    pinned = any(each.changes["pinned"][1] for each in changes if "pinned" in each.changes)
+    return Answer(kind, choice, [each.memory for each in entries], pinned)

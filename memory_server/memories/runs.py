@@ -36,7 +36,7 @@ def run_id(core: Core, prefix: str | None) -> str:
         if key := latest_run(core):
             return key
         raise NotFound(
-            "There is no upkeep or import to undo. `memserver history` names the run of any other change."
+            "There is no distilling, upkeep or import to undo. `memserver history` names any other run."
         )
     prefix, found = storable(prefix), set[str]()
     for each in core.stores:

@@ -23,7 +23,10 @@ _KEPT_FOR_FAILURES = 600
 _LEFT_OUT_ROOM = 40
 _OPTION_WIDTH = 100
 _REVERTED = "Tried before and reverted, by these dated records:"
-_WAITING = "Shared rules await the user's acceptance (`memserver review`), and are not enforced until then:"
+_WAITING = (
+    "Shared rules await the user's acceptance (`memserver review`). "
+    "Until then, only a version that was accepted before is enforced:"
+)
 _WAITING_NAMED, _WAITING_WIDTH = 5, 120
 _SKIPPED = "These shared files cannot be read, and may hold a rule against this. Tell the user:"
 _SKIPPED_NAMED, _SKIPPED_WIDTH = 3, 300

@@ -61,7 +61,7 @@ def _record_or_fault(path: Path) -> Record | BadFile:
     try:
         return _read(path)
     except InvalidInput as error:
-        return BadFile(path, str(error), 1)
+        return BadFile(path, str(error))
     except BadFile as error:
         return error
 

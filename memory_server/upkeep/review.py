@@ -180,7 +180,9 @@ def _learned(core: Core, memory: Memory) -> Item:
         first=memory.id,
         at=memory.created_at,
     )
-    return Item(asked, "it advises, and is in no shared or rule file until you accept it", [memory])
+    return Item(
+        asked, "what was learned only advises, and is in no shared or rule file until you accept it", [memory]
+    )
 
 
 def repeats(core: Core) -> Iterator[tuple[list[str], Repeat]]:

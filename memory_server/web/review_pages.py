@@ -50,6 +50,7 @@ def queue(request: PageRequest, status: int = 200, problem: str = "") -> Respons
         unreadable=reviewing.unreadable_files(caller),
         problem=problem,
         marked=marked,
+        arrival=reviewing.arrival,
         as_form=memory_form.as_form,
     )
 
@@ -73,8 +74,7 @@ def answer(request: PageRequest) -> Response:
     except MemoryServerError as error:
         again = " Send it again to write your version." * (isinstance(error, EditConflict) and "text" in form)
         return queue(request, status_of(error), with_labels(describe(error)) + again)
-    notes = done.notices if done.run else ["Nothing was changed."]
-    return request.go("/review", focus=[key, following], note=notes)
+    return request.go("/review", focus=[key, following], note=done.notices)
 
 
 def _edits(request: PageRequest) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from typing import Any
 from memory_server.errors import EditConflict, InvalidInput, MemoryServerError
 from memory_server.guard import examples
 from memory_server.memories import answers, runs
-from memory_server.memory import GUARD_FIELDS
+from memory_server.memory import GUARD_FIELDS, Memory
 from memory_server.operations.caller import Caller
 from memory_server.operations.memories import history, writing
 from memory_server.render import replies
@@ -39,6 +39,15 @@ def find_item(caller: Caller, key: str) -> Item:
 def unreadable_files(caller: Caller) -> list[str]:
     """The files in .memory/ that were skipped, each with the cause."""
     return caller.core.shared.skipped
+
+
+def arrival(memory: Memory) -> str:
+    """When a learned memory reaches the agent."""
+    moments = ["in every briefing" if memory.is_always_shown else "with a prompt about it"]
+    moments += ["after that error"] * bool(memory.error)
+    for word, items in (("for", memory.paths), ("before", memory.commands)):
+        moments += [f"{word} {', '.join(f'`{each}`' for each in items)}"] * bool(items)
+    return f"Arrives {'; '.join(moments)}"
 
 
 def settle(
@@ -78,9 +87,10 @@ def reword(
         raise InvalidInput("That memory is not one of this item's.")
     with core.one_run() as run:
         done = writing.edit(caller, memory_id, changes)
-        if has_changed := bool(runs.read_run(core, run)[1]):
-            answers.record(core, item.question, "edit", edited)
-    return Settled(item, run if has_changed else None, [replies.REDACTED] * done.redacted + done.notices)
+        if not runs.read_run(core, run)[1]:
+            return Settled(item, None, ["Nothing was changed."])
+        answers.record(core, item.question, "edit", edited)
+    return Settled(item, run, [replies.REDACTED] * done.redacted + done.notices)
 
 
 def _as_seen(caller: Caller, key: str, seen_version: str | None) -> Item:

@@ -31,6 +31,11 @@ _DONE = {
     "share": "Accepted and shared",
     "keep": "Kept",
 }
+_DONE_WITH_A_PIN = _DONE | {
+    "accept": "Accepted and pinned",
+    "guard": "Pinned and made a guard of",
+    "share": "Accepted, pinned and shared",
+}
 _ASKED = {
     "learned": "learned memory",
     "stale": "stale memory",
@@ -55,8 +60,8 @@ class Listed:
             return ", ".join(f"{count:,} {action}" for action, count in self.actions.items())
         kind, choice = self.answer.kind, self.answer.choice
         quoted = [f"“{one_line(text, _TEXT_WIDTH)}”" if text else "(purged)" for text in self.texts]
-        if choice in _DONE:
-            return f"{_DONE[choice]} the {_ASKED.get(kind, 'memory')} {quoted[0]}"
+        if done := (_DONE_WITH_A_PIN if self.answer.pinned else _DONE).get(choice):
+            return f"{done} the {_ASKED.get(kind, 'memory')} {quoted[0]}"
         if choice == "both":
             return f"Kept both sides of a {kind}: {' and '.join(quoted)}"
         return f"In a {kind}, kept {' over '.join(quoted if choice in ('newer', 'first') else quoted[::-1])}"

@@ -17,6 +17,12 @@ class Quotation:
     #: None if the past on this machine does not hold the episode, as for a teammate's memory.
     turn: Turn | None
 
+    @property
+    def speaker(self) -> str:
+        """Who spoke, as the user is told. Empty without the turn."""
+        name = self.turn.speaker if self.turn else ""
+        return {"user": "You", "agent": "The agent"}.get(name, name.capitalize())
+
 
 def quotations(caller: Caller, memories: Sequence[Memory]) -> dict[str, Quotation]:
     """By id, each memory's quotation. One that has a source and no quotation gets the closest turn there."""

@@ -72,6 +72,16 @@ addEventListener("submit", async (event) => {
   }
 });
 
+// The address names the item that has the focus, so that Back and a reload return to it, or else to its neighbour.
+addEventListener("focusin", (event) => {
+  const item = event.target.closest(".item");
+  if (!item) return;
+  const address = new URL(location);
+  address.searchParams.set("focus", item.id.replace("item-", ""));
+  address.searchParams.append("focus", item.querySelector("[name=next]").value);
+  history.replaceState(null, "", address);
+});
+
 addEventListener("input", (event) => event.target.form?.setAttribute("data-touched", ""));
 
 addEventListener("click", (event) => {
