@@ -5,9 +5,11 @@ import shlex
 import subprocess
 import sys
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated, Any
 
 import typer
 import yaml
@@ -17,13 +19,10 @@ from memory_server.cli.opening import open_caller
 from memory_server.cli.options import Group, Id, Json, Kind, Paths, Project, Tags, examples, option
 from memory_server.errors import InvalidInput, MemoryServerError
 from memory_server.inputs import Fields
-from memory_server.operations.caller import Caller
+from memory_server.memory import Memory
 from memory_server.operations.memories import browsing, writing
 from memory_server.render import replies
 from memory_server.system.files import read_text
-
-if TYPE_CHECKING:
-    from memory_server.memories.lifecycle import Changed
 
 commands = typer.Typer()
 
@@ -60,7 +59,11 @@ def edit(
     changes = options.given_fields(locals())
     caller = open_caller(project)
     before = browsing.show(caller, key).memory
-    done = writing.edit(caller, before.id, changes) if changes else edit_in_editor(caller, before.id)
+    if changes:
+        done = writing.edit(caller, before.id, changes)
+    else:
+        with changed_in_editor(before) as changes:
+            done = writing.edit(replace(caller, folder=None), before.id, changes, seen=before)
     verdict = "Unchanged." if done.memory == before else "Edited."
     if replies.reach(done.memory) != replies.reach(before):
         verdict += f" {replies.reach(done.memory)}"
@@ -70,12 +73,15 @@ def edit(
     output.notes(done.notices)
 
 
-def edit_in_editor(caller: Caller, key: str) -> "Changed":
-    """Open the memory in the user's editor, and write the fields that were changed there."""
+@contextmanager
+def changed_in_editor(memory: Memory) -> Iterator[dict[str, Any]]:
+    """The fields that the user changes in their editor, with paths from the project's root.
+
+    If the block cannot write them, the edited file is kept.
+    """
     editor = os.environ.get("VISUAL") or os.environ.get("EDITOR")
     if not (editor or sys.stdin.isatty()):
         raise InvalidInput("Name what to change, such as --text, or set EDITOR.")
-    memory = browsing.show(caller, key).memory
     values = {name: getattr(memory, name) for name in Fields.model_fields}
     handle, name = tempfile.mkstemp(".yaml", "memory-")
     with os.fdopen(handle, "w", encoding="utf-8") as stream:
@@ -85,13 +91,10 @@ def edit_in_editor(caller: Caller, key: str) -> "Changed":
         subprocess.run([*program, name], check=True)
         loaded = yaml.safe_load(read_text(Path(name), 1_000_000))
         edited = dict.fromkeys(values) | (loaded if isinstance(loaded, dict) else {})
-        changes = {field: value for field, value in edited.items() if value != values.get(field)}
-        # The file shows paths from the project's root, so that is how they are read back.
-        done = writing.edit(replace(caller, folder=None), memory.id, changes, seen=memory)
+        yield {field: value for field, value in edited.items() if value != values.get(field)}
     except (OSError, subprocess.CalledProcessError, yaml.YAMLError, MemoryServerError) as error:
         raise InvalidInput(f"Nothing was changed: {error}\nYour edit is kept in {name}.") from None
     os.unlink(name)
-    return done
 
 
 @commands.command(rich_help_panel=Group.BROWSE, epilog=examples('forget k3f9 --reason "We left MongoDB."'))

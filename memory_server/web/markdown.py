@@ -2,7 +2,7 @@
 
 import html
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from markdown_it.renderer import RendererHTML
@@ -90,6 +90,15 @@ def markdown_line(text: str, width: int) -> Markup:
     rendered = _rendered(start) or str(escape(start))
     line = _TAG.sub(lambda tag: f" {tag[2]}. " if tag[2] else _IN_ONE_LINE.get(tag[1], " "), rendered)
     return Markup(" ".join(line.split()))
+
+
+def with_marks(shown: str, quotes: Iterable[str]) -> Markup:
+    """Text or rendered text with the words of each quotation marked, whatever tags stand between them."""
+    page = str(escape(shown))
+    for words in filter(None, (re.findall(r"[^\W_]+", quote) for quote in quotes)):
+        pattern = r"(?<![\w&#])" + r"(?:<[^>]*>|&#?\w+;|[\W_])++".join(words) + r"(?![^<]*>)"
+        page = re.sub(pattern, lambda m: "<mark>" + _TAG.sub(r"</mark>\g<0><mark>", m[0]) + "</mark>", page)
+    return Markup(page)
 
 
 def with_code(message: str) -> Markup:

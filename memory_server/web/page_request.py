@@ -24,7 +24,7 @@ from memory_server.text.escape import one_line, plural, visible
 from memory_server.text.speech.entries import split_entries
 from memory_server.text.times import day, minute
 from memory_server.web.labels import label, with_labels
-from memory_server.web.markdown import has_markup, markdown, markdown_line, with_code
+from memory_server.web.markdown import has_markup, markdown, markdown_line, with_code, with_marks
 
 _TEMPLATES = Environment(
     loader=PackageLoader("memory_server.web"),
@@ -44,6 +44,7 @@ _TEMPLATES.filters |= {
     "markdown_line": markdown_line,
     "has_markup": has_markup,
     "with_code": with_code,
+    "with_marks": with_marks,
     "minute": minute,
     "tokens": tokens_in,
     "n": "{:,}".format,
