@@ -46,10 +46,7 @@ def upkeep(dry_run: DryRun = False, project: Project = None, as_json: Json = Fal
 
 @commands.command(rich_help_panel=Group.MAINTAIN, epilog=examples("undo", "undo t2qe"))
 def undo(run: Run = None, project: Project = None, as_json: Json = False) -> None:
-    """Take back an answer in review, or any other run.
-
-    Without RUN, that is the latest distilling, upkeep or import. `memserver history` lists the runs.
-    """
+    """Revert the latest distilling, upkeep or import, or a named run or answer."""
     caller = open_caller(project)
     done = history.undo(caller, run)
     which = f"the {'answer' if done.kind == 'review' else done.kind} of {minute(done.at)} (run {done.run})"

@@ -71,7 +71,7 @@ def _rows(week: Gain) -> list[tuple[str, str]]:
         ("Stopped", f"{plural(week.calls_stopped, 'call')}; asked you about {week.calls_asked:,}"),
         ("Fixes", with_details(f"for {plural(week.fixes_offered, 'error')}", *after_fixes)),
         (
-            "Brought up",
+            "Came up",
             f"{plural(week.memories_brought, 'memory')}; quoted {plural(week.episodes_quoted, 'episode')}",
         ),
         ("Restored", f"{plural(week.rules_restored, 'rule')} after compaction"),
