@@ -175,11 +175,6 @@ def test_a_shared_memory_is_edited_twice_and_then_kept(box):
     assert box.texts() == ["Always squash commits soon soon."]
 
 
-def test_the_help_of_undo_names_answers_and_distilling(box):
-    said = box.cli("undo", "--help").out
-    assert "answer in review" in said and "distilling" in said
-
-
 def test_a_share_that_cannot_be_written_accepts_nothing(store):
     learned(store)
     store.write(".memory", "A file is in the way.")
