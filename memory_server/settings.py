@@ -136,7 +136,7 @@ class Settings(BaseSettings):
     upkeep_hours: PositiveNumber = 24
     """The time between its runs."""
     backups: Count = 3
-    """How many of its latest backups are kept, and of how many days the first."""
+    """How many of its latest backups are kept. So is each day's first, for that many days."""
     half_life_note: PositiveNumber = 20
     """The working days in which an unused note loses half its salience."""
     half_life_failure: PositiveNumber = 60

@@ -165,8 +165,11 @@ def test_the_next_command_is_one_that_acts_whatever_wraps_it(box):
 def test_a_moment_stands_under_the_prompt_that_brought_it(box):
     box.add("The invoices are rounded to whole cents in the export.")
     say(box, "Paint the footer green.")
+    box.add("Use pnpm.", "--forbid-command", "npm install")
+    box.bash("PreToolUse", "npm install")
     assert say(box, AGAIN)
     with page_of(box) as address:
+        assert texts_of(view(address, "/moments/calls_stopped"), ".step") == ["Paint the footer green."]
         assert texts_of(view(address, "/moments/memories_brought"), ".moment .step")[0][:40] == AGAIN[:40]
 
 
@@ -186,6 +189,8 @@ def test_a_muted_rule_is_marked_and_silences_no_other(store):
     other = store.add("never push to main", "-k", "constraint")
     store.cli("upkeep")
     assert other in store.cli("briefing").out
+    (pair,) = store.json("review")["items"]
+    assert "is muted" in pair["warnings"]["older"][-1] and "newer" not in pair["warnings"]
 
 
 def test_erasing_a_conversation_leaves_the_costs_of_others(box):

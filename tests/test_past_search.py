@@ -141,6 +141,13 @@ def test_what_only_looks_like_a_date_stays_text(typed):
     assert searched_period(typed, local("2025-04-08 09:00")) is None
 
 
+def test_months_are_counted_back_on_the_calendar():
+    assert (
+        searched_period("1 month ago", local("2025-03-31 09:00")).description
+        == "from 2025-02-01 to 2025-02-28"
+    )
+
+
 def test_the_day_on_which_the_clocks_go_back_has_25_hours():
     read = searched_period("2025-04-06", local("2025-04-08 09:00"))
     assert read.until - read.since == 25 * 3600

@@ -48,11 +48,12 @@ KINDS = ("injection", "denial", "question", "tool reply", "call", "passed", "fai
 
 
 def moments_in(records: Iterable[Record]) -> list[Moment]:
-    """The moments among these records, in their order."""
+    """The moments among these records, in order of time."""
     said: list[tuple[Record, Record | None, object]] = []
     calls, outcomes = dict[object, Record](), dict[object, Record]()
     prompt: Record | None = None
-    for record in records:
+    # A denial is stored by the next hook, which may be that of a later prompt.
+    for record in sorted(records, key=lambda each: each.at):
         if record.speaker == "product":
             said.append((record, prompt, record.about.get("moment")))
         elif record.kind == "prompt":

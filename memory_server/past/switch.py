@@ -64,6 +64,11 @@ def _change(settings: Settings, changed: Callable[[_Choice], _Choice]) -> None:
             save_json(_file(settings), asdict(changed(_read(settings))))
 
 
+def was_turned_on(settings: Settings) -> bool:
+    """Whether `install` or `learn` has turned it on, whatever the setting says."""
+    return bool(_read(settings).on)
+
+
 def _wanted(settings: Settings) -> bool | None:
     return _read(settings).on if settings.past is None else settings.past
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
 
 from dateutil.parser import parse
+from dateutil.relativedelta import relativedelta
 
 from memory_server.errors import InvalidInput
 from memory_server.text.escape import one_line
@@ -114,7 +115,9 @@ def read_period(text: str, now: datetime) -> Period:
     if named := re.fullmatch(r"(this|last) (week|month|year)", words):
         return _calendar_period(today, named[2], previous=named[1] == "last")
     if ago := re.fullmatch(rf"(?:(?:last|past) )?{_LENGTH}( ago)?", words):
-        moment = now - timedelta(seconds=_seconds(ago[1], ago[2]))
+        moment = now - int(ago[1]) * (
+            relativedelta(months=1) if ago[2] == "month" else relativedelta(weeks=1)
+        )
         return _days(moment.astimezone().date(), 1) if ago[3] and ago[2][0] in "dw" else (moment, moment)
     return _written_date(text.strip())
 

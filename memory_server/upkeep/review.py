@@ -9,6 +9,7 @@ from memory_server.errors import NotFound
 from memory_server.memories import accepting
 from memory_server.memories.fading import with_salience
 from memory_server.memories.limits import can_meet
+from memory_server.memories.muting import with_muting
 from memory_server.memories.notices import lost_powers
 from memory_server.memories.questions import question
 from memory_server.memories.staleness import with_staleness
@@ -79,11 +80,13 @@ class Item:
 
     @property
     def warnings(self) -> dict[str, list[str]]:
-        """For each choice that would end a guard or a pin, or accept a learned memory in passing, a notice."""
+        """For each choice that would end a guard or a pin, leave only a muted memory, or accept a learned memory in passing, a notice."""
         found = {}
         if self.sides:
             for side, kept, ended in zip(self.sides, self.memories, self.memories[::-1], strict=True):
                 found[side] = lost_powers(ended, heir_of(kept, ended, ""))
+                if kept.muted and not ended.muted:
+                    found[side].append(f"[{kept.id}] is muted, so neither would arrive unasked.")
                 if kept.is_learned:
                     notice = f"That accepts [{kept.id}]{', and pins it' if kept.is_always_shown else ''}."
                     found[side].append(notice)
@@ -125,7 +128,7 @@ def queue(core: Core, *, for_agent: bool = False) -> list[Item]:
             visible = (
                 memory for memory in core.live(stored.values()) if core.space_of(memory) in core.spaces
             )
-            live |= {memory.id: memory for memory in with_salience(each, tx, visible)}
+            live |= {memory.id: memory for memory in with_muting(core, with_salience(each, tx, visible))}
     with core.read() as tx:
         shared = tx.memories.get(core.shared.waiting)
         marked = core.live(tx.memories.having("stale", None, core.spaces))
@@ -143,7 +146,9 @@ def queue(core: Core, *, for_agent: bool = False) -> list[Item]:
     if for_agent:
         return [item for item in items if not any(memory.is_learned for memory in item.memories)]
     disputed = {memory.id for item in items for memory in item.memories}
-    learned = [_learned(core, memory) for memory in accepting.unaccepted(core) if memory.id not in disputed]
+    learned = [
+        _learned(core, m) for m in with_muting(core, accepting.unaccepted(core)) if m.id not in disputed
+    ]
     waiting = [key for key in core.shared.waiting if key not in shared or shared[key].status == "active"]
     with core.store.read() as tx:
         arrived = [

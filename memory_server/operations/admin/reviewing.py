@@ -43,6 +43,8 @@ def unreadable_files(caller: Caller) -> list[str]:
 
 def arrival(memory: Memory) -> str:
     """When a learned memory reaches the agent."""
+    if memory.muted:
+        return "Muted, so it does not arrive unasked"
     moments = ["in every briefing" if memory.is_always_shown else "with a prompt about it"]
     moments += ["after that error"] * bool(memory.error)
     for word, items in (("for", memory.paths), ("before", memory.commands)):

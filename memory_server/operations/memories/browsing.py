@@ -10,6 +10,7 @@ from memory_server.errors import StoreError
 from memory_server.inputs import Listing, Query
 from memory_server.memories import browse
 from memory_server.memories.fading import with_salience
+from memory_server.memories.muting import with_muting
 from memory_server.memories.notices import not_in_force
 from memory_server.memory import Memory
 from memory_server.operations.caller import Caller
@@ -70,7 +71,9 @@ def look_up(caller: Caller, given: Mapping[str, Any], statuses: Sequence[str], l
         return Matches(page, total, asked.offset + limit < total)
     end = asked.offset + limit
     found, more = typing_ahead.look_up(core, text, asked.kind, tags, statuses, end)
-    return Matches(found[asked.offset : end], None if more else len(found), more or len(found) > end)
+    return Matches(
+        with_muting(core, found[asked.offset : end]), None if more else len(found), more or len(found) > end
+    )
 
 
 def show(caller: Caller, key: str) -> browse.Shown:

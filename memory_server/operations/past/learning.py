@@ -91,7 +91,7 @@ def what_learning_keeps(caller: Caller) -> str:
         raise InvalidInput(
             f"The setting `past` is off. Remove it from {settings.home / 'config.toml'}, or unset MEMORY_SERVER_PAST."
         )
-    if switch.is_on(settings):
+    if switch.was_turned_on(settings):
         return ""
     return f"{'Once the past is on,' if caller.dry_run else 'The past is on in every project:'} {_what_is_kept(settings)}"
 
