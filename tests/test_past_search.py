@@ -163,6 +163,7 @@ def test_a_file_or_a_period_may_be_the_subject(past):
     past.cli("learn")
     for name, question in questions.items():
         assert found(past, question) == [name]
+    assert found(past, "lodash shim src/export/csv.py") == ["shim"]
 
 
 def test_a_date_narrows_to_the_users_day_and_says_so(past):

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cache
+from pathlib import PurePosixPath
 
 from memory_server.core import Core
 from memory_server.episode import Episode
@@ -116,9 +117,8 @@ def _by_files(core: Core, tx: PastTransaction, given: Narrowed) -> Narrowed:
     if not paths:
         return given
     rest = " ".join(word for n, word in enumerate(words) if n not in taken)
-    return Narrowed(
-        rest, replace(given.wanted, paths=paths), (f"that changed {' or '.join(shown)}",), shown[0]
-    )
+    conditions = (f"that changed {' or '.join(shown)}",)
+    return Narrowed(rest, replace(given.wanted, paths=paths), conditions, PurePosixPath(shown[0]).name)
 
 
 def _is_a_word(tx: PastTransaction, name: str, paths: list[str], wanted: EpisodeFilter) -> bool:

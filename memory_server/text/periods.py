@@ -115,9 +115,7 @@ def read_period(text: str, now: datetime) -> Period:
     if named := re.fullmatch(r"(this|last) (week|month|year)", words):
         return _calendar_period(today, named[2], previous=named[1] == "last")
     if ago := re.fullmatch(rf"(?:(?:last|past) )?{_LENGTH}( ago)?", words):
-        moment = now - int(ago[1]) * (
-            relativedelta(months=1) if ago[2] == "month" else relativedelta(weeks=1)
-        )
+        moment = now - timedelta(seconds=_seconds(ago[1], ago[2]))
         return _days(moment.astimezone().date(), 1) if ago[3] and ago[2][0] in "dw" else (moment, moment)
     return _written_date(text.strip())
 
@@ -200,7 +198,8 @@ def _searched_bounds(found: re.Match[str], now: datetime) -> tuple[float, float]
 def _date_in_a_search(date_text: str, now: datetime, begun_by: datetime) -> tuple[float, float]:
     """The bounds of a date. Without its year, it is the latest such date that has `begun_by` then."""
     if ago := re.fullmatch(r"(\d+) (week|month)s? ago", date_text.lower()):  # Nobody means that very day.
-        then = now.astimezone().date() - timedelta(seconds=_seconds(ago[1], ago[2]))
+        step = relativedelta(months=1) if ago[2] == "month" else relativedelta(weeks=1)
+        then = now.astimezone().date() - step * int(ago[1])
         start, end = _calendar_period(then, ago[2], previous=False)
         return start.timestamp(), end.timestamp()
     if "." in date_text:  # With dots, the day comes first.

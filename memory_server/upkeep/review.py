@@ -80,7 +80,7 @@ class Item:
 
     @property
     def warnings(self) -> dict[str, list[str]]:
-        """For each choice that would end a guard or a pin, leave only a muted memory, or accept a learned memory in passing, a notice."""
+        """By choice, notices that it ends a guard or a pin, leaves only a muted memory, or accepts a learned one."""
         found = {}
         if self.sides:
             for side, kept, ended in zip(self.sides, self.memories, self.memories[::-1], strict=True):
