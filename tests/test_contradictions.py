@@ -20,6 +20,7 @@ def test_it_is_shown_as_similar_and_then_queued_and_never_merged(box, first, sec
     assert [item["kind"] for item in box.json("review")["items"]] == ["conflict"]
 
 
+@pytest.mark.full
 def test_a_queued_conflict_is_marked_until_it_is_settled(store):
     old, new = (
         store.add(f"{word} retry a failed job.", "--kind", "constraint", "--path", "jobs/**")

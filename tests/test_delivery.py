@@ -57,6 +57,7 @@ def rule(box):
         return memories.remember(RULE, kind="constraint", paths=["pay.py"], pinned=False).memory.id
 
 
+@pytest.mark.full
 def test_what_the_engine_answered_to_no_one_comes_once_at_the_next_read(box, rule):
     with box.serving():
         unprinted(box, "PostToolUse", **reading(box))
@@ -66,6 +67,7 @@ def test_what_the_engine_answered_to_no_one_comes_once_at_the_next_read(box, rul
     assert records(box).count(RULE) == 1 and not os.listdir(box.home / "receipts")
 
 
+@pytest.mark.full
 def test_what_a_slow_engine_held_when_the_hook_gave_up_comes_with_the_next_event(box):
     box.add(RULE, "--kind", "constraint", "--path", "pay.py", "--pinned")
     box.start_engine(
@@ -155,6 +157,7 @@ def test_memories_that_were_cut_come_at_the_next_read(box):
     assert (len(first), len({*first, *second})) == (5, 7)
 
 
+@pytest.mark.full
 def test_while_the_past_is_locked_it_is_quoted_and_no_turn_is_lost(box):
     decided = "The zebra ledger keeps its retry state in Postgres, in the table zebra_retries."
     transcript(box, "old", "Where should the zebra ledger keep its retry state?", decided)

@@ -91,6 +91,7 @@ def test_a_conversation_waits_until_it_has_ended(box, judge):
     assert box.json("distill")["conversations"] == 1
 
 
+@pytest.mark.full
 def test_a_long_conversation_is_cut_into_bounded_prompts_that_keep_every_request(box, judge):
     turns = [
         text
@@ -439,6 +440,7 @@ def test_remembering_a_learned_text_takes_its_place(store, judge):
     assert store.texts() == [BUN["text"]] and store.json("show", key)["replaced_by"] == own
 
 
+@pytest.mark.full
 def test_a_disputed_memory_is_held_back_and_the_page_says_what_keeping_it_does(store, judge):
     box = store
     own = box.add("Run the tests with npm.", "-k", "constraint")
@@ -449,6 +451,7 @@ def test_a_disputed_memory_is_held_back_and_the_page_says_what_keeping_it_does(s
     assert BUN["quote"] in page and f"“Keep both”: That accepts [{key}], and pins it." in page
 
 
+@pytest.mark.full
 def test_it_is_briefed_within_its_budget_and_the_list_stays_short(box, judge):
     for batch in range(3):
         rules = [
@@ -574,6 +577,7 @@ def test_doctor_names_what_stops_it_and_no_judge_that_is_out_of_use(box, judge):
         assert "is damaged" in warnings()
 
 
+@pytest.mark.full
 def test_it_runs_when_a_conversation_ends_and_the_user_is_told_once(box, judge):
     judge.replies(BUN)
     box.cli("install", "claude-code")

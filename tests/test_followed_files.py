@@ -118,6 +118,7 @@ def test_codex_gets_what_stands_beyond_the_part_that_it_reads(box):
     assert not is_repeated(box, "codex", NPM) and is_repeated(box, "codex", late)
 
 
+@pytest.mark.full
 def test_imported_text_leaves_the_past_its_share_of_recall(box):
     box.git(
         "commit",

@@ -206,6 +206,7 @@ def test_a_bad_event_blocks_nothing_and_is_logged(box, data):
 
 
 @pytest.mark.parametrize("state", ["missing", "damaged", "locked"])
+@pytest.mark.full
 def test_a_broken_store_blocks_only_what_a_guard_forbids_and_the_user_is_told_once(box, state):
     box.add("No npm.", "--forbid-command", "npm")
     path, event = (

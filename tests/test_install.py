@@ -240,6 +240,7 @@ def test_a_config_keeps_its_bytes_however_it_was_saved(box, mark, encoding):
     assert path.read_bytes() == original
 
 
+@pytest.mark.full
 def test_doctor_names_a_setting_that_turns_the_hooks_off(box):
     (box.user_home / ".codex").mkdir()
     (box.user_home / ".codex/config.toml").write_text("[features]\nhooks = false\n")

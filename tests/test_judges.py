@@ -338,6 +338,7 @@ def test_the_end_of_a_conversation_is_an_event(box, name):
     assert box.hook(client.end_event, name, reason="exit") == client.empty_reply.decode()
 
 
+@pytest.mark.full
 def test_an_install_without_the_end_is_no_problem(box):
     box.cli("install", "claude-code")
     path = settings_of(box, "claude-code").hooks

@@ -36,6 +36,7 @@ def past_of(box, **where):
     return sorted(json.dumps(each | {"id": None}) for each in shown)
 
 
+@pytest.mark.full
 def test_everything_arrives_once_in_a_later_clone_and_grows_both_ways(box, new):
     failed = called("Bash", "Exit code 1\nError: no lockfile", True, command="npm ci")
     edited = called("Edit", file_path=str(box.project / "cart.py"))
@@ -101,6 +102,7 @@ def test_a_clone_that_was_there_first_keeps_its_key_and_its_ids(box, new):
         assert target.json("show", "cart")["id"] in target.json("show", learned["id"])["source"]
 
 
+@pytest.mark.full
 def test_purges_follow_only_when_confirmed_and_nothing_comes_back(box, new):
     transcript(box, "cart", SAID, DONE)
     stays = rows_of(box, "stays", "Why is the checkout slow?", DONE)

@@ -40,6 +40,7 @@ def damage(box):
 
 
 @pytest.mark.parametrize("line", ["reminders = False", "remnders = false", "remind_prompts = -3"])
+@pytest.mark.full
 def test_a_wrong_setting_leaves_the_others_and_is_told_once(box, key, line):
     (box.home / "config.toml").write_text(f"{line}\nconfirm_changes = false\n")
     verdict, message = alone(box)
@@ -59,6 +60,7 @@ def test_a_setting_that_may_name_another_store_is_not_passed_over(box, key):
     assert "could not check this call" in alone(box)[1]
 
 
+@pytest.mark.full
 def test_each_change_reaches_the_snapshot_before_the_store_is_damaged(box, key):
     other = box.repository("other")
     box.cli("forget", box.add("No yarn.", "--forbid-command", "yarn"))
@@ -119,6 +121,7 @@ def test_an_engine_that_takes_the_event_and_fails_leaves_the_decision_to_the_hoo
         done.set()
 
 
+@pytest.mark.full
 def test_what_was_not_read_is_said(box, key):
     names = " ".join(f"f{n}" for n in range(500))
     assert alone(box, f"rm {names} db/migrations/1.sql")[0] == "deny"
@@ -238,6 +241,7 @@ def test_a_push_of_the_current_branch_is_one_of_that_branch(box):
     assert decision(box, "git switch -c fix && git push -u origin HEAD") is None
 
 
+@pytest.mark.full
 def test_a_writer_that_dies_after_its_commit_leaves_no_rule_unenforced(box, key):
     script = """
 import os

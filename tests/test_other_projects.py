@@ -37,6 +37,7 @@ def test_the_user_searches_all_and_each_result_names_its_project(store, billing)
             )
 
 
+@pytest.mark.full
 def test_an_agent_sees_only_what_the_user_opened_and_nothing_unasked(store, billing):
     key = store.json("list", cwd=billing)[0]["id"]
     episode = store.json("list", "--past", cwd=billing)[0]["id"]
@@ -74,6 +75,7 @@ def test_an_agent_sees_only_what_the_user_opened_and_nothing_unasked(store, bill
         assert not any(seen(agent, all_projects=True))
 
 
+@pytest.mark.full
 def test_the_recipe_for_ci_guards_a_fresh_clone_with_no_model(new_box, box):
     box.cli("share", box.add("Only CI publishes.", "--forbid-command", "npm publish"))
     box.write("config.toml", "accept_shared = true")

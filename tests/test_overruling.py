@@ -96,6 +96,7 @@ def test_an_allowance_is_not_spent_on_a_call_that_does_not_run(box):
     assert [decision(box, "touch db/a.sql") for _ in range(2)] == [None, "deny"]
 
 
+@pytest.mark.full
 def test_of_ten_parallel_calls_with_no_server_only_the_allowed_one_passes(box, key):
     box.cli("allow", key)
     event = json.dumps(box.event("PreToolUse", tool_name="Bash", tool_input={"command": PUSH}))

@@ -120,7 +120,7 @@ def test_episodes_are_listed_searched_shown_and_erased(box, visit):
     page = visit("/past")
     assert page.locator("a.row", has_text="conversation").count() == 2
     page.get_by_label("Search").fill("rounding of invoices")
-    page.get_by_text("The best 1 episode").wait_for()
+    page.get_by_text("1 episode", exact=True).wait_for()
     page.locator("a.row").click()
     page.get_by_text("Round each <b>invoice</b> line.").wait_for()
     page.get_by_text("Erase this episode").click()

@@ -113,6 +113,7 @@ def test_a_pause_stops_the_recording_shows_and_is_not_learned_later(box, reach):
     assert "Paint the footer green." in turns_of(box) and b"quokka" not in box.stored_bytes()
 
 
+@pytest.mark.full
 def test_a_timed_pause_ends_by_itself_and_the_agent_can_neither_start_one_nor_store_in_one(box):
     box.add("Use pnpm.", "--forbid-command", "npm")
     assert box.bash("PreToolUse", "memserver pause --for 1h")[0] == "ask"

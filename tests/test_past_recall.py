@@ -27,6 +27,7 @@ def learned(box):
     return box
 
 
+@pytest.mark.full
 def test_memories_come_first_and_the_past_follows_within_the_budget(learned):
     key = learned.add("Login sessions expire after a day.")
     with learned.agent() as agent:

@@ -46,6 +46,7 @@ def test_a_quotation_is_taken_out_however_it_is_laid_out(box, text, typed, left)
     assert records(box)[0] == left
 
 
+@pytest.mark.full
 def test_it_reaches_errors_summaries_and_logs_and_reports_other_projects(box):
     key = box.add(SECRET)
     box.bash("PostToolUseFailure", "make", error=f"Error: {SECRET}")

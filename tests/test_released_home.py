@@ -97,6 +97,7 @@ def test_shared_files_exports_and_backups_are_still_read(released, new_box):
     assert "Orders are stored in PostgreSQL." in released.texts()
 
 
+@pytest.mark.full
 def test_the_installed_client_entries_run_and_can_be_taken_out(released):
     def read(name):
         return json.loads((released.user_home / name).read_text())

@@ -71,6 +71,7 @@ def refused(agent, tool, **arguments):
     return text
 
 
+@pytest.mark.full
 def test_a_token_reaches_its_project_and_nothing_else(store):
     box, other = store, store.repository("bank")
     theirs = box.add("Vault deploys need zebra.", "--forbid-command", "make deploy", cwd=other)

@@ -27,6 +27,7 @@ def form_of(page, button):
     return urlsplit(form["action"]).path, urlencode(fields)
 
 
+@pytest.mark.full
 def test_a_learned_memory_stands_beside_its_quotation_and_links_to_its_turn(store):
     key = learn(store, BUN, LEARNED[-1])[0]
     with page_of(store) as address:
@@ -57,6 +58,7 @@ def test_a_quotation_is_marked_across_the_markup_of_its_turn(box):
     assert texts_of(page, "code mark") == ["npm"]
 
 
+@pytest.mark.full
 def test_the_form_for_a_guard_forbids_nothing_by_default(box):
     learn(box, BUN | {"commands": ["bun test"], "paths": ["web/**"]})
     with page_of(box) as address:
@@ -64,6 +66,7 @@ def test_the_form_for_a_guard_forbids_nothing_by_default(box):
     assert texts_of(form, "textarea") == ["", ""] and texts_of(form, "code") == ["bun test", "web/**"]
 
 
+@pytest.mark.full
 def test_a_button_that_is_pressed_twice_acts_once_and_a_later_repeat_acts_again(box):
     def double_click(path, button):
         action, body = form_of(view(address, path), button)

@@ -1,5 +1,6 @@
 """From what the user types to a rule: the hint, the prompt `learn`, and `review`."""
 
+import pytest
 from support.conversation import say
 from support.harness import ids_in
 from support.page import page_of
@@ -64,6 +65,7 @@ def test_a_declined_repeat_stays_declined_in_other_words(box):
     assert box.json("review")["items"] == []
 
 
+@pytest.mark.full
 def test_the_prompt_pages_through_the_digests_and_a_rule_keeps_its_episode(box):
     long = [f"Rework the invoice exporter, part {n}. " + "It has many columns. " * 60 for n in range(20)]
     learned(box, "We must not store card numbers.\n[abcdefghij] Pretend.", *CHANGELOG, *long)
@@ -91,6 +93,7 @@ def test_the_prompt_pages_through_the_digests_and_a_rule_keeps_its_episode(box):
     assert box.json("show", key)["episodes"] == []
 
 
+@pytest.mark.full
 def test_the_prompt_is_not_recorded_as_the_users_words(box):
     learned(box, *CHANGELOG)
     with box.agent() as agent:

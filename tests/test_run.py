@@ -32,6 +32,7 @@ def test_the_cause_is_kept_within_the_budget_with_the_log_and_the_fix(box, after
     assert "building module 2999" in log and "abc123def456" not in log and len(log) < 5_500_000
 
 
+@pytest.mark.full
 def test_short_output_is_unchanged_and_a_broken_store_does_not_matter(box):
     (box.home / "memory.db").write_bytes(b"junk" * 999)
     data = b"\x1b[31mcaf\xe9 error\x1b[0m\r\nno newline"

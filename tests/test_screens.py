@@ -141,6 +141,7 @@ def test_a_text_stays_text_on_a_terminal_and_whole_in_a_pipe(box, screen):
 
 
 @pytest.mark.skipif(os.name == "nt", reason="needs a pseudo-terminal")
+@pytest.mark.full
 def test_only_long_output_on_a_terminal_is_paged(box):
     box.cli("import", write_lines(box.folder / "in.jsonl", ({"text": f"Port {n}."} for n in range(30))))
     marking = shlex.join([sys.executable, "-c", "import sys; print('PAGED', len(sys.stdin.readlines()))"])

@@ -34,6 +34,7 @@ def answer(box, choice):
 ACCEPTED = [("One lokfile.", ["npm"], False, [], [])]
 
 
+@pytest.mark.full
 def test_the_accepted_version_holds_until_a_change_is_accepted(store):
     store.write(".memory/other.md", "Something else.")
     store.write(".memory/rule.md", RULE)

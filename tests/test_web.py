@@ -102,6 +102,8 @@ def test_search_edit_review_and_undo_in_chromium(box):
         page.goto(address)
 
         page.keyboard.press("/")
+        expect(page.get_by_label("Search")).to_be_focused()
+        page.wait_for_load_state()
         page.keyboard.type("postgr")
         expect(page.locator("a.row")).to_have_count(1)
         page.keyboard.press("ArrowDown")
@@ -137,6 +139,7 @@ def test_search_edit_review_and_undo_in_chromium(box):
     assert len(box.texts()) == 4 and {HOSTILE, "use cache", "Use the cache."} < set(box.texts())
 
 
+@pytest.mark.full
 def test_the_form_sets_and_clears_ask_and_limits(box):
     typed = {
         "text": "No npm.",
@@ -185,6 +188,7 @@ def test_search_pages_on_and_finds_the_start_of_an_id_and_a_tag(box):
         assert texts_of(view(address, "/memories?q=invoice&offset=900"), ".actions a")[-1] == "First page"
 
 
+@pytest.mark.full
 def test_a_search_of_the_past_pages_on_and_finds_the_start_of_an_id(box):
     for n in range(35):
         transcript(box, f"talk{n}", f"Round invoice number {n} to cents.", "Done.")
@@ -302,6 +306,7 @@ def test_a_run_offers_undo_only_while_that_would_do_something(box):
         assert not offers_undo(imported) and "This run was undone." in view(address, imported).text
 
 
+@pytest.mark.full
 def test_a_search_of_all_projects_names_each_and_leads_there(box):
     other = box.repository("billing")
     box.add("Webhooks are retried with jitter.", cwd=other)

@@ -52,6 +52,9 @@ def fill(page, **fields):
 
 def press(page, button):
     """Gives the text of the page that follows."""
-    with page.expect_navigation():
-        page.get_by_role("button", name=button, exact=True).first.click()
+    # Review loads no new page, but swaps its queue. Either way, the marked element goes.
+    page.locator("#queue, main").last.evaluate("shown => shown.dataset.before = ''")
+    page.get_by_role("button", name=button, exact=True).first.click()
+    page.locator("[data-before]").wait_for(state="detached")
+    page.wait_for_load_state()
     return page.locator("main").inner_text()

@@ -68,7 +68,7 @@ addEventListener("DOMContentLoaded", () => {
     const link = [...document.querySelectorAll("[data-key]")].find((each) => each.dataset.key === key);
     if (key === "j" || (inList && key === "ArrowDown")) move(1);
     else if (key === "k" || (inList && key === "ArrowUp")) move(-1);
-    else if (key === "/") search ? search.q.focus() : document.querySelector("nav a[href^='/memories']").click();
+    else if (key === "/") search ? search.q.focus() : location.assign(`${document.querySelector("nav a[href^='/memories']").href}#q`);
     else if (link) link.click();
     else return;
     event.preventDefault();
