@@ -189,6 +189,7 @@ def test_a_muted_rule_is_marked_and_silences_no_other(store):
     other = store.add("never push to main", "-k", "constraint")
     store.cli("upkeep")
     assert other in store.cli("briefing").out
+    assert "older, muted" in store.cli("review", "--list").out
     (pair,) = store.json("review")["items"]
     assert "is muted" in pair["warnings"]["older"][-1] and "newer" not in pair["warnings"]
 

@@ -164,6 +164,7 @@ def test_a_file_or_a_period_may_be_the_subject(past):
     for name, question in questions.items():
         assert found(past, question) == [name]
     assert found(past, "lodash shim src/export/csv.py") == ["shim"]
+    assert found(past, "invoices src/export/") == ["csv", "mcp"]
 
 
 def test_a_date_narrows_to_the_users_day_and_says_so(past):

@@ -146,7 +146,7 @@ def _show(caller: Caller, item: "Item", place: str, *, with_reason: bool = True)
     output.prose(f"\n{place}, {item.question.kind}" + f": {item.reason}" * with_reason)
     for n, memory in enumerate(item.memories):
         shown = replace(memory, paths=[]) if memory.is_learned else memory
-        output.prose(entry(shown, caller.now(), list(item.sides[n : n + 1])))
+        output.prose(entry(shown, caller.now(), [*item.sides[n : n + 1], *["muted"] * memory.muted]))
         if memory.quote:
             source = filter(None, [quotations(caller, [memory])[memory.id].speaker, day(memory.created_at)])
             output.prose(f'  quote: "{memory.quote}" ({", ".join(source)})')

@@ -118,7 +118,9 @@ def _by_files(core: Core, tx: PastTransaction, given: Narrowed) -> Narrowed:
         return given
     rest = " ".join(word for n, word in enumerate(words) if n not in taken)
     conditions = (f"that changed {' or '.join(shown)}",)
-    return Narrowed(rest, replace(given.wanted, paths=paths), conditions, PurePosixPath(shown[0]).name)
+    # People call a file by its name alone. A folder's name, such as "api", is part of too many words.
+    typed = first.name if (first := PurePosixPath(shown[0])).suffix else shown[0]
+    return Narrowed(rest, replace(given.wanted, paths=paths), conditions, typed)
 
 
 def _is_a_word(tx: PastTransaction, name: str, paths: list[str], wanted: EpisodeFilter) -> bool:

@@ -142,7 +142,7 @@ def queue(core: Core, *, for_agent: bool = False) -> list[Item]:
             for q in sorted(asked, key=lambda q: q.kind)
             if q.first in live and q.second in live and can_meet(live[q.first], live[q.second])
         ]
-    items += [Item(question(core, "stale", m), m.stale or "", [m]) for m in stale]
+    items += [Item(question(core, "stale", m), m.stale or "", [m]) for m in with_muting(core, stale)]
     if for_agent:
         return [item for item in items if not any(memory.is_learned for memory in item.memories)]
     disputed = {memory.id for item in items for memory in item.memories}

@@ -96,7 +96,7 @@ def with_marks(shown: str, quotes: Iterable[str]) -> Markup:
     """Text or rendered text with the words of each quotation marked, whatever tags stand between them."""
     page = str(escape(shown))
     for words in filter(None, (re.findall(r"[^\W_]+", quote) for quote in quotes)):
-        pattern = r"(?<![\w&#])" + r"(?:<[^>]*>|&#?\w+;|[\W_])++".join(words) + r"(?![^\W_]|[^<]*>)"
+        pattern = r"(?<![\w&#])" + r"(?:<[^>]*>|&#?\w+;|[\W_])++".join(words) + r"(?![^<]*>)"
         page = re.sub(pattern, lambda m: "<mark>" + _TAG.sub(r"</mark>\g<0><mark>", m[0]) + "</mark>", page)
     return Markup(page)
 
