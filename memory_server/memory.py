@@ -160,6 +160,12 @@ class Memory:
 STORED_FIELDS = tuple(f.name for f in fields(Memory) if f.compare)
 
 
+def differing_fields(old: Memory, new: Memory, names: Iterable[str]) -> dict[str, tuple[Any, Any]]:
+    """Those of these fields in which the two differ, each with its old and its new value."""
+    pairs = {name: (getattr(old, name), getattr(new, name)) for name in names}
+    return {name: values for name, values in pairs.items() if values[0] != values[1]}
+
+
 def values_to_hash(memory: Memory, names: Iterable[str]) -> list[Any]:
     """The values of these fields, as ids and digests take them."""
     named = [(name, getattr(memory, name)) for name in names]

@@ -117,9 +117,13 @@ def with_mcp_call(event: Event, payload: JsonObject, bare_name: str = "") -> Eve
     name = text_in(payload, "tool_name")
     bare_name = bare_name or name.rpartition("__")[2].rpartition(":")[2]
     server = name.removesuffix(bare_name).removeprefix("MCP:").replace("_", "-")
-    event = replace(event, names_other_server=bool(server) and SERVER_NAME not in server)
-    arguments = object_in(payload.get("tool_input"))
-    event = replace(event, tool=bare_name, arguments=arguments, text=str(tool_response(payload)))
+    event = replace(
+        event,
+        tool=bare_name,
+        names_other_server=bool(server) and SERVER_NAME not in server,
+        arguments=object_in(payload.get("tool_input")),
+        text=str(tool_response(payload)),
+    )
     # Their results have no common form, so other servers' tools are read only for the guard.
     return other_tools.with_effects(event) if event.moment == "before_tool" else event
 

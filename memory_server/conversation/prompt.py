@@ -61,11 +61,10 @@ def _answer(hook: HookContext, matches: list[Memory], quotation: list[Excerpt], 
     reply.lines += filter(None, [reminders.reminder(hook)])
     reminders.add_newly_due(hook, reply)
     fresh = [memory for memory in hook.unseen(matches) if memory.id not in reply.shown]
-    added = reply.section(
-        "Remembered, and likely relevant:", (in_brief(m, hook.now, _room(m)) for m in fresh)
+    added = reply.add_memories(
+        "Remembered, and likely relevant:", fresh, lambda m: in_brief(m, hook.now, _room(m))
     )
-    hook.roles["brought"] += [memory.id for memory, fits in zip(fresh, added, strict=True) if fits]
-    reply.shown += hook.roles["brought"]
+    hook.roles["brought"] += [memory.id for memory in added]
     reply.room += hook.room - min(_ROOM, hook.room)  # A quotation has a budget of its own.
     quote_past.add(hook, reply, quotation)
     if hint:

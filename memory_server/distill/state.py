@@ -102,19 +102,24 @@ def last_saved(settings: Settings) -> State:
     return _in_file(settings) or State()
 
 
+def _unexpired(calls: list[Call], settings: Settings, now: float) -> list[Call]:
+    since = now - settings.conversation_lifetime.total_seconds()
+    return [each for each in calls if each.at >= since]
+
+
 @contextmanager
 def changing(settings: Settings, now: float) -> Iterator[State]:
     """The state, which is saved afterwards."""
     with FileLock(private_folder(settings.home) / "distill-state.lock"):
-        state, since = last_saved(settings), now - settings.conversation_lifetime.total_seconds()
-        state.calls = [each for each in state.calls if each.at >= since]
+        state = last_saved(settings)
+        state.calls = _unexpired(state.calls, settings, now)
         yield state
         save_json(settings.home / FILE, asdict(state))
 
 
 def expire_calls(settings: Settings, now: float) -> None:
     """Drop the calls that are older than `conversation_days`, as every change does."""
-    if last_saved(settings).calls:
+    if (calls := last_saved(settings).calls) != _unexpired(calls, settings, now):
         with changing(settings, now):
             pass
 

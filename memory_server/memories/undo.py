@@ -69,10 +69,11 @@ def refusal(core: Core, key: str) -> str | None:
         return f"This run took in what {SHARED_FOLDER}/ says, and that would go on holding. Change the file."
     if any(_gave_consent(read_run(core, earlier)[1]) for earlier in undone_runs(made)):
         return "This run took back an acceptance or a sharing. Accept or share the memory again."
-    is_personal = _gave_consent(made) or (answer and answer.kind == "shared")
+    gave_consent = _gave_consent(made)
+    is_personal = gave_consent or (answer and answer.kind == "shared")
     if is_personal and made[0].author != core.author:
         return f"Only {made[0].author} can take back what they accepted, declined or shared."
-    return _why_consent_stands(core, made) if _gave_consent(made) else None
+    return _why_consent_stands(core, made) if gave_consent else None
 
 
 def _gave_consent(made: Sequence[Change]) -> bool:

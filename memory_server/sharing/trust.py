@@ -12,7 +12,7 @@ from memory_server.core import Core
 from memory_server.inputs import Fields
 from memory_server.memories.questions import question
 from memory_server.memories.status import activated
-from memory_server.memory import GUARD_FIELDS, STORED_FIELDS, Memory, digest, values_to_hash
+from memory_server.memory import GUARD_FIELDS, STORED_FIELDS, Memory, differing_fields, digest, values_to_hash
 from memory_server.store import Transaction
 from memory_server.store.queries.history import Change, undone_runs
 from memory_server.store.queries.reviews import Question
@@ -103,8 +103,7 @@ def unshared_edits(tx: Transaction, row: Memory) -> dict[str, tuple[Any, Any]]:
     """By field, the value that was last agreed with the file, and the one that was given here since."""
     versions = (version for _, version in _versions(row, tx.history.of_memories([row.id])))
     agreed = next((version for version in versions if content_digest(version) == row.shared), row)
-    pairs = {name: (getattr(agreed, name), getattr(row, name)) for name in CONTENT}
-    return {name: (old, new) for name, (old, new) in pairs.items() if old != new}
+    return differing_fields(agreed, row, CONTENT)
 
 
 def _versions(row: Memory, changes: Sequence[Change]) -> Iterator[tuple[Change, Memory]]:

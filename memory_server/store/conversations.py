@@ -165,7 +165,7 @@ class Conversations(Queries):
         )
         return [_record(*row) for row in self._execute(query)]
 
-    def count(self, writers: Sequence[str], since: str = "") -> int:
+    def count(self, writers: Sequence[str], since: str) -> int:
         """How many of these writers' conversations were active from this time on."""
         wanted = self._among(conversations.c.writer, writers), conversations.c.at >= since
         return int(self._execute(sa.select(sa.func.count()).where(*wanted)).scalar_one())

@@ -13,7 +13,7 @@ from memory_server.memories.muting import with_muting
 from memory_server.memories.notices import lost_powers
 from memory_server.memories.questions import question
 from memory_server.memories.staleness import with_staleness
-from memory_server.memory import GUARD_FIELDS, MAX_CONSTRAINT, Memory, digest, new_id
+from memory_server.memory import GUARD_FIELDS, MAX_CONSTRAINT, Memory, differing_fields, digest, new_id
 from memory_server.past.browsing import typed_instructions
 from memory_server.search import relevant
 from memory_server.sharing.sync import with_own_edits
@@ -69,9 +69,7 @@ class Item:
         """Each field of a shared rule that accepting would change, with its old and its new value."""
         if self.accepted is None:
             return {}
-        names = (*CONTENT, "status", "replaced_by")
-        pairs = {name: (getattr(self.accepted, name), getattr(self.memories[0], name)) for name in names}
-        return {name: (old, new) for name, (old, new) in pairs.items() if old != new}
+        return differing_fields(self.accepted, self.memories[0], (*CONTENT, "status", "replaced_by"))
 
     @property
     def version(self) -> str:

@@ -22,7 +22,6 @@ from memory_server.guard.shell.writes import Write
 from memory_server.memory import BANNER, SHARED_FOLDER, stamp
 from memory_server.operations.hooks.hook_calls import CAUSE_WIDTH, noting, telling
 from memory_server.past import pauses, switch
-from memory_server.past.turns import kept_command
 from memory_server.render import verdicts
 from memory_server.settings import Settings
 from memory_server.system import environment
@@ -248,6 +247,9 @@ class Guard:
         self._notes.stopped([violation.rule.id for violation in broken])
         if self._pause:
             return
+        # Imported here, since most calls pass, and with no engine each pays for what this module imports.
+        from memory_server.past.turns import kept_command
+
         decision = Decision(
             conversation=event.conversation,
             client=event.client.name,

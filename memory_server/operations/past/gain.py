@@ -10,7 +10,7 @@ from memory_server.memories.accepting import was_accepted
 from memory_server.memories.fading import with_salience
 from memory_server.memory import Memory, stamp, tokens_in
 from memory_server.operations.caller import Caller
-from memory_server.past.recording import projects_by_recorder
+from memory_server.past.recording import projects_by_recorder, recorded_under
 from memory_server.store.conversations import Overview
 
 _WEEK = 7
@@ -79,7 +79,7 @@ def gain(caller: Caller, days: int | None = None) -> Gain:
         sums[name] = tokens_in(sums[name])
     if core.past.exists():
         with core.past.read() as tx:
-            conversations = tx.conversations.count(list(projects_by_recorder(core)), stamp(since))
+            conversations = tx.conversations.count(recorded_under(core), stamp(since))
     new = new_memories(caller, days)
     return Gain(
         days=days or days_of_week(caller),
@@ -95,7 +95,7 @@ def _moments(caller: Caller, since: datetime) -> list[Moment]:
     core = caller.core
     if not core.past.exists():
         return []
-    writers = list(projects_by_recorder(core))
+    writers = recorded_under(core)
     with core.past.read() as tx:
         return moments_in(tx.conversations.records_since(writers, stamp(since), KINDS))
 

@@ -4,7 +4,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from memory_server.errors import InvalidInput, NotFound
-from memory_server.memories import browse, muting
+from memory_server.memories import muting
 from memory_server.operations.caller import Caller, across_projects
 from memory_server.operations.past import episodes
 from memory_server.past.recording import projects_by_recorder
@@ -32,7 +32,8 @@ def find(caller: Caller, key: str) -> Item:
         text = next((turn.text for turn in episodes.show(wide, episode.id).turns), "")
         return Item(episode.id, episode.kind, True, text, projects_by_recorder(wide.core).get(episode.writer))
     try:
-        memory = browse.show(wide.core, key).memory
+        with (core := wide.core.holding(key)).read() as tx:
+            memory = core.find(tx, key)
     except NotFound:
         raise NotFound(
             f"No memory or episode has the id {one_line(key, 64)}; it may have been erased. "

@@ -8,7 +8,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from memory_server.memory import LEARNED, STATUSES, STORED_FIELDS, Memory
+from memory_server.memory import LEARNED, STATUSES, STORED_FIELDS, Memory, differing_fields
 from memory_server.store import tables
 from memory_server.store.database import ROWS_PER_FETCH, Database
 from memory_server.store.queries.base import Queries, among, unindexed
@@ -331,7 +331,7 @@ class MemoryTable(Queries):
         self, old: Memory, new: Memory, cause: Cause, action: str, reason: str | None = None
     ) -> Memory:
         """Change a stored memory, and return it as it was written."""
-        differing = [name for name in STORED_FIELDS if getattr(old, name) != getattr(new, name)]
+        differing = list(differing_fields(old, new, STORED_FIELDS))
         new = without_secrets(new, differing)
         changes = {name: [getattr(old, name), getattr(new, name)] for name in differing}
         if personal_author(new) != personal_author(old):
