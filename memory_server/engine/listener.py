@@ -119,7 +119,8 @@ def _listen(endpoint: Path, cleanup: ExitStack) -> tuple[socket.socket, bytes]:
         return listening, str(listening.getsockname()[1]).encode()
     path = endpoint.with_suffix(".sock")
     if len(bytes(path)) > _MAX_SOCKET_PATH:
-        folder = tempfile.TemporaryDirectory(prefix="memserver-", ignore_cleanup_errors=True)
+        # TMPDIR is passed over, since it may be too long as well.
+        folder = tempfile.TemporaryDirectory(prefix="memserver-", dir="/tmp", ignore_cleanup_errors=True)
         path = Path(cleanup.enter_context(folder), path.name)
     path.unlink(missing_ok=True)  # An engine that was killed leaves it.
     listening = socket.socket(socket.AF_UNIX)
