@@ -169,6 +169,25 @@ def test_an_event_through_several_hooks_is_answered_and_kept_once(shop, routes, 
     assert shown.count("The cart is mended.") == 1
 
 
+def test_slow_sets_of_hooks_answer_once_and_a_prompt_that_is_typed_again_counts(shop, clock):
+    send(shop, "copilot", "SessionEnd")
+    shop._app.clock = clock
+
+    def slowly(route, name, **fields):
+        clock.advance(seconds=6)
+        return send(shop, route, name, timestamp="2026-01-01T00:00:00Z", **fields)
+
+    routes = ["copilot", "copilot:project", "claude-code:project"]
+    assert [PINNED in slowly(route, "SessionStart", source="startup") for route in routes] == [
+        True,
+        False,
+        False,
+    ]
+    for route in [*routes, *routes, "", ""]:
+        slowly(route, "UserPromptSubmit", prompt=TYPED)
+    assert shop.cli("conversations", "s1").out.count(TYPED) == 4
+
+
 def test_an_allowance_for_one_call_passes_both_of_its_deliveries_and_no_second_call(shop):
     shop.cli("allow", shop.add("No npm.", "--forbid-command", "npm"))
     routes = ["copilot", "copilot:project", "copilot"]

@@ -3,6 +3,7 @@ import os
 import subprocess
 import sys
 import venv
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
@@ -11,6 +12,7 @@ from support.conversation import compact, say
 from support.harness import ids_in, told
 
 from memory_server.store.sqlite.driver import connect
+from memory_server.system.fault_log import recent_faults
 from memory_server.text.signature import signature
 
 TRACE = """Exit code 1
@@ -255,10 +257,49 @@ def test_on_a_slow_machine_a_locked_store_still_leaves_the_last_copy_of_the_rule
     assert "No npm." in told(output)[1]
 
 
-@pytest.mark.parametrize("padding", ["", "x" * 90], ids=["short home", "long home"])
+SLOW_FIRST_PAST = """
+import time
+import memory_server.engine.service
+import memory_server.store.sqlite.database as database
+
+migrate = database.migrate
+
+def slowly(*arguments):
+    until = time.monotonic() + 1.6
+    while time.monotonic() < until:
+        pass
+    migrate(*arguments)
+
+database.migrate = slowly
+"""
+
+
+@pytest.mark.full
+def test_hooks_that_come_while_the_past_is_created_brief_once_and_keep_the_prompt(box):
+    box.add("No npm.", "-k", "constraint")
+    box.start_engine(SLOW_FIRST_PAST)
+
+    def send(route, name, **fields):
+        return box.run("hook", "--client", route, input=json.dumps(box.event(name, **fields))).stdout
+
+    def through_both(name, **fields):
+        return [send(route, name, **fields) for route in ("copilot", "copilot:project")]
+
+    with ThreadPoolExecutor() as pool:  # Copilot sends its start and its first prompt side by side.
+        prompts = pool.submit(through_both, "UserPromptSubmit", prompt="Work.")
+        answers = through_both("SessionStart", source="new") + prompts.result()
+    answers.append(send("copilot", "PostToolUse", tool_name="Bash", tool_input={"command": "ls"}))
+    assert "".join(answers).count("No npm.") == 1
+    assert [each["text"] for each in box.json("conversations", "s1")["records"]].count("Work.") == 1
+    assert not any("still recording" in fault for fault in recent_faults(box.home))
+
+
+@pytest.mark.parametrize("padding", ["", "x" * 90], ids=["short paths", "long paths"])
 def test_the_hook_stays_light_and_the_guard_needs_no_engine(box, padding):
     box.home = box.home.rename(box.folder / f"h{padding}")
     box.set(home=box.home)
+    (scratch := box.folder / f"t{padding}").mkdir()
+    box.env["TMPDIR"] = str(scratch)
     box.add("No npm.", "--forbid-command", "npm")
     other = box.repository("other")
 

@@ -23,7 +23,9 @@ _MAX_FINISHED, _MAX_DELIVERIES, _MAX_UNDER_WAY = 60, 30, 20
 _PATH_READ, _COMMAND_READ = 400, 2000
 #: In characters, how much is kept: of a step that was tried, of an error's headline, and of a command.
 _STEP_WIDTH, _HEADLINE_WIDTH, _COMMAND_WIDTH = 100, 240, 300
-_SAME_DELIVERY_SECONDS = 5
+#: How long after an event a second delivery of it may come. A client runs its sets of hooks one after another, and each
+#: may take five seconds. Where hooks name no route the time is short, or a prompt that is typed again would be lost.
+_ROUTED_SECONDS, _UNROUTED_SECONDS = 20, 5
 #: This many identical failures are a loop.
 LOOP = 3
 
@@ -165,10 +167,10 @@ class Conversation:
         With a `route`, only if another route has delivered it more often. Otherwise the event itself happened twice.
         """
         at = now.timestamp()
-        self.arrivals = {
-            k: each for k, each in self.arrivals.items() if at - each[0] < _SAME_DELIVERY_SECONDS
-        }
+        self.arrivals = {k: each for k, each in self.arrivals.items() if at - each[0] < _ROUTED_SECONDS}
         then, counts = self.arrivals.pop(delivery, (at, {}))
+        if not route and at - then >= _UNROUTED_SECONDS:
+            counts = {}
         is_repeat = counts.get(route, 0) < max(counts.values(), default=0) if route else bool(counts)
         self.arrivals[delivery] = (then if is_repeat else at, counts | {route: counts.get(route, 0) + 1})
         return is_repeat

@@ -294,6 +294,7 @@ def _lock(past: PastStore, name: str, wait: float) -> AbstractContextManager[obj
 @contextmanager
 def recording(past: PastStore, clock: Clock, conversation: str, wait: float) -> Iterator[Recording]:
     """Open a conversation, after waiting up to `wait` seconds for its other hooks. The changes are kept at the end."""
+    past.open()  # This can take longer than the other hooks wait for the lock.
     with _lock(past, digest(conversation), wait):
         opened = Recording(past, conversation)
         yield opened

@@ -26,6 +26,9 @@ class DatabasePast(PastStore):
             members = tx.projects.members(own.project) if own else []
         return sorted({writer, *(member.writer for member in members)})
 
+    def open(self) -> None:
+        return None
+
     def backup_if_lost(self) -> None:
         return None
 

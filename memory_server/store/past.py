@@ -105,6 +105,11 @@ class PastStore:
             return self._is_in_use
         return True  # Whoever goes on to use it meets the fault.
 
+    def open(self) -> None:
+        """Create or migrate the file now, which the first transaction would do. A fault is left for that one to meet."""
+        with suppress(StoreError), self.read():
+            pass
+
     def close(self) -> None:
         """Close the idle connections."""
         self.database.close()
