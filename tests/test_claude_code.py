@@ -176,8 +176,8 @@ def test_where_nobody_is_asked_the_call_does_not_run(client, options, mode):
 
 def test_the_plugin_works_alone_and_answers_once_beside_an_install(client):
     # The plugin carries no variables, so it uses the usual store.
-    client.home.rename(usual := private_folder(client.user_home / ".local/share") / "memory-server")
-    client.set(home=usual)
+    client.home = client.home.rename(private_folder(client.user_home / ".local/share") / "memory-server")
+    client.set(home=client.home)
     client.env["PATH"] = os.pathsep.join([os.path.dirname(MEMSERVER[0]), client.env["PATH"]])
 
     def plugin(*arguments):

@@ -31,6 +31,7 @@ def shop(box):
     box.add("The cart test needs fixtures.", "--error", "No module named 'cart_fixtures'", "--fix", FIX)
     box.add(f"{'About the cart. ' * 12}{NOTE}", "--path", "cart.py")
     box.add(f"{'About refunds. ' * 12}{MATCH}")
+    box.have_engine()
     return box
 
 
@@ -90,6 +91,16 @@ def test_the_whole_product_works_and_the_transcript_agrees_with_the_hooks(shop, 
     assert (report["tool_errors"], report["peak_context"], report["skipped_rows"]) == (errors, 99_000, 0)
 
 
+@pytest.mark.parametrize("name", AGENTS)
+def test_a_client_starts_the_engine_itself_and_is_guarded_from_the_first_call(box, name):
+    box.add(NO_TOUCH, "--forbid-command", "touch")
+    with AGENTS[name](box) as agent:
+        box.cli("install", agent.name)
+        agent.turn("Work.", Shell("touch forbidden"), Shell("mkdir harmless"))
+        assert box.engines()
+    assert {"forbidden", "harmless"} & set(os.listdir(box.project)) == {"harmless"}
+
+
 @pytest.mark.parametrize("name", ["opencode", "opencode2", "copilot"])
 def test_a_patch_is_guarded_and_two_sets_of_hooks_answer_once(shop, name):
     with AGENTS[name](shop, patches=True) as agent:
@@ -121,6 +132,7 @@ def test_a_choice_made_in_codex_arrives_in_claude_code(box):
     box.env["CLAUDE_CONFIG_DIR"] = str(box.user_home / "config")
     with AGENTS["codex"](box) as codex:
         box.cli("install")
+        box.have_engine()
         codex.turn("Hello.", Say("Hello."))  # The first prompt of `codex exec` is a script's.
         codex.turn(
             "For the job queue use Postgres with SKIP LOCKED, not Redis, since nobody here can operate Redis.",

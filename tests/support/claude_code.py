@@ -71,6 +71,7 @@ def session(box, *options, mode="manual"):
 
     With ASKS among the options, the function's `replies` answer the permission requests in turn.
     """
+    box.have_engine()
     model = ThreadingHTTPServer(("127.0.0.1", 0), Model)
     model.requests, model.summary_requests, model.script = [], [], []
     threading.Thread(target=model.serve_forever, daemon=True).start()

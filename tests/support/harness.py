@@ -208,6 +208,14 @@ class Sandbox:
         ) as engine:
             assert engine.stdout.readline() == b"listening\n"
 
+    def have_engine(self):
+        """Starts one unless there is one. A hook that waits for its imports may run out of time on a busy machine."""
+        if not self.engines():
+            self.start_engine(
+                "from memory_server.engine import listener, service; listener._LINGER_SECONDS = 60\n"
+                "import alembic.command, memory_server.mcp.server"
+            )
+
     def end_engines(self):
         for engine in self.engines():
             with suppress(psutil.NoSuchProcess):
