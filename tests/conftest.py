@@ -180,6 +180,12 @@ def loaded_once():
 
 
 @pytest.fixture
+def tmp_path(tmp_path_factory):
+    """Without the test's name, so that the engine's socket fits into the home folder, as it does for users."""
+    return tmp_path_factory.mktemp("test")
+
+
+@pytest.fixture
 def new_box(tmp_path, template, monkeypatch):
     made = []
 

@@ -7,7 +7,6 @@ import secrets
 import signal
 import socket
 import sys
-import tempfile
 import threading
 import time
 from contextlib import ExitStack, suppress
@@ -37,7 +36,7 @@ class Listener:
         private_folder(self._endpoint.parent)
         cleanup.enter_context(FileLock(f"{self._endpoint}.lock", mode=0o600).acquire(blocking=False))
         self._theirs, self._ours = secrets.token_hex(16).encode(), secrets.token_hex(16).encode()
-        self._socket, address = _listen(self._endpoint, cleanup)
+        self._socket, address = _listen(self._endpoint)
         self._published = b" ".join([self._theirs, self._ours, address])
         replace_file(self._endpoint, self._published, private=True)
         cleanup.callback(self._withdraw)
@@ -112,16 +111,12 @@ class Listener:
             return self._loaded
 
 
-def _listen(endpoint: Path, cleanup: ExitStack) -> tuple[socket.socket, bytes]:
-    """A Unix socket in an owner-only folder, with its address. On Windows, a loopback port."""
-    if not hasattr(socket, "AF_UNIX"):
+def _listen(endpoint: Path) -> tuple[socket.socket, bytes]:
+    """A Unix socket in the owner-only folder, with its address. On Windows, or if its path is too long, a loopback port."""
+    path = endpoint.with_suffix(".sock")
+    if not hasattr(socket, "AF_UNIX") or len(bytes(path)) > _MAX_SOCKET_PATH:
         listening = socket.create_server(("127.0.0.1", 0))
         return listening, str(listening.getsockname()[1]).encode()
-    path = endpoint.with_suffix(".sock")
-    if len(bytes(path)) > _MAX_SOCKET_PATH:
-        # TMPDIR is passed over, since it may be too long as well.
-        folder = tempfile.TemporaryDirectory(prefix="memserver-", dir="/tmp", ignore_cleanup_errors=True)
-        path = Path(cleanup.enter_context(folder), path.name)
     path.unlink(missing_ok=True)  # An engine that was killed leaves it.
     listening = socket.socket(socket.AF_UNIX)
     listening.bind(bytes(path))

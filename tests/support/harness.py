@@ -212,6 +212,7 @@ class Sandbox:
         """Starts one unless there is one. A hook that waits for its imports may run out of time on a busy machine."""
         if not self.engines():
             self.start_engine(
+                "import os; os.environ['OPENBLAS_NUM_THREADS'] = '1'\n"
                 "from memory_server.engine import listener, service; listener._LINGER_SECONDS = 60\n"
                 "import alembic.command, memory_server.mcp.server"
             )
