@@ -5,6 +5,7 @@ import json
 import pytest
 
 from memory_server.conversation.state import Conversation
+from memory_server.memory import utc_now
 from memory_server.operations.hooks.hook_calls import HookCall, read_event
 
 PINNED, TYPED = "Keep money as integer cents.", "Never rename a public function."
@@ -188,10 +189,13 @@ def test_slow_sets_of_hooks_answer_once_and_a_prompt_that_is_typed_again_counts(
     assert shop.cli("conversations", "s1").out.count(TYPED) == 4
 
 
-def test_an_allowance_for_one_call_passes_both_of_its_deliveries_and_no_second_call(shop):
+def test_an_allowance_for_one_call_passes_both_of_its_deliveries_and_no_second_call(shop, clock):
     shop.cli("allow", shop.add("No npm.", "--forbid-command", "npm"))
-    routes = ["copilot", "copilot:project", "copilot"]
-    replies = [send(shop, route, "PreToolUse", **tool("Bash", {"command": "npm ci"})) for route in routes]
+    send(shop, "copilot", "SessionEnd")
+    shop._app.clock, clock.now, replies = clock, utc_now(), []
+    for route in ("copilot", "copilot:project", "copilot"):
+        clock.advance(seconds=5)
+        replies.append(send(shop, route, "PreToolUse", **tool("Bash", {"command": "npm ci"})))
     assert ["deny" in reply for reply in replies] == [False, False, True]
 
 

@@ -8,6 +8,7 @@ from typing import Any, Self
 
 from memory_server.conversation.failures import Failure
 from memory_server.conversation.jobs import Job, counts_no_failure, failed_jobs, jobs_in, mentioned_in
+from memory_server.guard.allowances import ROUTED_SECONDS
 from memory_server.guard.shell.parse import steps
 from memory_server.guard.shell.purpose import only_reads
 from memory_server.guard.shell.writes import Write
@@ -23,9 +24,8 @@ _MAX_FINISHED, _MAX_DELIVERIES, _MAX_UNDER_WAY = 60, 30, 20
 _PATH_READ, _COMMAND_READ = 400, 2000
 #: In characters, how much is kept: of a step that was tried, of an error's headline, and of a command.
 _STEP_WIDTH, _HEADLINE_WIDTH, _COMMAND_WIDTH = 100, 240, 300
-#: How long after an event a second delivery of it may come. A client runs its sets of hooks one after another, and each
-#: may take five seconds. Where hooks name no route the time is short, or a prompt that is typed again would be lost.
-_ROUTED_SECONDS, _UNROUTED_SECONDS = 20, 5
+#: Without a route, an event's second delivery comes within this time. Later, the same prompt was typed again.
+_UNROUTED_SECONDS = 5
 #: This many identical failures are a loop.
 LOOP = 3
 
@@ -167,7 +167,7 @@ class Conversation:
         With a `route`, only if another route has delivered it more often. Otherwise the event itself happened twice.
         """
         at = now.timestamp()
-        self.arrivals = {k: each for k, each in self.arrivals.items() if at - each[0] < _ROUTED_SECONDS}
+        self.arrivals = {k: each for k, each in self.arrivals.items() if at - each[0] < ROUTED_SECONDS}
         then, counts = self.arrivals.pop(delivery, (at, {}))
         if not route and at - then >= _UNROUTED_SECONDS:
             counts = {}

@@ -11,8 +11,11 @@ from memory_server.memory import digest
 from memory_server.system.files import private_folder, save_json
 from memory_server.system.home import GUARD_FOLDER, GUARD_NOTES_FOLDER
 
-#: The second delivery of a call comes within this time. Later, the same command is another call.
-_SAME_DELIVERY_SECONDS = 2
+#: How long after an event it may still come through another route. A client runs its sets of hooks one after another,
+#: and each may take five seconds. A second event is told by its coming through the same route again.
+ROUTED_SECONDS = 20
+#: Without a route, the second delivery of a call comes within this time. Later, the same command is another call.
+_UNROUTED_SECONDS = 2
 #: How long the second delivery waits for the first to write down its route.
 _NOTING_SECONDS = 0.1
 
@@ -69,6 +72,7 @@ def use(home: Path, rule: str, now: float, delivery: Delivery) -> bool:
         return is_allowed(home, rule, now, delivery)
     with suppress(OSError):
         os.replace(path, private_folder(used.parent) / used.name)
-        write_note(used, {"until": now + _SAME_DELIVERY_SECONDS, "route": delivery.route})
+        seconds = ROUTED_SECONDS if delivery.route else _UNROUTED_SECONDS
+        write_note(used, {"until": now + seconds, "route": delivery.route})
         return True
     return _has_just_passed(home, rule, now, delivery)

@@ -9,7 +9,7 @@ from typing import Self
 
 import sqlalchemy as sa
 
-from memory_server.errors import BadFile, Damaged, StoreError
+from memory_server.errors import BadFile, Damaged, Locked, StoreError
 from memory_server.memory import digest
 from memory_server.store import IndexedTransaction, past_tables, released_records, tables
 from memory_server.store.conversations import Conversations, Record, StoredConversation
@@ -106,9 +106,14 @@ class PastStore:
         return True  # Whoever goes on to use it meets the fault.
 
     def open(self) -> None:
-        """Create or migrate the file now, which the first transaction would do. A fault is left for that one to meet."""
-        with suppress(StoreError), self.read():
-            pass
+        """Create or migrate the file now, which the first transaction would do. Any fault but a lock is left to that one."""
+        try:
+            with self.read():
+                pass
+        except Locked:
+            raise
+        except StoreError:
+            return
 
     def close(self) -> None:
         """Close the idle connections."""
