@@ -20,6 +20,13 @@ from memory_server.system.fault_log import recent_faults
 
 RULE = "Money is counted in whole cents."
 OTHER_CALL = {"tool_name": "Bash", "tool_input": {"command": "ls"}}
+#: The ways in which a hook's answer gets lost, with the code that brings each about.
+ENDINGS = {
+    "unread": "",
+    "killed while the engine starts": "h.link.start = lambda *_: os._exit(9)",
+    "killed while it answers": "import memory_server.operations.hooks.responding as r; "
+    "h.link.start = lambda *_: None; r.Responder._context = lambda *_: os._exit(9)",
+}
 
 
 def unprinted(box, name, **fields):
@@ -90,14 +97,11 @@ def test_a_rule_that_was_not_printed_still_stops_an_edit(box, rule):
 
 
 @pytest.mark.parametrize("source", ["startup", "compact"])
-@pytest.mark.parametrize("is_killed", [False, True])
-def test_a_lost_briefing_or_restore_comes_with_the_prompt(box, source, is_killed):
+@pytest.mark.parametrize("ending", ENDINGS)
+def test_a_lost_briefing_or_restore_comes_with_the_prompt(box, source, ending):
     box.cli("remember", RULE, "--kind", "constraint")
-    if is_killed:
-        script = (
-            "import os, memory_server.operations.hooks.responding as r, memory_server.engine.hook as h;"
-            "h.link.start = lambda *_: None; r.Responder._context = lambda *_: os._exit(9); h.main([])"
-        )
+    if ENDINGS[ending]:
+        script = f"import os, memory_server.engine.hook as h; {ENDINGS[ending]}; h.main([])"
         event = json.dumps(box.event("SessionStart", source=source))
         box.popen(script, stdin=subprocess.PIPE).communicate(event.encode())
     else:

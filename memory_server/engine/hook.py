@@ -30,6 +30,8 @@ class Hook:
         self._folder, self._client = link.working_folder(), client
         self._home, self._stdout = home_folder(), link.take_stdout()
         self._event = b""
+        #: The name of a file that describes the answer until it is printed. See system/receipts.py.
+        self._receipt = f"{os.getpid()}-{os.urandom(4).hex()}"
         self._leaving = threading.Lock()
         #: Since when we have heard nothing. None while this process, or an engine that is starting, is at work.
         self._silent_since: float | None = time.monotonic()
@@ -50,28 +52,28 @@ class Hook:
     def _ask(self) -> None:
         """Print the answer and exit, or return if the engine has gone before it began on the event."""
         home, self._silent_since = self._home, time.monotonic()
-        # The name of a file that describes the answer until it is printed. See system/receipts.py.
-        receipt = f"{os.getpid()}-{os.urandom(4).hex()}"
         engine = link.reach(home)
         self._silent_since = None
         if engine is None:
-            from memory_server.operations.hooks.hook_calls import HookCall, is_before_tool
+            from memory_server.operations.hooks.hook_calls import HookCall, is_before_tool, note_start
 
-            if is_before_tool(call := HookCall(self._event, os.environ, self._folder, self._client, receipt)):
+            call = HookCall(self._event, os.environ, self._folder, self._client, self._receipt)
+            note_start(call)
+            if is_before_tool(call):
                 from memory_server.operations.hooks.hook_events import answer_without_engine
 
                 if (answer := answer_without_engine(call)) is not None:
-                    self._leave(answer, receipt)
+                    self._leave(answer)
             engine = link.start(home) or link.in_this_process(home)
         event = self._event.decode("latin-1")  # This gives one character for each byte, whatever they are.
-        engine.introduce("hook", self._folder, event=event, client=self._client, receipt=receipt)
+        engine.introduce("hook", self._folder, event=event, client=self._client, receipt=self._receipt)
         while (line := engine.receive()) == protocol.SIGN:
             self._silent_since = time.monotonic()
         if self._silent_since:
             reply = json.loads(line) if line else {"fault": _ENDED}
             if "fault" in reply:
                 raise MemoryServerError(reply["fault"])
-            self._leave(reply["answer"].encode(), receipt)
+            self._leave(reply["answer"].encode())
 
     def _watch(self) -> None:
         deadline = time.monotonic() + _LAST_SECONDS
@@ -79,11 +81,11 @@ class Hook:
             time.sleep(_CHECK_SECONDS)
         self._fail(MemoryServerError("gave up waiting for the event, the engine or the store"))
 
-    def _leave(self, answer: bytes, receipt: str) -> None:
+    def _leave(self, answer: bytes) -> None:
         self._leaving.acquire()
         try:
             self._print(answer)
-            os.unlink(os.path.join(self._home, RECEIPTS_FOLDER, receipt))
+            os.unlink(os.path.join(self._home, RECEIPTS_FOLDER, self._receipt))
         finally:
             os._exit(0)
 

@@ -11,7 +11,7 @@ from memory_server.clients.obstacles import first_obstacle
 from memory_server.clients.protocol import Client
 from memory_server.clients.registry import CLIENTS
 from memory_server.errors import BadFile
-from memory_server.operations.hooks import hook_events
+from memory_server.operations.hooks import hook_calls, hook_events
 from memory_server.settings import Settings
 from memory_server.text.escape import plural
 from memory_server.upkeep.health import Finding
@@ -113,7 +113,7 @@ def _is_as_installed(entries: install.Registration) -> bool:
 
 def _tried(settings: Settings, entries: install.Registration, folder: Path, step: str) -> Finding:
     client, path, part = entries.client, entries.path, "server"
-    event = {"hook_event_name": client.start_event, "session_id": hook_events.CHECKUP, "cwd": str(folder)}
+    event = {"hook_event_name": client.start_event, "session_id": hook_calls.CHECKUP, "cwd": str(folder)}
     try:
         tools = probe.tools_of(entries.server, folder)
         if "recall" not in tools:

@@ -12,6 +12,7 @@ from memory_server.memory import BANNER
 from memory_server.system.fault_log import describe, log_fault
 from memory_server.system.files import decode
 from memory_server.system.home import home_folder
+from memory_server.system.receipts import Receipt
 from memory_server.text.escape import one_line
 from memory_server.text.json_text import read_object
 
@@ -19,6 +20,8 @@ from memory_server.text.json_text import read_object
 _OPENING_BYTES = 8000
 #: So many characters of a fault's cause are told to the user.
 CAUSE_WIDTH = 400
+#: The conversation of the event that `doctor` sends. It is answered with the hook's identity, and is not recorded.
+CHECKUP = "memserver-doctor"
 
 
 @dataclass(frozen=True)
@@ -54,6 +57,20 @@ def is_before_tool(call: HookCall) -> bool:
     """Whether it is the guard that answers this call."""
     event = read_event(call)
     return event is not None and event.moment == "before_tool"
+
+
+def receipt_for(call: HookCall, event: Event, home: Path) -> Receipt:
+    """The file that describes the answer to this event until it is printed."""
+    return Receipt(
+        home, call.receipt, conversation=event.conversation, agent=event.agent, client=event.client.name
+    )
+
+
+def note_start(call: HookCall) -> None:
+    """Note that a context has begun, so that a later event brings its rules even if no engine gets this one in time."""
+    event = read_event(call)
+    if event and event.moment in ("start", "after_compact") and event.conversation != CHECKUP:
+        receipt_for(call, event, Path(home_folder())).note(due=event.moment, source=event.source)
 
 
 def reply_after_fault(call: HookCall, fault: BaseException) -> bytes:

@@ -14,7 +14,7 @@ from memory_server.clients import registry
 from memory_server.clients.protocol import Answer, Event
 from memory_server.memory import BANNER, digest, utc_now
 from memory_server.operations.hooks.guarding import Guard, StoreSide
-from memory_server.operations.hooks.hook_calls import HookCall, read_event
+from memory_server.operations.hooks.hook_calls import CHECKUP, HookCall, read_event, receipt_for
 from memory_server.operations.hooks.moves import followed
 from memory_server.operations.hooks.subagents import with_parent
 from memory_server.operations.hooks.workspaces import placed
@@ -22,9 +22,6 @@ from memory_server.settings import Settings, usable_settings
 from memory_server.system.receipts import Receipt
 from memory_server.system.shared_listing import Lister, lister_for
 from memory_server.text.escape import one_line
-
-#: The conversation of the event that `doctor` sends. It is answered with `identity`, and is not recorded.
-CHECKUP = "memserver-doctor"
 
 
 def identity(settings: Settings) -> str:
@@ -82,8 +79,7 @@ def answer(
         )
 
     lister = cache(lister_for(accept_shared=settings.accept_shared))
-    names = {"conversation": event.conversation, "agent": event.agent, "client": event.client.name}
-    receipt = Receipt(settings.home, call.receipt, **names)
+    receipt = receipt_for(call, event, settings.home)
 
     store = cache(partial(open_store, event, lister, receipt))
     if event.moment == "before_tool":
