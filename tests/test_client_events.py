@@ -192,11 +192,20 @@ def test_slow_sets_of_hooks_answer_once_and_a_prompt_that_is_typed_again_counts(
 def test_an_allowance_for_one_call_passes_both_of_its_deliveries_and_no_second_call(shop, clock):
     shop.cli("allow", shop.add("No npm.", "--forbid-command", "npm"))
     send(shop, "copilot", "SessionEnd")
-    shop._app.clock, clock.now, replies = clock, utc_now(), []
-    for route in ("copilot", "copilot:project", "copilot"):
-        clock.advance(seconds=5)
-        replies.append(send(shop, route, "PreToolUse", **tool("Bash", {"command": "npm ci"})))
-    assert ["deny" in reply for reply in replies] == [False, False, True]
+    shop._app.clock, clock.now = clock, utc_now()
+
+    def is_denied(route, session="s1"):
+        clock.advance(seconds=3)
+        return "deny" in send(
+            shop, route, "PreToolUse", session=session, **tool("Bash", {"command": "npm ci"})
+        )
+
+    assert not is_denied("copilot") and is_denied("copilot:project", session="another")
+    assert [is_denied(route) for route in ("copilot:project", "copilot", "copilot:project")] == [
+        False,
+        True,
+        True,
+    ]
 
 
 def test_cursor_gets_again_at_a_tool_what_it_may_have_dropped_at_a_prompt(shop):

@@ -15,7 +15,7 @@ from memory_server.system.home import GUARD_FOLDER, GUARD_NOTES_FOLDER
 #: and each may take five seconds. A second event is told by its coming through the same route again.
 ROUTED_SECONDS = 20
 #: Without a route, the second delivery of a call comes within this time. Later, the same command is another call.
-_UNROUTED_SECONDS = 2
+_SAME_CALL_SECONDS = 2
 #: How long the second delivery waits for the first to write down its route.
 _NOTING_SECONDS = 0.1
 
@@ -55,9 +55,9 @@ def _has_just_passed(home: Path, rule: str, now: float, delivery: Delivery) -> b
     path = _used_by(home, rule, delivery)
     if not (delivery.key and (used := _unexpired(path, now))):
         return False
-    if "route" not in used:  # The call that got the allowance has yet to note its route.
+    if "routes" not in used:  # The call that got the allowance has yet to note its route.
         time.sleep(_NOTING_SECONDS)
-    return not delivery.route or read_note(path).get("route") != delivery.route
+    return not delivery.route or delivery.route not in read_note(path).get("routes", [])
 
 
 def is_allowed(home: Path, rule: str, now: float, delivery: Delivery) -> bool:
@@ -68,11 +68,15 @@ def is_allowed(home: Path, rule: str, now: float, delivery: Delivery) -> bool:
 def use(home: Path, rule: str, now: float, delivery: Delivery) -> bool:
     """Pass a call through this rule. If the allowance is for a single call, only one of several parallel calls gets it."""
     path, used = _file(home, rule), _used_by(home, rule, delivery)
-    if not _unexpired(path, now).get("once"):
-        return is_allowed(home, rule, now, delivery)
-    with suppress(OSError):
-        os.replace(path, private_folder(used.parent) / used.name)
-        seconds = ROUTED_SECONDS if delivery.route else _UNROUTED_SECONDS
-        write_note(used, {"until": now + seconds, "route": delivery.route})
-        return True
-    return _has_just_passed(home, rule, now, delivery)
+    if allowance := _unexpired(path, now):
+        if not allowance.get("once"):
+            return True
+        with suppress(OSError):
+            os.replace(path, private_folder(used.parent) / used.name)
+            seconds = ROUTED_SECONDS if delivery.route else _SAME_CALL_SECONDS
+            write_note(used, {"until": now + seconds, "routes": [delivery.route]})
+            return True
+    if is_same_call := _has_just_passed(home, rule, now, delivery):
+        noted = read_note(used)
+        write_note(used, noted | {"routes": [*noted.get("routes", []), delivery.route]})
+    return is_same_call

@@ -211,7 +211,9 @@ class Guard:
         event, home, now = self._event, self._settings.home, self._now.timestamp()
         # With neither an id nor a route, a second delivery of a call cannot be told from a second call.
         key = event.part_of or event.call or (event.delivery if event.route else "")
-        delivery = allowances.Delivery(key, "" if event.part_of else event.route)
+        delivery = allowances.Delivery(
+            key and f"{event.conversation} {key}", "" if event.part_of else event.route
+        )
         own = self._rules_at(self._root)
         verdict = Judge(own, self._rules_at).verdict(event.calls, event.writes, event.cwd)
         allowed = [v for v in verdict.violations if allowances.is_allowed(home, v.rule.id, now, delivery)]
