@@ -96,6 +96,7 @@ ANSWERS = [
 
 
 @pytest.mark.parametrize(("ask", "words", "choices"), ANSWERS, ids=[each[0].__name__ for each in ANSWERS])
+@pytest.mark.full
 def test_every_answer_is_one_run_that_is_listed_and_can_be_undone(store, ask, words, choices):
     ask(store)
     before = state(store)
@@ -234,6 +235,7 @@ def repeated(box):
         (repeated, "was remembered again by mate@example.com", []),
     ],
 )
+@pytest.mark.full
 def test_an_acceptance_stays_while_it_stands_for_a_teammates_rule(store, build_on_it, cause, theirs):
     (key,) = learn(store, BUN | {"commands": []})
     run = answer(store, "accept")
@@ -424,6 +426,7 @@ def test_records_without_dates_or_numbers_are_not_called_newer_and_older(box):
 
 
 @pytest.mark.parametrize("change", ["none", "superseded", "deprecated", "reworded and superseded", "deleted"])
+@pytest.mark.full
 def test_the_older_record_that_was_kept_stays_at_the_next_import(box, change):
     path = record(box, "0001-always", "Always")
     record(box, "0002-never", "Never")

@@ -227,6 +227,7 @@ def test_waiting_turns_are_kept_once_after_a_rollback_or_a_crash(box):
 
 
 @pytest.mark.parametrize("language", ["en", "de", "zh"])
+@pytest.mark.full
 def test_doctor_suggests_a_multilingual_model_for_a_past_in_another_language(box, language):
     sets = read_lines(Path(__file__).parents[1] / "benchmarks" / "languages.jsonl")
     for n, talk in enumerate(next(each for each in sets if each["language"] == language)["conversations"]):

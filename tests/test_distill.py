@@ -256,6 +256,7 @@ def until_called(judge):
 
 
 @pytest.mark.parametrize("name", [name for name in ("SIGTERM", "SIGHUP") if hasattr(signal, "SIGHUP")])
+@pytest.mark.full
 def test_a_killed_run_ends_its_judge(box, judge, name):
     transcript(box, "first", SAID, DONE)
     box.cli("learn")

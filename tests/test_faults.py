@@ -73,6 +73,7 @@ def test_a_full_or_read_only_disk_is_named_and_costs_nothing(box):
 
 @linux
 @pytest.mark.parametrize(("name", "size"), [("CLAUDE.md", 10**9), ("m.jsonl", 3 * 10**9), ("m.json", 10**9)])
+@pytest.mark.full
 def test_a_file_over_its_limit_is_refused_under_a_memory_cap(box, name, size):
     import resource
 

@@ -233,6 +233,7 @@ def test_a_memory_that_came_before_the_command_is_not_repeated(box, error):
 
 
 @pytest.mark.parametrize("ending", [["undo"], ["forget", "ID"], ["purge", "ID", "--yes"]])
+@pytest.mark.full
 def test_a_cure_that_works_twice_is_stored_once_and_briefed_if_the_error_recurs(store, ending):
     store.cli("learn")
     for session in ("first", "second"):

@@ -94,6 +94,7 @@ def is_repeated(box, client, prompt):
 
 
 @pytest.mark.parametrize("own", [".claude/CLAUDE.md", "CLAUDE.local.md"])
+@pytest.mark.full
 def test_claude_code_gets_agents_md_only_once_it_has_a_file_of_its_own(box, own):
     imported(box, {"AGENTS.md": f"- {NPM}"})
     assert not is_repeated(box, "claude-code", NPM)
@@ -239,6 +240,7 @@ def test_a_hook_passes_a_locked_store_by_and_a_later_one_reads_the_change(box):
     assert "Write docs" in box.texts()
 
 
+@pytest.mark.full
 def test_a_hook_that_runs_out_of_time_says_so_and_the_change_is_still_taken_in(box):
     imported(box, {"AGENTS.md": "- Use tabs"})
     box.write("AGENTS.md", "- Write docs")

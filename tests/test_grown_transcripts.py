@@ -100,6 +100,7 @@ def conversation(box):
 
 
 @pytest.mark.parametrize("step", [150, 1100])
+@pytest.mark.full
 def test_however_it_is_cut_the_result_is_that_of_one_reading(box, pasts, step):
     data, path = lines(conversation(box)), box.folder / "t.jsonl"
     with pasts.new() as memories:

@@ -130,6 +130,7 @@ def add_remote(box, folder, name):
 
 
 @pytest.mark.parametrize("undo", ["remote", "split"])
+@pytest.mark.full
 def test_both_sides_hear_of_a_merge_that_a_hook_made_and_can_undo_it(box, undo):
     acme, bolt = customers(box)
     sql(box, "DELETE FROM meta WHERE key LIKE 'written in:%'")

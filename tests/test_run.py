@@ -73,6 +73,7 @@ def names(count):
         ("test {}: rejects invalid input as expected", "Terminated"),
     ],
 )
+@pytest.mark.full
 def test_a_line_unlike_its_neighbours_is_kept(box, routine, cause):
     lines = [routine.format(name) for name in names(400)]
     shown = box.run("run", input="\n".join([*lines[:150], cause, *lines[150:]])).stdout

@@ -342,6 +342,7 @@ def test_secrets_in_gives_each_value_once_and_never_the_marker():
         "eyJ",
     ],
 )
+@pytest.mark.full
 def test_time_grows_in_step_with_hostile_text(piece):
     def seconds(length):
         start = time.process_time()

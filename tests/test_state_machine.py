@@ -17,6 +17,7 @@ WORDINGS = {
 
 
 @pytest.mark.parametrize("seed", range(4))
+@pytest.mark.full
 def test_the_store_follows_the_model(store, memories, seed):
     chance = random.Random(seed)
     texts, status, runs, unmerged = {}, {}, [], set()

@@ -236,6 +236,7 @@ def test_a_background_command_cures_only_once_it_has_passed(box, live, ending, c
     assert ("`bun test` passed" in fail(box, "wrap bun test", WRONG_CALL, session="s2")) == cures
 
 
+@pytest.mark.full
 def test_the_clients_own_background_payloads(box, shared):
     for name in ("PostToolUse.Bash.background", "UserPromptSubmit.task_notification"):
         assert not open_errors(box)
@@ -244,6 +245,7 @@ def test_the_clients_own_background_payloads(box, shared):
     assert "nosuchmod_zz" in open_errors(box)[0]
 
 
+@pytest.mark.full
 def test_a_definition_in_a_comment_or_a_long_string_is_none():
     code = 'q = f("""\nclass Gone:\n""")\nclass Real:\n    """doc"""\n/*\nclass Old {}\n*/\n'
     assert definitions_in_file(code) == ["Real"]
