@@ -55,18 +55,24 @@ class Hook:
         engine = link.reach(home)
         self._silent_since = None
         if engine is None:
-            from memory_server.operations.hooks.hook_calls import HookCall, is_before_tool, note_start
+            from memory_server.operations.hooks.hook_calls import (
+                HookCall,
+                is_before_tool,
+                note_start,
+                read_event,
+            )
 
             call = HookCall(self._event, os.environ, self._folder, self._client, self._receipt)
-            note_start(call)
-            if is_before_tool(call):
+            event = read_event(call)
+            note_start(call, event, home)
+            if is_before_tool(event):
                 from memory_server.operations.hooks.hook_events import answer_without_engine
 
                 if (answer := answer_without_engine(call)) is not None:
                     self._leave(answer)
             engine = link.start(home) or link.in_this_process(home)
-        event = self._event.decode("latin-1")  # This gives one character for each byte, whatever they are.
-        engine.introduce("hook", self._folder, event=event, client=self._client, receipt=self._receipt)
+        text = self._event.decode("latin-1")  # This gives one character for each byte, whatever they are.
+        engine.introduce("hook", self._folder, event=text, client=self._client, receipt=self._receipt)
         while (line := engine.receive()) == protocol.SIGN:
             self._silent_since = time.monotonic()
         if self._silent_since:
@@ -98,7 +104,7 @@ class Hook:
             call = hook_calls.HookCall(self._event, os.environ, self._folder, self._client)
             answer = hook_calls.reply_after_fault(call, fault)
             with suppress(Exception):  # The fault may lie in the guard itself.
-                if hook_calls.is_before_tool(call):
+                if hook_calls.is_before_tool(hook_calls.read_event(call)):
                     from memory_server.operations.hooks.hook_events import answer_from_snapshot
 
                     answer = answer_from_snapshot(call)

@@ -53,9 +53,8 @@ def read_event(call: HookCall) -> Event | None:
     return event and with_delivery(event, call.client or ("" if client.runs_hooks_of else client.name))
 
 
-def is_before_tool(call: HookCall) -> bool:
-    """Whether it is the guard that answers this call."""
-    event = read_event(call)
+def is_before_tool(event: Event | None) -> bool:
+    """Whether it is the guard that answers this event."""
     return event is not None and event.moment == "before_tool"
 
 
@@ -66,11 +65,10 @@ def receipt_for(call: HookCall, event: Event, home: Path) -> Receipt:
     )
 
 
-def note_start(call: HookCall) -> None:
+def note_start(call: HookCall, event: Event | None, home: str) -> None:
     """Note that a context has begun, so that a later event brings its rules even if no engine gets this one in time."""
-    event = read_event(call)
     if event and event.moment in ("start", "after_compact") and event.conversation != CHECKUP:
-        receipt_for(call, event, Path(home_folder())).note(due=event.moment, source=event.source)
+        receipt_for(call, event, Path(home)).note(due=event.moment, source=event.source)
 
 
 def reply_after_fault(call: HookCall, fault: BaseException) -> bytes:
