@@ -233,6 +233,7 @@ def test_a_broken_store_blocks_only_what_a_guard_forbids_and_the_user_is_told_on
 
 SLOW_START = """
 import time
+import alembic.command, memory_server.engine.service  # Only the delay below is to count against the hook.
 from memory_server.app import App
 
 make = App.__init__
